@@ -1,0 +1,1 @@
+"""Hydra config groups: one small file for each signal, noise law, estimator and metric."""

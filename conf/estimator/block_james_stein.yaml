@@ -1,0 +1,3 @@
+_target_: simstudy.estimators.block_james_stein
+length: null
+threshold: 4.50524

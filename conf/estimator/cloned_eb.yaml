@@ -1,0 +1,3 @@
+_target_: simstudy.estimators.cloned_eb
+split: corrected
+bins: pilot

@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.cp_truncation
+penalty: 2

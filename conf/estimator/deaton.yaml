@@ -1,0 +1,3 @@
+_target_: simstudy.estimators.deaton
+gamma: 2
+prior_scale: 5

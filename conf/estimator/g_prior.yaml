@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.g_prior
+g: null

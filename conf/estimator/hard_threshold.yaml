@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.hard_threshold
+threshold: universal

@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.horseshoe
+tau: mmle

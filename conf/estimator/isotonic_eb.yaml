@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.isotonic_eb
+margin: 0

@@ -1,0 +1,1 @@
+_target_: simstudy.estimators.isotonic_eb_unknown_sigma

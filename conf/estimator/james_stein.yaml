@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.james_stein
+t: 1

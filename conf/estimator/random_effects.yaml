@@ -1,0 +1,3 @@
+_target_: simstudy.estimators.random_effects
+prior: eq8
+scale: 1

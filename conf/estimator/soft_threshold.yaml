@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.soft_threshold
+threshold: universal

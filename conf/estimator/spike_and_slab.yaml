@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.spike_and_slab
+rate: 0.5

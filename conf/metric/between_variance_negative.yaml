@@ -1,0 +1,1 @@
+_target_: simstudy.metrics.between_variance_negative

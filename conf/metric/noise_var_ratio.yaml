@@ -1,0 +1,1 @@
+_target_: simstudy.metrics.noise_var_ratio

@@ -1,0 +1,1 @@
+_target_: simstudy.metrics.posterior_distance

@@ -1,0 +1,3 @@
+_target_: simstudy.models.noise.gaussian
+sigma: 1
+n: 1

@@ -1,0 +1,3 @@
+_target_: simstudy.models.noise.laplace
+sigma: 1
+n: 1

@@ -1,0 +1,2 @@
+_target_: simstudy.models.signals.fixed
+theta: [3, 2, 1]

@@ -1,0 +1,6 @@
+_target_: simstudy.models.signals.ordered_sparse
+s: 10
+R: 16
+shape: flat
+height: 1
+ratio: 0.5

@@ -1,0 +1,2 @@
+_target_: simstudy.models.signals.xu
+decay: 2

@@ -1,0 +1,31 @@
+"""Monte Carlo studies of shrinkage estimators."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `simstudy --help` loads no numerical library.
+_HOMES = {
+    "run": "api",
+    "load": "api",
+    "replicate": "api",
+    "Study": "engine.study",
+    "batched": "estimators.contract",
+    "Estimate": "estimators.contract",
+    "InputError": "checks",
+}
+_MODULES = ("estimators", "isotonic", "metrics", "models", "regression", "theory")
+__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"simstudy.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"simstudy.{name}")
+    raise AttributeError(f"module 'simstudy' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

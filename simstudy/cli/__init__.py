@@ -1,0 +1,102 @@
+"""The `simstudy` command. Each subcommand's module is imported only when it runs."""
+
+import argparse
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import simstudy
+
+_COMMANDS = {
+    "run": "run a study and print its risks",
+    "figures": "regenerate the paper's figures",
+    "check": "give a computed verdict on the paper's claims",
+    "report": "write an HTML page, PDF plots and a LaTeX table for a results folder",
+    "fit": "fit the method to a table of your own",
+    "list": "show every signal, noise law, estimator, metric and experiment",
+}
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    top = argparse.ArgumentParser(prog="simstudy", description=simstudy.__doc__)
+    top.add_argument("--version", action="version", version=simstudy.__version__)
+    group = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {name: group.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
+
+    def add(names: str, *flags: str, **options: Any) -> None:
+        for name in names.split():
+            commands[name].add_argument(*flags, **options)
+
+    add("run", "words", nargs="*", metavar="KEY=VALUE[,VALUE]", help="Hydra overrides; see `simstudy list`")
+    add("figures", "words", nargs="*", metavar="N | KEY=VALUE", help="which figures (1 to 5 by default), and overrides")
+    add("check", "words", nargs="*", metavar="CLAIM | KEY=VALUE", help="which claims (all by default), and overrides")
+    add("report", "directory", type=Path, metavar="DIR")
+    add("fit", "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
+    folders = {"run": "results/EXPERIMENT", "figures": "figures", "check": "results/claims", "fit": "results/fit"}
+    for name, default in {**folders, "report": "the results folder"}.items():
+        add(name, "--out", type=Path, metavar="DIR", help=f"where to write (default: {default})")
+    add("run check", "--jobs", type=int, metavar="N", help="number of workers (default: all cores)")
+    add("run check list", "--config-dir", type=Path, metavar="DIR", help="a folder of your own config groups")
+    add("run check", "--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    add("run", "--dry-run", action="store_true", help="list the cells and what is stored, and compute nothing")
+    add("run", "-m", "--multirun", action="store_true", help="accepted as in Hydra; a comma list always sweeps")
+    add("check", "--quick", action="store_true", help="use fewer replicates")
+    add("report", "--all", action="store_true", help="cover all that is stored, not only the latest request")
+    add("fit", "--y", required=True, metavar="COLUMN", help="the response")
+    add("fit", "--x", nargs="+", action="extend", metavar="COLUMN", help="predictors (default: all other columns)")
+    add("fit", "--basis", choices=["svd", "polynomial", "cosine"], help="default: cosine for one predictor, else svd")
+    add("fit", "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves it open")
+    add("fit", "--sheet", metavar="NAME", help="the sheet of a workbook that has several")
+    add("fit", "--encoding", default="utf-8-sig", metavar="NAME", help="of a text file (default: UTF-8)")
+    return top, commands
+
+
+def _terminate(number: int, frame: Any) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    top, commands = _parsers()
+    if not argv or argv[0] not in commands:
+        top.parse_args(argv or ["--help"])
+    # Parsed by the subcommand itself, so that options may stand between overrides.
+    arguments = commands[argv[0]].parse_intermixed_args(argv[1:])
+
+    from platformdirs import user_cache_path
+
+    # Matplotlib's font list goes with the compiled kernels, and no personal style file alters a figure.
+    cache = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("simstudy"))
+    os.environ.setdefault("MPLCONFIGDIR", str(cache / "matplotlib"))
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        return _dispatch(argv[0], arguments)
+    except KeyboardInterrupt as interrupt:
+        print("simstudy: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _dispatch(command: str, arguments: argparse.Namespace) -> int:
+    from simstudy.checks import InputError
+
+    try:
+        return import_module(f"simstudy.cli.{command}_command").main(arguments)
+    except InputError as error:
+        print(f"simstudy: error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # The reader of the table has gone, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + 13
+    except (OSError, MemoryError) as error:  # A full disk, or workers that keep dying.
+        print(f"simstudy: stopped: {error}. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        return 1
+
+
+def split_words(words: list[str]) -> tuple[list[str], list[str]]:
+    """Names, and KEY=VALUE overrides."""
+    return [word for word in words if "=" not in word], [word for word in words if "=" in word]

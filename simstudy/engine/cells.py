@@ -1,0 +1,156 @@
+"""A cell is one data-generating setting. A job is one estimator on one cell."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simstudy.checks import InputError
+from simstudy.engine.choices import Component
+from simstudy.engine.guarded import Answers, Call, call_guarded
+from simstudy.engine.provenance import SOURCE_HASH, digest
+from simstudy.models.draws import Draw, Model, NoiseKey, StandardNoise, pooled_head
+from simstudy.models.noise import Noise
+from simstudy.models.signals import Signal
+
+MAX_FULL_P = 10**8
+MAX_POOLED_HEAD = 10**7
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    signal: Component
+    noise: Component
+    p: int
+    seed: int
+    order: str
+    tail: str
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.signal.identity, self.noise.identity, self.p, self.seed, self.order, self.tail)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Cell) and self.id == other.id
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {
+            **named_params("signal", self.signal),
+            "p": self.p,
+            **named_params("noise", self.noise),
+            "order": self.order,
+            "tail": self.tail,
+            "seed": self.seed,
+        }
+
+
+def named_params(group: str, component: Component) -> dict[str, Any]:
+    return {group: component.name, **{f"{group}.{key}": value for key, value in component.params.items()}}
+
+
+@dataclass(frozen=True)
+class Job:
+    cell: Cell
+    estimator: Component
+    metrics: tuple[Component, ...]
+
+    @cached_property
+    def series(self) -> str:
+        """The key of its stored values. Any edit to the code behind them changes it."""
+        return digest(self.cell.id, self.estimator.identity, SOURCE_HASH)
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """The stored name of the loss and of each metric."""
+        return {"loss": "loss"} | {
+            metric.name: metric.name if metric.built_in else f"{metric.name}@{digest(metric.identity)}"
+            for metric in self.metrics
+        }
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        return self.cell.signal, self.estimator, *self.metrics
+
+    @property
+    def needs_whole_blocks(self) -> bool:
+        return any(component.needs_whole_blocks for component in (self.estimator, *self.metrics))
+
+
+class Sampler:
+    """Draws the replicates of a cell. Making one checks that the cell can be drawn."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        if cell.tail == "full" and cell.p > MAX_FULL_P:
+            raise InputError(
+                f"p={cell.p} is too large to draw in full; the limit is {MAX_FULL_P:,}. "
+                "Add tail=pooled, which draws the zero tail exactly for p up to 1e15"
+            )
+        noise = cell.noise.code.function(**cell.noise.params)
+        if cell.tail == "pooled":
+            self._require_poolable(noise)
+        offered = {"p": cell.p, "noise_var": noise.variance, "n": noise.n}
+        self._arguments = {name: value for name, value in offered.items() if cell.signal.interface.takes(name)}
+        self._arguments |= cell.signal.params
+        if missing := cell.signal.interface.required - {*self._arguments, "rng"}:
+            raise InputError(f"signal {cell.signal.name} needs a value for signal.{min(missing)}")
+        self._drawn_by_user = False
+        signal = cell.signal.code.function(**self._arguments) if cell.signal.built_in else self._user_signal()
+        if not isinstance(signal, Signal):
+            raise InputError(f"signal={cell.signal.name} is not a signal")
+        head = pooled_head(signal, cell.p) if cell.tail == "pooled" else None
+        if head is not None and not signal.zero_tail:
+            raise InputError(f"tail=pooled is not exact for signal={cell.signal.name} here: its θ has no zero tail")
+        if head is not None and head > MAX_POOLED_HEAD:
+            raise InputError(
+                f"tail=pooled would draw {head:,} coordinates one by one; the limit is {MAX_POOLED_HEAD:,}"
+            )
+        self.model = Model(signal, noise, NoiseKey(cell.seed, noise.law, cell.p, head), cell.order == "shuffled")
+        self._bounds = signal.bounds if noise.iid_gaussian and cell.order == "natural" else {}
+
+    def _require_poolable(self, noise: Noise) -> None:
+        cell = self.cell
+        for holds, reason in [
+            (noise.iid_gaussian, f"noise={cell.noise.name}: the noise must be iid Gaussian"),
+            (cell.order == "natural", "order=shuffled: the zeros must come last"),
+            (cell.signal.built_in, f"signal={cell.signal.name}: its zero tail is not declared; use signal=fixed"),
+        ]:
+            if not holds:
+                raise InputError(f"tail=pooled is not exact for {reason}")
+
+    def bounds(self) -> dict[str, float | None]:
+        oracle_risk = None if self._drawn_by_user else self.model.oracle_risk()
+        return {"oracle_risk": oracle_risk, **self._bounds}
+
+    def _call_user(self, first: int, rows: int) -> Answers:
+        cell = self.cell
+        one_by_one = replace(cell.signal, interface=replace(cell.signal.interface, batched=False))
+        return call_guarded(Call(one_by_one, {}, self._arguments, first, rows, ("theta", cell.seed, cell.p), (cell.p,)))
+
+    def _user_signal(self) -> Signal:
+        signal = self.cell.signal
+        # Its own keys s and R, if it has them, declare them to the estimators.
+        facts = {key: signal.params[key] for key in ("s", "R") if key in signal.params}
+        trial = None if signal.interface.takes("rng") else self._call_user(0, 2)
+        if trial is None or trial.used_global_generator:
+            self._drawn_by_user = True
+            return Signal(0, lambda: np.zeros(0), facts=facts)
+        if trial.errors:
+            raise InputError(f"signal {signal.name} failed at p={self.cell.p}: {next(iter(trial.errors.values()))}")
+        if not np.array_equal(*trial.values):
+            raise InputError(f"signal {signal.name} gave two different θ; to draw at random, add a parameter `rng`")
+        return Signal(self.cell.p, lambda: trial.values[0], facts=facts)
+
+    def draw(self, noise: StandardNoise, block: int, start: int) -> Draw:
+        """The replicates of `block` that `noise` covers. Rows before `start` will not be used."""
+        if not self._drawn_by_user:
+            return self.model.draw(noise, block)
+        answers = self._call_user(block * self.model.key.block_length + start, len(noise.values) - start)
+        draw = self.model.draw(noise, block, np.vstack([np.zeros((start, self.cell.p)), answers.values]))
+        draw.errors = {start + row: f"the signal failed: {error}" for row, error in answers.errors.items()}
+        return draw

@@ -1,0 +1,125 @@
+"""The Parquet layout: one row for each series, metric and replicate."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from simstudy.checks import InputError
+from simstudy.engine.work import Result
+
+FORMAT_VERSION = 1
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_SCHEMA = pa.schema(
+    [
+        pa.field("series", _TEXT, nullable=False),
+        pa.field("metric", _TEXT, nullable=False),
+        pa.field("replicate", pa.int32(), nullable=False),
+        pa.field("value", pa.float64(), nullable=False),
+        pa.field("error", pa.string()),
+    ]
+)
+_ROWS_AT_ONCE = 2**20
+
+
+def require_known_format(version: Any, path: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this simstudy reads {FORMAT_VERSION}; upgrade it")
+
+
+def _numbers(values: np.ndarray) -> pa.Array:
+    # pa.array() would import pandas, which takes longer than a small study.
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def _repeated(texts: list[str], lengths: list[int]) -> pa.Array:
+    index = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+    encoded = [text.encode() for text in index]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    words = pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    codes = np.repeat(np.array([index[text] for text in texts], np.int32), lengths)
+    return pa.DictionaryArray.from_arrays(_numbers(codes), words, safe=False)
+
+
+def _table(results: list[Result]) -> pa.Table:
+    lengths = [len(result.values) for result in results]
+    replicates = [np.arange(result.start, result.start + len(result.values), dtype=np.int32) for result in results]
+    errors = pa.nulls(sum(lengths), pa.string())
+    if any(result.errors for result in results):
+        texts = [result.errors.get(i) for result, indices in zip(results, replicates) for i in indices.tolist()]
+        errors = pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+    columns = [
+        _repeated([result.series for result in results], lengths),
+        _repeated([result.column for result in results], lengths),
+        _numbers(np.concatenate(replicates)),
+        _numbers(np.concatenate([result.values for result in results])),
+        errors,
+    ]
+    return pa.Table.from_arrays(columns, schema=_SCHEMA)
+
+
+def write(file: IO[bytes], results: Iterable[Result], metadata: dict[str, Any]) -> None:
+    schema = _SCHEMA.with_metadata({"simstudy": json.dumps({"format_version": FORMAT_VERSION, **metadata})})
+    with pq.ParquetWriter(
+        file,
+        schema,
+        compression="none",  # Losses are incompressible, and the other columns encode to almost nothing.
+        use_dictionary=["series", "metric", "error"],
+        column_encoding={"replicate": "DELTA_BINARY_PACKED"},
+        write_statistics=False,
+        write_page_checksum=True,
+        write_batch_size=2**16,
+    ) as writer:
+        pending: list[Result] = []
+        rows = 0
+        for result in results:
+            pending.append(result)
+            if (rows := rows + len(result.values)) >= _ROWS_AT_ONCE:
+                writer.write_table(_table(pending))
+                pending, rows = [], 0
+        if pending:
+            writer.write_table(_table(pending))
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    return InputError(f"{path} is damaged or not ours ({error}). Move it away, and a rerun computes what it held")
+
+
+def metadata(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads((pq.read_metadata(path).metadata or {})[b"simstudy"])
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise _damaged(path, error) from None
+    require_known_format(content.get("format_version"), path)
+    return content
+
+
+def read(path: Path, wanted: Collection[str] | None = None) -> Iterator[Result]:
+    """The stretches of consecutive replicates in a file, for the `wanted` series or for all."""
+    metadata(path)
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                yield from _stretches(batch, wanted)
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged(path, error) from None
+
+
+def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterator[Result]:
+    series, metric, replicate, value, error = batch.columns
+    series_codes, metric_codes, replicates, values = (
+        np.from_dlpack(each) for each in (series.indices, metric.indices, replicate, value)
+    )
+    breaks = (np.diff(series_codes) != 0) | (np.diff(metric_codes) != 0) | (np.diff(replicates) != 1)
+    edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(batch)]
+    series_names, metric_names = series.dictionary.to_pylist(), metric.dictionary.to_pylist()
+    for start, stop in zip(edges[:-1], edges[1:]):
+        name, first = series_names[series_codes[start]], int(replicates[start])
+        if wanted is None or name in wanted:
+            texts = error[start:stop].to_pylist() if error[start:stop].null_count < stop - start else []
+            errors = {first + i: text for i, text in enumerate(texts) if text is not None}
+            yield Result(name, metric_names[metric_codes[start]], first, values[start:stop], errors)

@@ -1,0 +1,60 @@
+"""Monte Carlo estimates with their standard errors. NaN marks a replicate with no value."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.checks import Array
+
+# A standard error is trusted once this many replicates differ from the typical one.
+_INFORMATIVE_REPLICATES = 30
+
+
+class Measured(NamedTuple):
+    value: float | None
+    se: float | None
+
+
+def mean_and_se(values: Array) -> Measured:
+    if np.isnan(values).any():
+        values = values[~np.isnan(values)]
+    count = len(values)
+    if count == 0:
+        return Measured(None, None)
+    if math.isclose(values.min(), values.max(), rel_tol=1e-14):  # Constant, but for rounding.
+        return Measured(float(values[0]), 0.0 if count > 1 else None)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = float(values.sum()) / count
+        deviations = values - mean
+        deviations *= deviations
+        return Measured(mean, math.sqrt(float(deviations.sum()) / (count - 1) / count))
+
+
+def precision_met(losses: Array, precision: float) -> bool:
+    """Whether the risk has this relative standard error. Rare losses make that error look small, or zero."""
+    losses = losses[~np.isnan(losses)]
+    risk, se = mean_and_se(losses)
+    if risk is None or not se or se > precision * risk:
+        return False
+    return bool(np.count_nonzero(~np.isclose(losses, np.median(losses), 1e-9, 0)) >= _INFORMATIVE_REPLICATES)
+
+
+def paired(first: Array, second: Array) -> dict[str, float | None]:
+    """The difference and the ratio of two risks, on the replicates where both succeeded."""
+    shared = min(len(first), len(second))
+    both = ~(np.isnan(first[:shared]) | np.isnan(second[:shared]))
+    first, second = first[:shared][both], second[:shared][both]
+    difference = mean_and_se(first - second)
+    ratio = ratio_se = None
+    if len(first) and (denominator := float(second.mean())) > 0:
+        ratio = float(first.mean()) / denominator
+        spread = mean_and_se(first - ratio * second).se  # The delta method.
+        ratio_se = None if spread is None else spread / denominator
+    return {
+        "replicates": len(first),
+        "difference": difference.value,
+        "difference_se": difference.se,
+        "ratio": ratio,
+        "ratio_se": ratio_se,
+    }

@@ -1,0 +1,86 @@
+"""Numbers and tables as text."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from simstudy.engine.records import display_label, show
+from simstudy.engine.study import Study
+
+
+def rounded(value: float, se: float | None) -> tuple[str, str, int]:
+    """The value and its standard error, both to the error's second digit, and a power of ten that multiplies them."""
+    size = max(abs(value), se or 0)
+    if not math.isfinite(size):
+        return f"{value:.4g}", "" if se is None else f"{se:.2g}", 0
+    power = 0 if size == 0 or 1e-4 <= size < 1e6 else math.floor(math.log10(size))
+    value /= 10.0**power
+    if not se:
+        return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}", "" if se is None else "0", power
+    se /= 10.0**power
+    digits = min(1 - math.floor(math.log10(float(f"{se:.2g}"))), 15)
+    return f"{round(value, digits) + 0:.{max(digits, 0)}f}", f"{round(se, digits):.{max(digits, 0)}f}", power
+
+
+def plus_minus(value: float | None, se: float | None) -> str:
+    if value is None:
+        return ""
+    shown, error, power = rounded(value, se)
+    text = f"{shown} ± {error}" if error else shown
+    return f"({text})e{power}" if power else text
+
+
+def cell_text(value: Any) -> str:
+    return "" if value is None else show(value)
+
+
+def aligned(rows: Sequence[Mapping[str, str]]) -> str:
+    """A plain table. Nothing is cut to fit a terminal, so no digit is ever lost."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def summary_table(study: Study) -> list[dict[str, str]]:
+    """The summary for reading: swept keys only, estimates rounded to their errors, and no empty column."""
+    table = []
+    for row, record in zip(study.rows, study.records):
+        line = {key: cell_text(row[key]) for key in study.swept}
+        line["estimator"] = display_label(row["label"], row["form"])
+        line["replicates"] = f"{row['replicates']}" + f" of {record.replicates}" * (
+            row["replicates"] < record.replicates
+        )
+        line["failures"] = f"{row['failures']} (risk covers successes only)" if row["failures"] else ""
+        line["risk"] = plus_minus(row["risk"], row["risk_se"])
+        line["precision met"] = {True: "yes", False: "no", None: ""}[row.get("precision_met")]
+        line |= {name: plus_minus(row[name], row[f"{name}_se"]) for name in study.metrics}
+        for name in ("oracle_risk", "rate", "rate_theorem23", "lower_bound"):
+            line[name] = "" if row[name] is None else f"{row[name]:.4g}"
+            if name == "rate":
+                line["risk/rate"] = plus_minus(row["risk_over_rate"], row["risk_over_rate_se"])
+        table.append(line)
+    used = [key for key in table[0] if key == "risk" or any(line[key] for line in table)]
+    return [{key: line[key] for key in used} for line in table]
+
+
+def notices(study: Study) -> list[str]:
+    """What was skipped or failed."""
+    lines = [
+        f"{skip['label']} is skipped in {skip['cells']} cell(s): it {skip['reason']}" for skip in study.request.skipped
+    ]
+    described = set()
+    for failure in study.failure_rows:
+        if (subject := (failure["label"], failure["metric"])) not in described:
+            described.add(subject)
+            same = [each for each in study.failure_rows if (each["label"], each["metric"]) == subject]
+            who, what = (
+                (failure["label"], "risk") if subject[1] == "loss" else (f"{subject[1]} on {subject[0]}", "mean")
+            )
+            lines.append(
+                f"{who} failed in {sum(each['failures'] for each in same)} replicate(s) of {len(same)} cell(s), "
+                f"so its {what} covers only the successes.\n"
+                f"  First failure, in replicate {failure['first_replicate']}: {failure['error']}\n"
+                f"  Rebuild its y, theta, noise_var and rng in Python with\n    {failure['rebuild']}"
+            )
+    return lines

@@ -1,0 +1,72 @@
+"""Per-replicate values in memory, with the gaps that are still to be computed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from simstudy.checks import Array
+from simstudy.engine.work import Result
+
+
+class _Column:
+    def __init__(self) -> None:
+        self.values = np.empty(0)
+        self.present = np.zeros(0, dtype=bool)
+        self.errors: dict[int, str] = {}
+
+    def reserve(self, length: int) -> None:
+        if length > len(self.values):
+            values, present = np.empty(length), np.zeros(length, dtype=bool)
+            values[: len(self.values)], present[: len(self.present)] = self.values, self.present
+            self.values, self.present = values, present
+
+
+def runs(mask: np.ndarray) -> list[tuple[int, int]]:
+    """The (start, stop) of each stretch of True."""
+    if mask.all():
+        return [(0, len(mask))] if len(mask) else []
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2]))
+
+
+class Values:
+    def __init__(self) -> None:
+        self._columns: dict[tuple[str, str], _Column] = defaultdict(_Column)
+
+    def put(self, result: Result) -> list[Result]:
+        """Keep the values that are not held yet, and return those."""
+        column = self._columns[result.series, result.column]
+        first, last = result.start, result.start + len(result.values)
+        if last > len(column.values):
+            column.reserve(max(last, 2 * len(column.values)))
+        new = []
+        for start, stop in runs(~column.present[first:last]):
+            values = result.values[start:stop]
+            start, stop = first + start, first + stop
+            errors = {replicate: error for replicate, error in result.errors.items() if start <= replicate < stop}
+            column.values[start:stop], column.present[start:stop] = values, True
+            column.errors |= errors
+            new.append(Result(result.series, result.column, start, values, errors))
+        return new
+
+    def gaps(self, series: str, columns: Iterable[str], replicates: int) -> list[tuple[int, int]]:
+        """The stretches below `replicates` where any of the columns has no value."""
+        complete = np.ones(replicates, dtype=bool)
+        for name in columns:
+            column = self._columns[series, name]
+            column.reserve(replicates)
+            complete &= column.present[:replicates]
+        return [] if complete.all() else runs(~complete)
+
+    def unbroken(self, series: str, columns: Iterable[str], replicates: int) -> int:
+        """How many replicates are held before the first gap. Later ones may have finished early for a reason."""
+        gaps = self.gaps(series, columns, replicates)
+        return gaps[0][0] if gaps else replicates
+
+    def first(self, series: str, column: str, replicates: int) -> Array:
+        return self._columns[series, column].values[:replicates]
+
+    def errors(self, series: str, column: str, replicates: int) -> dict[int, str]:
+        errors = self._columns[series, column].errors
+        return {replicate: errors[replicate] for replicate in sorted(errors) if replicate < replicates}

@@ -1,0 +1,175 @@
+"""What all estimators share: the result type, and the checks around a batched core."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstudy.checks import Array, InputError, checked, finite_array, real_array
+from simstudy.sums import all_within
+
+NoiseVar = float | Array
+Estimator = Callable[..., "Estimate"]
+
+# Within these limits y²/λ and its sums stay inside the range of floats.
+_LARGEST_VALUE = 1e80
+_VARIANCE_RANGE = (1e-120, 1e120)
+
+
+class Estimate:
+    """An estimate of θ.
+
+    Attributes
+    ----------
+    mean : array with the shape of y
+    variance : the posterior variance of each coordinate, or None
+    weights : the fraction of each observation that is kept, or None
+
+    An estimator may add attributes of its own, such as a fitted `tau`. Any but `mean` may be given
+    as a function without arguments, which is called when the attribute is first read.
+    """
+
+    def __init__(self, mean: Array, variance: Any = None, weights: Any = None, **details: Any) -> None:
+        self.mean = mean
+        self._fields = {"variance": variance, "weights": weights, **details}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(f"this estimate has no {name!r}")
+        if callable(self._fields[name]):
+            self._fields[name] = self._fields[name]()
+        return self._fields[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"mean": self.mean, "_fields": {name: getattr(self, name) for name in self._fields}}
+
+    def __repr__(self) -> str:
+        return f"Estimate(mean={self.mean!r}; also {', '.join(self._fields)})"
+
+    def select(self, rows: int | slice) -> "Estimate":
+        """Some replicates of a batch."""
+
+        def part(name: str) -> Any:
+            value = getattr(self, name)
+            return None if value is None else value[rows]
+
+        return Estimate(self.mean[rows], **{name: functools.partial(part, name) for name in self._fields})
+
+
+def shrunk(y: Array, weights: float | Array, noise_var: NoiseVar, **details: Any) -> Estimate:
+    """w·y with variance w·λ: the Gaussian posterior under the prior variance that implies w (eq. 41)."""
+    shape = y.shape
+    return Estimate(
+        weights * y,
+        lambda: np.broadcast_to(weights * noise_var, shape).copy(),
+        lambda: np.broadcast_to(weights, shape).copy(),
+        **details,
+    )
+
+
+def standardised(y: Array, noise_var: NoiseVar) -> tuple[Array, float]:
+    """Data with one common noise variance, and that variance. Equal variances need no copy."""
+    return (y / np.sqrt(noise_var), 1.0) if isinstance(noise_var, np.ndarray) else (y, noise_var)
+
+
+def dimension(y: Array, counts: Array | None) -> float:
+    """p, which for a pooled tail exceeds the number of columns."""
+    return y.shape[1] if counts is None else float(counts[0].sum())
+
+
+def batched(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark your estimator or metric as taking a whole (replicates, p) batch in one call."""
+    function.batched = True  # type: ignore[attr-defined]
+    return function
+
+
+def estimator(
+    *,
+    equal_variances: bool = False,
+    form: Callable[[Mapping[str, Any]], str] | None = None,
+    unmet: Callable[[Mapping[str, Any]], str | None] | None = None,
+    not_pooled: Callable[[Mapping[str, Any]], str | None] | None = None,
+) -> Callable[[Estimator], Estimator]:
+    """Make a public estimator from a core that takes a clean (replicates, p) array.
+
+    The three functions get the estimator's arguments with `p`. `form` says whether this is a
+    theorem's printed or repaired estimator, `unmet` why it cannot run at all, and `not_pooled` why
+    it is not exact on a pooled tail whose first `head` entries are single coordinates.
+    """
+
+    def decorate(core: Estimator) -> Estimator:
+        parameters = inspect.signature(core).parameters
+        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+        required = [name for name in list(parameters)[1:] if name not in defaults]
+
+        @functools.wraps(core)
+        def public(y: ArrayLike, noise_var: ArrayLike | None = None, **options: Any) -> Estimate:
+            data = _checked_data(y)
+            rows = data.reshape(-1, data.shape[-1])
+            options["noise_var"] = noise_var
+            for name, value in options.items():
+                if name not in parameters:
+                    raise TypeError(f"{core.__name__}() has no parameter {name!r}")
+                if value is not None or defaults.get(name, ...) is not None:
+                    options[name] = _checked_argument(name, value, parameters[name].annotation, rows.shape)
+            if missing := [name for name in required if name not in options]:
+                raise InputError(f"{core.__name__} needs {' and '.join(missing)}")
+            if equal_variances and isinstance(options["noise_var"], np.ndarray):
+                raise InputError(f"{core.__name__} needs the same noise variance in every coordinate")
+            if unmet and (reason := unmet({**defaults, **options, "p": dimension(rows, options.get("counts"))})):
+                raise InputError(f"{core.__name__} {reason}")
+            result = core(rows, **options)
+            return result.select(0) if data.ndim == 1 else result
+
+        vars(public).update(core=core, equal_variances=equal_variances, form=form, unmet=unmet, not_pooled=not_pooled)
+        return batched(public)
+
+    return decorate
+
+
+def _checked_data(y: ArrayLike) -> Array:
+    data = real_array("y", y)
+    if data.ndim not in (1, 2):
+        raise InputError(f"y must have shape (p,) or (replicates, p), not {data.shape}")
+    data = np.ascontiguousarray(data)
+    if not all_within(data.reshape(-1), _LARGEST_VALUE):
+        finite_array("y", data)
+        raise InputError(f"y has entries beyond ±{_LARGEST_VALUE:g}; rescale it")
+    return data
+
+
+def _checked_argument(name: str, value: Any, annotation: Any, shape: tuple[int, ...]) -> Any:
+    if name == "noise_var":
+        return _checked_noise_var(value, shape[1])
+    shapes = {"theta": shape, "counts": shape, "prior_var": shape[1:], "d": shape[1:], "rss": shape[:1]}
+    if name not in shapes:
+        return checked(name, value, annotation)
+    array = finite_array(name, value)
+    if name != "theta" and array.min() < 0:
+        raise InputError(f"{name} must not be negative")
+    if name == "d" and array.min() == 0:
+        raise InputError("d must be positive")
+    try:
+        return np.array(np.broadcast_to(array, shapes[name]), order="C")
+    except ValueError:
+        raise InputError(f"{name} has shape {array.shape}, where {shapes[name]} is needed") from None
+
+
+def _checked_noise_var(value: Any, p: int) -> NoiseVar:
+    if value is None:
+        raise InputError("noise_var is needed")
+    low, high = _VARIANCE_RANGE
+    if isinstance(value, float) and low <= value <= high:
+        return float(value)
+    variances = finite_array("noise_var", value)
+    if variances.shape not in ((), (p,)):
+        raise InputError(f"noise_var must be a number or have shape ({p},), not {variances.shape}")
+    smallest, largest = float(variances.min()), float(variances.max())
+    if smallest < low or largest > high:
+        raise InputError(
+            f"noise_var must be positive, between {low:g} and {high:g}; it spans {smallest:g} to {largest:g}"
+        )
+    return smallest if smallest == largest else variances.copy()

@@ -1,0 +1,104 @@
+"""Rules that fit a nonincreasing profile to the squared data."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+
+from simstudy.checks import Array, Count, Natural, NonNegative, Positive, Range
+from simstudy.estimators.contract import Estimate, NoiseVar, estimator, standardised
+from simstudy.isotonic import Steps, energy_above, last_level
+from simstudy.sums import energy
+
+
+def stepwise(y: Array, steps: Steps, block_weights: Array, noise_var: NoiseVar, **details: Any) -> Estimate:
+    """`shrunk` for weights that are constant on blocks and zero after the last."""
+    return Estimate(
+        steps.expand(block_weights, times=y),
+        lambda: steps.expand(block_weights) * noise_var,
+        lambda: steps.expand(block_weights),
+        **details,
+    )
+
+
+@estimator()
+def isotonic_eb(y: Array, noise_var: NoiseVar, *, margin: NonNegative = 0.0, counts: Array | None = None) -> Estimate:
+    """Isotonic empirical Bayes (Remark 2, eq. 41): θ̂ = (1 − λ/Ŝ)₊·y with Ŝ = antitonic(y²).
+
+    The weight is zero wherever Ŝ ≤ (1 + margin)·λ. Unequal variances are divided out first.
+    """
+    z, unit = standardised(y, noise_var)
+    steps = energy_above(z, (1 + margin) * unit, counts)
+    prior_var = steps.levels + margin * unit
+    return stepwise(y, steps, prior_var / (prior_var + unit), noise_var)
+
+
+@estimator()
+def cp_truncation(
+    y: Array, noise_var: NoiseVar, *, penalty: NonNegative = 2.0, counts: Array | None = None
+) -> Estimate:
+    """Keep the first k coordinates, with k chosen by Mallows' Cp: it maximises Σ_{i≤k} (yᵢ²/λ − penalty)."""
+    z, unit = standardised(y, noise_var)
+    steps = energy_above(z, penalty * unit, counts)  # That sum peaks where antitonic(y²) falls to the penalty.
+    return stepwise(y, steps, np.ones_like(steps.levels), noise_var)
+
+
+def _above_fitted_noise(y: Array, fitted: int, final_sum: Array, final_mass: float, scale: float = 1.0) -> Estimate:
+    """Shrink by the antitonic fit to y[:fitted]² and one final entry, whose fitted value is the noise level."""
+    head = np.ascontiguousarray(y[:, :fitted])
+    floor = last_level(head, final_sum, final_mass)
+    steps = energy_above(head, floor)._replace(width=y.shape[1])
+    weights = steps.levels / (steps.levels + steps.per_block(floor))
+    return stepwise(y, steps, weights, scale * floor[:, None], fitted_noise_var=scale * floor)
+
+
+def _too_few_degrees(arguments: Mapping[str, Any]) -> str | None:
+    if (arguments["rss"] is None) != (arguments["residual_df"] == 0):
+        return "needs rss and a positive residual_df together"
+    return "needs p ≥ 2, or a residual sum of squares" if arguments["p"] + arguments["residual_df"] < 2 else None
+
+
+@estimator(equal_variances=True, unmet=_too_few_degrees)
+def isotonic_eb_unknown_sigma(
+    y: Array,
+    noise_var: float | None = None,
+    *,
+    rss: Array | None = None,
+    residual_df: Natural = 0,
+    n: Count | None = None,
+) -> Estimate:
+    """`isotonic_eb` with the marginal likelihood maximised over σ² too. It ignores `noise_var`.
+
+    y has variance σ²/n, and `rss` is σ²χ² on `residual_df`; n defaults to p + residual_df. Trailing
+    coordinates count as noise until noise makes a quarter of all degrees of freedom, since with
+    fewer the fit interpolates. The result's `fitted_noise_var` is the fitted σ²/n.
+    """
+    p = y.shape[1]
+    trailing = max(0, math.ceil((p + residual_df) / 4) - residual_df)
+    noise_energy = energy(y, start=p - trailing) + (0 if rss is None else rss / (n or p + residual_df))
+    return _above_fitted_noise(y, p - trailing, noise_energy, float(residual_df + trailing))
+
+
+@estimator(equal_variances=True)
+def deaton(
+    y: Array,
+    noise_var: float | None = None,
+    *,
+    rss: Array,
+    residual_df: Count,
+    n: Count | None = None,
+    gamma: Annotated[float, Range(0.5, 1e6, open_low=True)] = 2.0,
+    prior_scale: Positive = 5.0,
+) -> Estimate:
+    """Deaton's rule: the maximiser of eq. 14 under its order constraint. It ignores `noise_var`.
+
+    With θ̂ = √n·y, a = (2γ − 1, …, n̄) and W = (θ̂², …, rss + 2/β), 1/κ is the antitonic fit of W/a with
+    weights a, where n̄ = residual_df + 2(γ − 1) and β = `prior_scale`. n defaults to p + residual_df.
+    The result's `fitted_noise_var` is σ̂²/n, which is biased low.
+    """
+    p = y.shape[1]
+    shape = 2 * gamma - 1
+    # Dividing W by n and a by 2γ − 1 leaves an unweighted fit of y² with one final entry.
+    final_sum = (rss + 2 / prior_scale) / (n or p + residual_df)
+    return _above_fitted_noise(y, p, final_sum, (residual_df + 2 * (gamma - 1)) / shape, 1 / shape)

@@ -1,0 +1,146 @@
+"""The estimators that Theorems 7 and 23 analyse, as printed and as repaired."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from simstudy.checks import Array, Count, Positive
+from simstudy.compiled import kernel
+from simstudy.estimators.contract import Estimate, dimension, estimator
+from simstudy.estimators.ordered import stepwise
+from simstudy.isotonic import antitonic, energy_above
+from simstudy.models.pooled import chi_square
+from simstudy.sums import energy
+
+
+def dyadic_weights(profile: Array, R: float, nu: float) -> Array:
+    """Lemma 20's weight ν/t_m for each V, where t_m = 2^m·ν ≤ min(V, R) + ν < t_{m+1}."""
+    return np.ldexp(2.0, -np.frexp(1 + np.minimum(profile, R) / nu)[1])
+
+
+@kernel
+def _clone_and_split(rng: Generator, y: Array, noise_sd: float, fold_scale: float) -> tuple[Array, Array, Array]:
+    clone, first, second = np.empty_like(y), np.empty_like(y), np.empty_like(y)
+    for row in range(y.shape[0]):
+        for i in range(y.shape[1]):
+            cloning = noise_sd * rng.standard_normal()
+            splitting = math.sqrt(2.0) * noise_sd * rng.standard_normal()
+            clone[row, i] = y[row, i] - cloning
+            first[row, i] = fold_scale * (y[row, i] + cloning + splitting)
+            second[row, i] = fold_scale * (y[row, i] + cloning - splitting)
+    return clone, first, second
+
+
+@estimator(
+    equal_variances=True,
+    form=lambda arguments: "printed" if arguments["split"] == "printed" else "repaired",
+    unmet=lambda arguments: (
+        "needs theta for bins=true_scale" if arguments["bins"] == "true_scale" and arguments["theta"] is None else None
+    ),
+    not_pooled=lambda arguments: (
+        "its pilot fold reads single coordinates; use estimator.bins=true_scale"
+        if arguments["bins"] == "pilot"
+        else None
+    ),
+)
+def cloned_eb(
+    y: Array,
+    noise_var: float,
+    *,
+    R: Positive,
+    split: Literal["corrected", "printed"] = "corrected",
+    bins: Literal["pilot", "true_scale"] = "pilot",
+    rng: Generator | int | None = None,
+    theta: Array | None = None,
+    counts: Array | None = None,
+) -> Estimate:
+    """Theorem 7's estimator (eq. 18 with Lemma 20): θ̂ = V̂/(V̂ + ν)·Y⁻, with ν = 2λ.
+
+    Y⁺ is split in two folds. The first sets dyadic weights, and V̂ is the weighted antitonic fit to
+    the second, kept within [0, R]. The `printed` split (Y⁺ ± Z)/√2 has mean θ/√2; `corrected` omits
+    the √2. `true_scale` takes the weights from `theta`, which gives the law given the event B1.
+    The result's `profile` is V̂, and its `bin_weights` are the weights.
+    """
+    rng = np.random.default_rng(rng)
+    nu = 2 * noise_var
+    fold_scale, fold_var = (math.sqrt(0.5), nu) if split == "printed" else (1.0, 2 * nu)
+    clone, first, second = _clone_and_split(rng, y, math.sqrt(noise_var), fold_scale)
+    if bins == "pilot":
+        pilot = energy_above(first, fold_var)
+        bin_weights = pilot.expand(dyadic_weights(pilot.levels, R, nu), rest=1.0)
+    else:
+        assert theta is not None
+        one_theta = theta[:1] if theta.strides[0] == 0 else theta
+        bin_weights = dyadic_weights(one_theta**2, R, nu)
+        if counts is not None:
+            # Where θ = 0 the fold has the law of the data, rescaled, and the clone is independent of it.
+            null = (theta == 0) & (counts > 0)
+            second[null] = y[null] * math.sqrt(fold_var / noise_var)
+            clone[null] = np.sqrt(nu * chi_square(rng, counts[null]) / counts[null])
+    steps = energy_above(second, fold_var, bin_weights if counts is None else bin_weights * counts)
+    profile = np.minimum(steps.levels, R)
+    return stepwise(
+        clone,
+        steps,
+        profile / (profile + nu),
+        nu,
+        profile=lambda: steps.expand(profile),
+        bin_weights=lambda: np.broadcast_to(bin_weights, clone.shape),
+    )
+
+
+def _tail_is_missing(arguments: Mapping[str, Any]) -> str | None:
+    if arguments["s"] >= arguments["p"]:
+        return f"needs s < p to estimate the noise, and s={arguments['s']}, p={arguments['p']:g}"
+    return None
+
+
+@estimator(
+    equal_variances=True,
+    form=lambda arguments: "repaired" if arguments["fill"] == "left" else "printed",
+    unmet=_tail_is_missing,
+    not_pooled=lambda arguments: "its s reaches into the pooled tail" if arguments["s"] > arguments["head"] else None,
+)
+def crossfit_eb(
+    y: Array,
+    noise_var: float | None = None,
+    *,
+    s: Count,
+    fill: Literal["left", "interpolate", "right"] = "left",
+    counts: Array | None = None,
+) -> Estimate:
+    """Theorem 23's estimator (eq. 31-33). It ignores `noise_var`, and gives λ̂ as `fitted_noise_var`.
+
+    λ̂ is the mean square after coordinate s. Odd coordinates are shrunk by the antitonic fit to the
+    even ones, and conversely. Eq. 32 leaves a held-out value open: `left` takes the fit at the index
+    before (coordinate 1 is not shrunk), `right` the one after (0 at the end), and `interpolate`
+    their midpoint (constant at the ends, and 0 if s = 1).
+    """
+    shape = y.shape
+    fitted_var = energy(y, counts, start=s) / (dimension(y, counts) - s)
+    noise = fitted_var[:, None]
+    own_fold = np.zeros((len(y), s + 2))  # Column i is coordinate i's fitted value in its own fold.
+    for fold in range(min(2, s)):
+        own_fold[:, 1 + fold : s + 1 : 2] = antitonic(y[:, fold:s:2] ** 2) - noise
+    if fill == "interpolate" and s > 1:
+        own_fold[:, 0], own_fold[:, -1] = own_fold[:, 2], own_fold[:, -3]
+    before, after = own_fold[:, :-2], own_fold[:, 2:]
+    profile = np.maximum({"left": before, "right": after, "interpolate": (before + after) / 2}[fill], 0)
+    weights = profile / np.where(profile > 0, profile + noise, 1)
+    if fill == "left":
+        weights[:, 0] = 1
+
+    def padded(head: Array) -> Array:
+        whole = np.zeros(shape)
+        whole[:, :s] = head
+        return whole
+
+    return Estimate(
+        padded(weights * y[:, :s]),
+        lambda: padded(weights * noise),
+        lambda: padded(weights),
+        fitted_noise_var=fitted_var,
+    )

@@ -1,0 +1,113 @@
+"""What is measured on each replicate, besides the loss.
+
+A metric takes a batch and asks for what it needs by name, as an estimator does. It is left empty
+where that is not defined, such as `variance` for an estimator with no posterior. One that takes
+`counts` is exact on a pooled tail.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from simstudy.checks import Array
+from simstudy.estimators.contract import batched
+from simstudy.estimators.theorems import dyadic_weights
+from simstudy.models.noise import standard_normal
+from simstudy.models.pooled import chi_square
+from simstudy.sums import energy
+
+_NORMAL_975 = 1.959963984540054
+
+
+def _total(values: Array, counts: Array | None) -> Array:
+    return (values if counts is None else values * counts).sum(axis=1)
+
+
+def _average(values: Array, counts: Array | None) -> Array:
+    return _total(values, counts) / (values.shape[1] if counts is None else counts.sum(axis=1))
+
+
+@batched
+def posterior_trace(variance: Array, counts: Array | None = None) -> Array:
+    """The sum of the posterior variances."""
+    return _total(variance, counts)
+
+
+@batched
+def coverage(estimate: Array, variance: Array, theta: Array) -> Array:
+    """The fraction of coordinates whose 95% interval, mean ± 1.96 sd, holds θᵢ."""
+    return (np.abs(estimate - theta) <= _NORMAL_975 * np.sqrt(variance)).mean(axis=1)
+
+
+@batched
+def signal_coverage(estimate: Array, variance: Array, theta: Array) -> Array:
+    """`coverage` over the coordinates where θᵢ ≠ 0."""
+    signal = theta != 0
+    covered = (signal & (np.abs(estimate - theta) <= _NORMAL_975 * np.sqrt(variance))).sum(axis=1)
+    return np.divide(covered, signal.sum(axis=1), out=np.full(len(theta), np.nan), where=signal.any(axis=1))
+
+
+@batched
+def interval_length(variance: Array, counts: Array | None = None) -> Array:
+    """The mean length of the 95% intervals."""
+    return 2 * _NORMAL_975 * _average(np.sqrt(variance), counts)
+
+
+@batched
+def effective_df(weights: Array, counts: Array | None = None) -> Array:
+    """The effective degrees of freedom: the sum of the kept fractions θ̂ᵢ/yᵢ."""
+    return _total(weights, counts)
+
+
+@batched
+def collapse(estimate: Array, counts: Array | None = None) -> Array:
+    """Whether the whole estimate is zero (Theorem 1)."""
+    return ~estimate.any(axis=1)
+
+
+@batched
+def posterior_distance(
+    estimate: Array, variance: Array, theta: Array, rng: Generator, counts: Array | None = None
+) -> Array:
+    """‖θ′ − θ‖² for one θ′ ~ N(mean, variance). Its tail probability is the expected posterior mass."""
+    noise = np.sqrt(variance) * standard_normal(rng, estimate.shape)
+    if counts is None:
+        return energy(estimate + noise - theta)
+    # A block's distance is noncentral χ²: one direction carries the mean, and the rest are pure noise.
+    along_mean = energy(np.sqrt(counts) * (estimate - theta) + noise * (counts > 0))
+    return along_mean + (variance * chi_square(rng, np.maximum(counts - 1, 0))).sum(axis=1)
+
+
+@batched
+def profile_loss(profile: Array, theta: Array, noise_var: float, counts: Array | None = None) -> Array:
+    """Lemma 20's loss Σ (V̂ᵢ − θᵢ²)²/(θᵢ² + ν), for `cloned_eb`."""
+    return _total((profile - theta**2) ** 2 / (theta**2 + 2 * noise_var), counts)
+
+
+@batched
+def binning_event(bin_weights: Array, theta: Array, noise_var: float) -> Array:
+    """Whether the event B1 holds: `cloned_eb` put every coordinate in its true dyadic bin."""
+    return (bin_weights == dyadic_weights(theta**2, np.inf, 2 * noise_var)).all(axis=1)
+
+
+@batched
+def noise_var_ratio(fitted_noise_var: Array, noise_var: float, counts: Array | None = None) -> Array:
+    """λ̂/λ, for an estimator that estimates the noise."""
+    return fitted_noise_var / noise_var
+
+
+@batched
+def between_variance(between_var: Array) -> Array:
+    """The estimate of σₐ² from `random_effects`."""
+    return between_var
+
+
+@batched
+def between_variance_loss(between_var: Array, prior_var: Array) -> Array:
+    """The squared error of that estimate."""
+    return (between_var - prior_var[0]) ** 2
+
+
+@batched
+def between_variance_negative(between_var: Array) -> Array:
+    """Whether that estimate is negative."""
+    return between_var < 0

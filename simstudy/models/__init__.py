@@ -1,0 +1,1 @@
+"""Signals, noise laws, and how a block of replicates is drawn."""

@@ -1,0 +1,162 @@
+"""How replicates are drawn.
+
+Replicates come in blocks whose length is a fixed function of p. Each random ingredient of a block
+has its own stream, read row by row, so a replicate never depends on how many others are asked for.
+"""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import SFC64, Generator
+
+from simstudy.checks import Array
+from simstudy.compiled import kernel
+from simstudy.models.noise import Noise, standard_normal
+from simstudy.models.pooled import chi_square, tail_blocks
+from simstudy.models.signals import Signal
+
+_BLOCK_COORDINATES = 2**18
+_LONGEST_BLOCK = 1024
+_POOLED_TAIL_WIDTH = 64
+
+
+def stream(*key: Any) -> Generator:
+    """A generator that depends on `key` and on nothing else."""
+    digest = hashlib.blake2b(repr(key).encode(), digest_size=16).digest()
+    return Generator(SFC64(np.frombuffer(digest, "<u4")))
+
+
+class NoiseKey(NamedTuple):
+    """All that standardised noise depends on. Cells with the same key share it."""
+
+    seed: int
+    law: str
+    p: int
+    head: int | None  # The coordinates drawn one by one, if the rest are pooled.
+
+    @property
+    def width(self) -> int:
+        """About how many numbers make a replicate."""
+        return self.p if self.head is None else self.head + _POOLED_TAIL_WIDTH
+
+    @property
+    def block_length(self) -> int:
+        return max(1, min(_LONGEST_BLOCK, _BLOCK_COORDINATES // self.width))
+
+
+class StandardNoise(NamedTuple):
+    values: Array
+    counts: Array | None
+
+
+@dataclass
+class Draw:
+    """A batch of replicates. `head` is θ without its trailing zeros, with one row or one for each replicate."""
+
+    y: Array
+    head: Array
+    counts: Array | None = None
+    rss: Array | None = None
+    errors: dict[int, str] = field(default_factory=dict)  # Rows whose θ could not be made.
+
+    @property
+    def theta(self) -> Array:
+        padded = self.head
+        if padded.shape[1] < self.y.shape[1]:
+            padded = np.zeros((len(self.head), self.y.shape[1]))
+            padded[:, : self.head.shape[1]] = self.head
+        return np.broadcast_to(padded, self.y.shape)
+
+    def rows(self, start: int, stop: int) -> "Draw":
+        if (start, stop) == (0, len(self.y)):
+            return self
+        part = slice(start, stop)
+        return replace(
+            self,
+            y=self.y[part],
+            head=self.head[part] if len(self.head) > 1 else self.head,
+            counts=None if self.counts is None else self.counts[part],
+            rss=None if self.rss is None else self.rss[part],
+            errors={row - start: error for row, error in self.errors.items() if start <= row < stop},
+        )
+
+
+def pooled_head(signal: Signal, p: int) -> int:
+    """How many coordinates a pooled draw keeps one by one."""
+    return min(p, max(signal.support, signal.facts.get("s", 0)))
+
+
+class Model:
+    """A signal observed in noise."""
+
+    def __init__(self, signal: Signal, noise: Noise, key: NoiseKey, shuffled: bool = False) -> None:
+        self.noise, self.key, self.shuffled, self.random = noise, key, shuffled, signal.random
+        self.amplitudes = np.ascontiguousarray(signal.amplitudes(), dtype=np.float64)[None]
+        self.facts: dict[str, Any] = {"n": noise.n, "noise_var": noise.variance, **signal.facts}
+        if noise.singular_values is not None:
+            self.facts["d"] = noise.singular_values(key.p)
+            self.facts["noise_var"] = noise.variance / self.facts["d"] ** 2
+        if signal.random and not shuffled:
+            self.facts["prior_var"] = self.amplitudes[0] ** 2
+        self._noise_sd = np.sqrt(np.atleast_1d(self.facts["noise_var"]))
+
+    def oracle_risk(self) -> float | None:
+        """Σ λθᵢ²/(θᵢ² + λ), with τᵢ² for θᵢ² when θ is random."""
+        if self.shuffled and (self.random or "d" in self.facts):
+            return None
+        squares = self.amplitudes[0] ** 2
+        noise_var = self._noise_sd[: len(squares)] ** 2 if "d" in self.facts else self.noise.variance
+        return float(np.sum(noise_var * squares / (squares + noise_var)))
+
+    def standard_noise(self, block: int, rows: int) -> StandardNoise:
+        """Unit-variance noise for the first `rows` replicates of a block."""
+        key = self.key
+        rng = stream("noise", *key, block)
+        if key.head is None:
+            return StandardNoise(self.noise.standardised(rng, (rows, key.p)), None)
+        # The tail is drawn column by column, so it is drawn for the whole block.
+        tail, counts = tail_blocks(stream("tail", *key, block), key.block_length, key.p - key.head)
+        head = standard_normal(rng, (rows, key.head))
+        return StandardNoise(np.hstack([head, tail[:rows]]), np.hstack([np.ones_like(head), counts[:rows]]))
+
+    def draw(self, noise: StandardNoise, block: int, head: Array | None = None) -> Draw:
+        """The replicates of `block` that `noise` covers. `head` replaces the signal's own θ."""
+        seed, _, p, _ = self.key
+        rows = len(noise.values)
+        if head is None:
+            head = self.amplitudes
+            if self.random:
+                head = standard_normal(stream("theta", seed, p, block), (rows, p))
+                head *= self.amplitudes
+        if self.shuffled:
+            head = np.array(Draw(noise.values, head).theta, order="C")
+            stream("order", seed, p, block).permuted(head, axis=1, out=head)
+        y = np.empty_like(noise.values)
+        _observe(noise.values, self._noise_sd, head, y)
+        return Draw(y, head, noise.counts, self._residual_sum_of_squares(block, rows))
+
+    def _residual_sum_of_squares(self, block: int, rows: int) -> Array | None:
+        df = self.facts.get("residual_df")
+        if df is None:
+            return None
+        rng = stream("rss", *self.key, df, block)
+        if self.noise.law == "gaussian":
+            return self.noise.sigma**2 * chi_square(rng, np.full(rows, float(df)))
+        return self.noise.sigma**2 * np.array([np.sum(self.noise.standardised(rng, (1, df)) ** 2) for _ in range(rows)])
+
+
+@kernel
+def _observe(z: Array, noise_sd: Array, head: Array, y: Array) -> None:
+    for row in range(z.shape[0]):
+        if len(noise_sd) == 1:
+            sd = noise_sd[0]
+            for i in range(z.shape[1]):
+                y[row, i] = sd * z[row, i]
+        else:
+            for i in range(z.shape[1]):
+                y[row, i] = noise_sd[i] * z[row, i]
+        theta = head[min(row, head.shape[0] - 1)]
+        for i in range(len(theta)):
+            y[row, i] += theta[i]

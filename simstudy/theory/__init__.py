@@ -1,0 +1,1 @@
+"""Rates, bounds and exact calculations: `rates`, `exact`, `pinsker`, `table1`, `horseshoe`, `variance_components`."""

@@ -1,0 +1,51 @@
+"""The horseshoe's integrals, for z ~ N(θ, 1), θ ~ N(0, a²), a = τλ and half-Cauchy λ.
+
+In u = log a the prior is sech(u − log τ)/π, and every integrand is analytic and dies off
+exponentially. So the trapezoid rule converges geometrically: a step of 0.2 gives ten digits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.checks import Array
+
+STEP = 0.2
+
+
+class Moments(NamedTuple):
+    """Arrays with a row for each z and a column for each τ."""
+
+    marginal: Array
+    kept: Array
+    variance: Array
+
+
+def log_scales(log_tau: Array, largest_z: float) -> Array:
+    """Nodes u that cover all but 10⁻¹² of each integral."""
+    return np.arange(min(log_tau.min(), 0) - 28, max(log_tau.max(), np.log(largest_z), 0) + 14, STEP)
+
+
+def half_cauchy_masses(log_value: Array, log_scale: Array) -> Array:
+    """Quadrature weights of a half-Cauchy law at nodes `log_value`, with a row for each scale."""
+    return STEP / (np.pi * np.cosh(log_value - log_scale[:, None]))
+
+
+def density_given_scale(z: Array, u: Array) -> Array:
+    """N(z; 0, 1 + a²), with a row for each z and a column for each u = log a."""
+    removed = 1 / (1 + np.exp(2 * u))
+    return np.sqrt(removed / (2 * np.pi)) * np.exp(-0.5 * removed * z[:, None] ** 2)
+
+
+def moments(z: Array, log_tau: Array, largest_z: float) -> Moments:
+    """The marginal density of z, the kept fraction E(θ | z)/z, and Var(θ | z), for |z| ≤ `largest_z`."""
+    u = log_scales(log_tau, largest_z)
+    density, prior = density_given_scale(z, u), half_cauchy_masses(u, log_tau)
+    kept, removed = 1 / (1 + np.exp(-2 * u)), 1 / (1 + np.exp(2 * u))
+    marginal, *sums = (
+        np.einsum("zu,tu->zt", density, prior * factor) for factor in (1.0, kept, kept**2, removed, removed**2)
+    )
+    mean_kept, square_kept, mean_removed, square_removed = (each / marginal for each in sums)
+    # Both fractions have the same variance; the smaller one gives it without cancellation.
+    spread = np.where(mean_kept < 0.5, square_kept - mean_kept**2, square_removed - mean_removed**2)
+    return Moments(marginal, mean_kept, mean_kept + z[:, None] ** 2 * spread)

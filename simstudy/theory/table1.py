@@ -1,0 +1,53 @@
+"""Table 1's weights W as functions of t² = y²/λ, and their exact risks."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstudy.checks import Array
+
+Weight = Callable[[Array], Array]
+
+
+def grn(t2: Array) -> Array:
+    """(1 + t⁻²)⁻¹"""
+    return t2 / (1 + t2)
+
+
+def gri1(t2: Array) -> Array:
+    """{1 + (1 + t⁻²)²/t²}⁻¹"""
+    kept = t2 * grn(t2) ** 2
+    return kept / (1 + kept)
+
+
+def gri(t2: Array) -> Array:
+    """(1 + √(1 − 4/t²))/2 for t² > 4. This equals the printed form, and does not cancel for large t."""
+    return (t2 > 4) * (0.5 + np.sqrt(0.25 - 1 / np.maximum(t2, 4.0)))
+
+
+def grp(t2: Array) -> Array:
+    """1 for t² > 2"""
+    return (t2 > 2).astype(np.float64)
+
+
+def grc(t2: Array) -> Array:
+    """1 − t⁻² for t² > 1"""
+    return 1 - 1 / np.maximum(t2, 1.0)
+
+
+WEIGHTS: dict[str, Weight] = {rule.__name__: rule for rule in (grn, gri1, gri, grp, grc)}
+
+
+def risk(weight: Weight, theta: ArrayLike) -> Array:
+    """E(W(Y²)·Y − θ)² for Y ~ N(θ, 1), by quadrature, for each θ."""
+    from scipy.integrate import quad
+
+    def at(mean: float) -> float:
+        def integrand(y: float) -> float:
+            return float((weight(np.array(y * y)) * y - mean) ** 2 * np.exp(-((y - mean) ** 2) / 2))
+
+        corners = [sign * t for t in (1, np.sqrt(2), 2) for sign in (-1, 1) if abs(sign * t - mean) < 10]
+        return quad(integrand, mean - 10, mean + 10, points=corners or None, limit=200)[0] / np.sqrt(2 * np.pi)
+
+    return np.vectorize(at, otypes=[float])(theta)

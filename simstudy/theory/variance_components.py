@@ -1,0 +1,151 @@
+"""The balanced one-way random-effects model of Section 2.3: k groups of n, yᵢⱼ = μ + aᵢ + eᵢⱼ.
+
+Given the ratio r = σₐ²/σ², each prior leaves σ² inverse gamma. So a posterior is a
+one-dimensional mixture, integrated by the trapezoid rule in log r.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from simstudy.checks import Array, InputError, NonNegative, Positive, Range, checked, finite_array
+
+Prior = Literal["eq8", "eq9", "eq10", "eq11", "eq12", "eq13", "half_cauchy"]
+AtLeastTwo = Annotated[int, Range(2, 1e7)]
+
+# log p(σₐ², σ²) as the paper prints it, without eq. 11's exponential factor. Each is homogeneous.
+LOG_PRIORS: dict[str, Callable[[Array, float], Array]] = {
+    "eq8": lambda between, within: -2 * np.log(between + within),
+    "eq9": lambda between, within: -np.log(within) - np.log(between + within),
+    "eq10": lambda between, within: -0.5 * np.log(within) - 1.5 * np.log(between + within),
+    "eq11": lambda between, within: -np.log(within) - 2 * np.log(between),
+    "eq12": lambda between, within: -np.log(within) - np.log(between),
+    "eq13": lambda between, within: np.log(1 / within * (1 / (within + between))),
+    # σₐ ~ C⁺(0, σ), with Jeffreys' prior on σ².
+    "half_cauchy": lambda between, within: -0.5 * np.log(within * between) - np.log(between + within),
+}
+
+
+class ImproperPosteriorError(InputError):
+    pass
+
+
+class OneWay(NamedTuple):
+    """The sufficient statistics: S₁ within groups and S₂ between them."""
+
+    groups: int
+    per_group: int
+    ss_within: float
+    ss_between: float
+
+    @classmethod
+    def from_table(cls, table: ArrayLike) -> "OneWay":
+        """From a (groups, per_group) array of observations."""
+        table = finite_array("table", table)
+        if table.ndim != 2:
+            raise InputError("table must have one row for each group, all of the same length")
+        means = table.mean(axis=1)
+        within, between = ((table - means[:, None]) ** 2).sum(), table.shape[1] * ((means - means.mean()) ** 2).sum()
+        return cls(table.shape[0], table.shape[1], float(within), float(between))
+
+
+def _checked(data: OneWay) -> OneWay:
+    rules = (AtLeastTwo, AtLeastTwo, NonNegative, NonNegative)
+    return OneWay(*(checked(name, value, rule) for name, value, rule in zip(OneWay._fields, data, rules)))
+
+
+def anova(data: OneWay) -> tuple[float, float]:
+    """The unbiased estimates of (σ², σₐ²). The second may be negative."""
+    k, n, ss_within, ss_between = _checked(data)
+    within = ss_within / (k * (n - 1))
+    return within, (ss_between / (k - 1) - within) / n
+
+
+def reml(data: OneWay) -> tuple[float, float]:
+    """The restricted maximum-likelihood estimates of (σ², σₐ²)."""
+    within, between = anova(data)
+    if between >= 0:
+        return within, between
+    return (data.ss_within + data.ss_between) / (data.groups * data.per_group - 1), 0.0
+
+
+def probability_negative(groups: int, per_group: int, ratio: float) -> float:
+    """P(the ANOVA estimate of σₐ² < 0) when σₐ²/σ² = `ratio`."""
+    k, n, _, _ = _checked(OneWay(groups, per_group, 0, 0))
+    return float(special.fdtr(k - 1, k * (n - 1), 1 / (1 + n * checked("ratio", ratio, NonNegative))))
+
+
+@dataclass(frozen=True)
+class Component:
+    """The posterior of one variance: a mixture of inverse gamma laws with a common shape."""
+
+    masses: Array
+    shape: float
+    scales: Array
+
+    @property
+    def mean(self) -> float:
+        """Infinite where the posterior's tail is too heavy, as with few groups."""
+        terms = self.masses * self.scales
+        return float(terms.sum() / (self.shape - 1)) if _dies_off(terms) and self.shape > 1 else np.inf
+
+    def cdf(self, x: ArrayLike) -> Array:
+        return (self.masses * special.gammaincc(self.shape, self.scales / np.asarray(x)[..., None])).sum(axis=-1)
+
+    def pdf(self, x: ArrayLike) -> Array:
+        gamma = self.scales / np.asarray(x)[..., None]
+        log_density = self.shape * np.log(gamma) - gamma - special.gammaln(self.shape)
+        return (self.masses * np.exp(log_density)).sum(axis=-1) / np.asarray(x)
+
+    def quantile(self, probability: float) -> float:
+        from scipy.optimize import brentq
+
+        probability = checked("probability", probability, Annotated[float, Range(1e-9, 1 - 1e-9)])
+        ends = np.log([self.scales.min(), self.scales.max()]) + np.array([-50, 50])
+        return float(np.exp(brentq(lambda log_x: self.cdf(np.exp(log_x)) - probability, *ends, xtol=1e-13)))
+
+
+class Posterior(NamedTuple):
+    within: Component
+    between: Component
+    ratios: Array
+    masses: Array
+
+
+def _dies_off(terms: Array) -> bool:
+    """Whether an integrand has vanished at both ends of the grid, as it must for a finite integral."""
+    return bool(max(terms[0], terms[-1]) <= 1e-9 * terms.max())
+
+
+def posterior(data: OneWay, prior: Prior = "eq8", *, beta: float = 1.0) -> Posterior:
+    """The posteriors of σ² and σₐ², with a flat prior on μ. `beta` is the scale in eq. 11.
+
+    Raises ImproperPosteriorError where the posterior does not integrate.
+    """
+    k, n, ss_within, ss_between = _checked(data)
+    log_prior = LOG_PRIORS[checked("prior", prior, Prior)]
+    barrier = 1 / checked("beta", beta, Positive) if prior == "eq11" else 0.0
+    if ss_within == 0:
+        raise ImproperPosteriorError("the posterior is improper: there is no variation within groups")
+
+    degree = float((log_prior(np.array(1.0), 1.0) - log_prior(np.array(np.e), np.e)).round(6))
+    shape = (k * n - 1) / 2 + degree - 2
+    landmarks = np.log([1 / n, 1.0, *(size / ss_within for size in (ss_between, barrier) if size > 0)])
+    reach = 70 + np.log(k * n)
+    log_ratio = np.arange(landmarks.min() - reach, landmarks.max() + reach, min(0.2, 0.7 / np.sqrt(shape)))
+    ratio = np.exp(log_ratio)
+    scale = (ss_within + ss_between / (1 + n * ratio)) / 2 + barrier / ratio
+    log_mass = log_ratio + log_prior(ratio, 1.0) - (k - 1) / 2 * np.log1p(n * ratio) - shape * np.log(scale)
+    masses = np.exp(log_mass - log_mass.max())
+    # An integrand that levels off has an infinite integral, however low its level.
+    for end, inner, where in ((0, 1, "0"), (-1, -2, "infinity")):
+        if (log_mass[inner] - log_mass[end]) / (log_ratio[1] - log_ratio[0]) < 0.1:
+            raise ImproperPosteriorError(
+                f"the posterior is improper under prior {prior}: its integral diverges as σₐ² tends to {where}"
+            )
+    masses /= masses.sum()
+    return Posterior(Component(masses, shape, scale), Component(masses, shape, ratio * scale), ratio, masses)
