@@ -51,7 +51,7 @@ def draw_noise(count):
     def part(core):
         rng = stream("floor", core)
         for _ in range(count // 2**16 // cpu_count()):
-            noise.standard_normal(rng, (2**16,))
+            noise.normal(rng, (2**16,))
 
     with ThreadPoolExecutor(cpu_count()) as pool:
         list(pool.map(part, range(cpu_count())))

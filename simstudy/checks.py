@@ -91,6 +91,11 @@ def _rule(annotation: Any) -> tuple[Callable[[Any], Any], str]:
     return lambda value: value, "anything"
 
 
+def allowed(annotation: Any) -> str:
+    """What an annotation accepts, in words."""
+    return _rule(annotation)[1]
+
+
 def checked(key: str, value: Any, annotation: Any) -> Any:
     """Return `value` in the type that `annotation` asks for, or say what is allowed."""
     convert, description = _rule(annotation)

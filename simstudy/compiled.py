@@ -32,7 +32,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     There is no fastmath, so sums keep their order and every machine gives the same bits.
     """
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, CACHE_FOLDER
     try:

@@ -5,7 +5,7 @@ tile for as long as that shrinks it by a fixed fraction, and a stack finishes th
 take linear time. Each block keeps its own sum, so a huge entry never swamps a small one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,7 @@ Indices = NDArray[np.int64]
 _TILE = 1024
 _CHUNK = 32
 _FEW = 6
-_ONE = np.uint64(1)  # Unsigned indices spare numba its test for negative ones.
+_ONE, _TWO = np.uint64(1), np.uint64(2)  # Unsigned indices spare numba its test for negative ones.
 
 
 class Steps(NamedTuple):
@@ -87,13 +87,22 @@ def last_level(y: Array, final_sum: Array, final_mass: float) -> Array:
     By the min-max formula that is the smallest mean of a suffix.
     """
     lowest = final_sum / final_mass
+    width = y.shape[1]
+    totals = np.empty(width // 8 + 1)
     for row in range(y.shape[0]):
-        total, level = final_sum[row], lowest[row]
-        backwards = y[row, ::-1]
-        for i in range(len(backwards)):
-            total += backwards[i] ** 2
-            if total < level * (final_mass + (i + 1)):
-                level = total / (final_mass + (i + 1))
+        values, level = y[row], lowest[row]
+        # Suffixes are tried eight entries at a time, and then singly where one could still be lower.
+        totals[0] = total = final_sum[row]
+        for group in range(1, len(totals)):
+            totals[group] = total = total + _energy_of_eight(values, np.uint64(width - 8 * group))
+            mean = total / (final_mass + 8 * group)
+            level = _lesser(mean, level)
+        for group in range(len(totals)):
+            if totals[group] < level * (final_mass + 8 * (group + 1)):
+                total = totals[group]
+                for taken in range(8 * group + 1, min(8 * group + 8, width + 1)):
+                    total += values[width - taken] ** 2
+                    level = min(level, total / (final_mass + taken))
         lowest[row] = level
     return lowest
 
@@ -113,7 +122,7 @@ def _weight_rows(weights: ArrayLike, shape: tuple[int, ...]) -> Array:
         weights = np.broadcast_to(weights, shape if weights.ndim > 1 else shape[-1:])
     except ValueError:
         raise InputError(f"weights of shape {weights.shape} do not match x of shape {shape}") from None
-    return np.array(weights.reshape(-1, shape[-1]), order="C")
+    return np.ascontiguousarray(weights.reshape(-1, shape[-1]))
 
 
 @kernel
@@ -200,12 +209,25 @@ def _fit_rows(x: Array, weights: Array | None, levels: Array, masses: Array, end
 
 
 @kernel
+def _lesser(a: float, b: float) -> float:
+    return a if a < b else b  # One instruction, unlike min(), which also looks for NaN.
+
+
+@kernel
+def _energy_of_eight(y: Array, i: Any) -> float:
+    u = np.uint64
+    return ((y[i] ** 2 + y[i + u(1)] ** 2) + (y[i + u(2)] ** 2 + y[i + u(3)] ** 2)) + (
+        (y[i + u(4)] ** 2 + y[i + u(5)] ** 2) + (y[i + u(6)] ** 2 + y[i + u(7)] ** 2)
+    )
+
+
+@kernel
 def _fit_energy_rows(
     y: Array, weights: Array | None, floors: Array, levels: Array, masses: Array, ends: Indices, starts: Indices
 ) -> None:
     # A block above the floor ends at a record of the running sum of y² − floor, so only the
     # stretches between records are pooled. The sum restarts at each record.
-    room = _TILE + _CHUNK
+    room = _TILE + _CHUNK + 1
     tile, tile_masses, tile_ends = np.empty(room), np.empty(room), np.empty(room, np.int64)
     width = np.uint64(y.shape[1])
     top = 0
@@ -218,27 +240,29 @@ def _fit_energy_rows(
             records = np.uint64(0)
             while first < width and records < _TILE:
                 last = min(first + np.uint64(_CHUNK), width)
-                if weights is None and deficit < -0.75 * _CHUNK * floor and last - first == _CHUNK:
-                    a = b = c = d = 0.0
-                    for j in range(0, _CHUNK, 4):
-                        i = first + np.uint64(j)
-                        a += values[i] ** 2
-                        b += values[i + np.uint64(1)] ** 2
-                        c += values[i + np.uint64(2)] ** 2
-                        d += values[i + np.uint64(3)] ** 2
-                    energy = (a + b) + (c + d)
-                    if deficit + energy <= 0:  # Too little energy for a record anywhere in this chunk.
-                        deficit += energy - _CHUNK * floor
+                if weights is None and deficit < -8 * floor and last - first == _CHUNK:
+                    highest, change = -np.inf, 0.0
+                    for j in range(0, _CHUNK, 8):
+                        energy = _energy_of_eight(values, first + np.uint64(j))
+                        highest = max(highest, change + energy)
+                        change += energy - 8 * floor
+                    if deficit + highest <= 0:  # Too little energy for a record anywhere in this chunk.
+                        deficit += change
                         first = last
                         continue
-                for i in range(first, last):
-                    excess = values[i] ** 2 - floor
+                for i in range(first, last, _TWO):  # Two entries a step, which halves the chain of dependent sums.
+                    paired = i + _ONE < last
+                    one, two = values[i] ** 2 - floor, values[i + _ONE] ** 2 - floor if paired else 0.0
                     if weights is not None:
-                        excess *= weights[min(row, weights.shape[0] - 1), i]
-                    excess += deficit
+                        one *= weights[min(row, len(weights) - 1), i]
+                        two *= weights[min(row, len(weights) - 1), i + np.uint64(paired)]
+                    excess = deficit + one
                     tile[records], tile_ends[records] = excess, i + _ONE
                     records += np.uint64(excess > 0)
-                    deficit = excess if excess < 0 else 0.0
+                    excess = _lesser(excess, 0.0) + two
+                    tile[records], tile_ends[records] = excess, i + _TWO
+                    records += np.uint64(excess > 0)
+                    deficit = _lesser(deficit + (one + two), _lesser(two, 0.0))
                 first = last
             count = int(np.int64(records))
             for j in range(count):

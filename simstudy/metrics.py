@@ -11,7 +11,7 @@ from numpy.random import Generator
 from simstudy.checks import Array
 from simstudy.estimators.contract import batched
 from simstudy.estimators.theorems import dyadic_weights
-from simstudy.models.noise import standard_normal
+from simstudy.models.noise import normal
 from simstudy.models.pooled import chi_square
 from simstudy.sums import energy
 
@@ -47,6 +47,18 @@ def signal_coverage(estimate: Array, variance: Array, theta: Array) -> Array:
 
 
 @batched
+def ball_coverage(estimate: Array, variance: Array, theta: Array, counts: Array | None = None) -> Array:
+    """Whether the 95% credible ball about the estimate holds θ. Its radius is from a χ² matched on three moments."""
+    from scipy.special import chdtri
+
+    scale = np.maximum(variance.max(axis=1), 5e-324)
+    first, second, third = (_total((variance / scale[:, None]) ** power, counts) for power in (1, 2, 3))
+    df = np.maximum(second, 1) ** 3 / np.maximum(third, 1) ** 2
+    radius = first + (chdtri(df, 0.05) - df) * np.sqrt(second / df)
+    return energy(estimate - theta, counts) <= scale * radius
+
+
+@batched
 def interval_length(variance: Array, counts: Array | None = None) -> Array:
     """The mean length of the 95% intervals."""
     return 2 * _NORMAL_975 * _average(np.sqrt(variance), counts)
@@ -69,7 +81,7 @@ def posterior_distance(
     estimate: Array, variance: Array, theta: Array, rng: Generator, counts: Array | None = None
 ) -> Array:
     """‖θ′ − θ‖² for one θ′ ~ N(mean, variance). Its tail probability is the expected posterior mass."""
-    noise = np.sqrt(variance) * standard_normal(rng, estimate.shape)
+    noise = np.sqrt(variance) * normal(rng, estimate.shape)
     if counts is None:
         return energy(estimate + noise - theta)
     # A block's distance is noncentral χ²: one direction carries the mean, and the rest are pure noise.

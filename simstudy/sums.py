@@ -23,28 +23,65 @@ def squared_distance(points: Array, centre: Array, counts: Array | None = None, 
 
 
 @kernel
+def _stretch(point: Array, factor: float, centre: Array, first: int, last: int) -> float:
+    """Σ (factor·pointᵢ − centreᵢ)² over first:last, with `centre` padded by zeros."""
+    u = np.uint64  # Unsigned indices spare numba its test for negative ones.
+    i, known, end = u(first), u(min(last, len(centre))), u(last)
+    a = b = c = d = 0.0  # Four running sums, so that one addition need not wait for the last.
+    while i + u(4) <= known:
+        a += (factor * point[i] - centre[i]) ** 2
+        b += (factor * point[i + u(1)] - centre[i + u(1)]) ** 2
+        c += (factor * point[i + u(2)] - centre[i + u(2)]) ** 2
+        d += (factor * point[i + u(3)] - centre[i + u(3)]) ** 2
+        i += u(4)
+    while i < known:
+        a += (factor * point[i] - centre[i]) ** 2
+        i += u(1)
+    total = (a + b) + (c + d)
+    if factor == 0:
+        return total
+    a = b = c = d = 0.0
+    while i + u(4) <= end:
+        a += point[i] ** 2
+        b += point[i + u(1)] ** 2
+        c += point[i + u(2)] ** 2
+        d += point[i + u(3)] ** 2
+        i += u(4)
+    while i < end:
+        a += point[i] ** 2
+        i += u(1)
+    return total + factor * factor * ((a + b) + (c + d))
+
+
+@kernel
 def _squared_distance(points: Array, centre: Array, start: int) -> Array:
-    totals = np.empty(points.shape[0])
-    known = centre.shape[1]
-    for row in range(points.shape[0]):
-        head, middle = points[row, start:known], centre[min(row, centre.shape[0] - 1), start:]
-        tail = points[row, max(start, known) :]
-        a = b = c = d = 0.0  # Four running sums, so that one addition need not wait for the last.
-        for i in range(len(head) // 4):
-            a += (head[4 * i] - middle[4 * i]) ** 2
-            b += (head[4 * i + 1] - middle[4 * i + 1]) ** 2
-            c += (head[4 * i + 2] - middle[4 * i + 2]) ** 2
-            d += (head[4 * i + 3] - middle[4 * i + 3]) ** 2
-        for i in range(len(head) // 4 * 4, len(head)):
-            a += (head[i] - middle[i]) ** 2
-        for i in range(len(tail) // 4):
-            a += tail[4 * i] ** 2
-            b += tail[4 * i + 1] ** 2
-            c += tail[4 * i + 2] ** 2
-            d += tail[4 * i + 3] ** 2
-        for i in range(len(tail) // 4 * 4, len(tail)):
-            b += tail[i] ** 2
-        totals[row] = (a + b) + (c + d)
+    totals = np.empty(len(points))
+    for row in range(len(points)):
+        totals[row] = _stretch(points[row], 1.0, centre[min(row, len(centre) - 1)], start, points.shape[1])
+    return totals
+
+
+@kernel
+def stepwise_distance(
+    y: Array, factors: Array, ends: Array, starts: Array, mean_squares: Array, centre: Array
+) -> Array:
+    """`squared_distance` of y times a step function that ends in zeros, without forming that product.
+
+    `mean_squares` has the mean of y² in each block, or is empty.
+    """
+    totals = np.empty(len(y))
+    for row in range(len(y)):
+        point, middle = y[row], centre[min(row, len(centre) - 1)]
+        total, first = 0.0, 0
+        for block in range(starts[row], starts[row + 1]):
+            if first >= len(middle) and len(mean_squares):
+                total += factors[block] ** 2 * mean_squares[block] * (ends[block] - first)
+            elif ends[block] == first + 1:
+                total += (factors[block] * point[first] - (middle[first] if first < len(middle) else 0.0)) ** 2
+            else:
+                total += _stretch(point, factors[block], middle, first, ends[block])
+            first = ends[block]
+        totals[row] = total + _stretch(point, 0.0, middle, first, len(point))
     return totals
 
 

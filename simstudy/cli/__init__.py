@@ -50,7 +50,6 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("fit", "--basis", choices=["svd", "polynomial", "cosine"], help="default: cosine for one predictor, else svd")
     add("fit", "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves it open")
     add("fit", "--sheet", metavar="NAME", help="the sheet of a workbook that has several")
-    add("fit", "--encoding", default="utf-8-sig", metavar="NAME", help="of a text file (default: UTF-8)")
     return top, commands
 
 

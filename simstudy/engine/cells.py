@@ -146,11 +146,11 @@ class Sampler:
             raise InputError(f"signal {signal.name} gave two different θ; to draw at random, add a parameter `rng`")
         return Signal(self.cell.p, lambda: trial.values[0], facts=facts)
 
-    def draw(self, noise: StandardNoise, block: int, start: int) -> Draw:
-        """The replicates of `block` that `noise` covers. Rows before `start` will not be used."""
+    def draw(self, block: int, start: int, stop: int, noise: StandardNoise | None = None) -> Draw:
+        """The first `stop` replicates of a block, of which those before `start` will not be used."""
         if not self._drawn_by_user:
-            return self.model.draw(noise, block)
-        answers = self._call_user(block * self.model.key.block_length + start, len(noise.values) - start)
-        draw = self.model.draw(noise, block, np.vstack([np.zeros((start, self.cell.p)), answers.values]))
+            return self.model.draw(block, stop, noise)
+        answers = self._call_user(block * self.model.key.block_length + start, stop - start)
+        draw = self.model.draw(block, stop, noise, np.vstack([np.zeros((start, self.cell.p)), answers.values]))
         draw.errors = {start + row: f"the signal failed: {error}" for row, error in answers.errors.items()}
         return draw

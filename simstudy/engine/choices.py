@@ -181,10 +181,10 @@ class Catalogue:
             elif name.lower().endswith((".yaml", ".yml")):
                 path = find_file(name, folders)
                 config, nearby = read_yaml(path), [path.parent]
-            elif ".py:" in name:
-                config = {"_target_": name}
             elif name.endswith(".py"):
                 raise InputError(f"{group}={name} names no function: write {name}:FUNCTION")
+            elif "." in name:
+                config = {"_target_": name}
             else:
                 raise unknown(group, name, self.names(group))
             if not isinstance(config.get("_target_"), str):

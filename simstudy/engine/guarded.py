@@ -2,6 +2,7 @@
 
 import copy
 import random
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from simstudy.engine.code import USER_ERRORS, Function, UserCode, error_text
 from simstudy.engine.provenance import digest
 from simstudy.estimators.contract import Estimate
 from simstudy.models.draws import stream
+from simstudy.sums import all_within
 
 
 @dataclass
@@ -81,9 +83,10 @@ def call_guarded(call: Call, deadline: float = np.inf) -> Answers:
             answers = _as_batch(call, function)
         else:
             answers = _one_by_one(call, function, deadline, seed_each=False)
-    finite = np.isfinite(answers.values[: answers.done]).reshape(answers.done, -1).all(axis=1)
-    for row in np.flatnonzero(~finite):
-        answers.errors.setdefault(int(row), "returned NaN or infinity")
+    tried = answers.values[: answers.done].reshape(answers.done, -1)
+    if not all_within(tried.reshape(-1), sys.float_info.max):
+        for row in np.flatnonzero(~np.isfinite(tried).all(axis=1)):
+            answers.errors.setdefault(int(row), "returned NaN or infinity")
     answers.values[list(answers.errors)] = 0
     return answers
 

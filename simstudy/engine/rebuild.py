@@ -30,7 +30,7 @@ def rebuild(plan: Plan, index: int) -> Replicate:
     job = plan.rows[-1].job
     sampler = Sampler(job.cell)
     block, row = divmod(index, sampler.model.key.block_length)
-    draw = sampler.draw(sampler.model.standard_noise(block, row + 1), block, row).rows(row, row + 1)
+    draw = sampler.draw(block, row, row + 1).rows(row, row + 1)
     if draw.errors:
         raise InputError(f"in replicate {index} {draw.errors[0]}")
     call = Batch(sampler.model, draw, index).call(job.estimator)

@@ -48,7 +48,7 @@ class Runner:
         self.values = Values()
         self._out, self._workers = out, Workers(jobs, scheduler)
         self._store: Store | None = None
-        self._read: set[str] = set()
+        self._has_read = False
         self._deaths = 0
 
     def __enter__(self) -> "Runner":
@@ -58,8 +58,6 @@ class Runner:
             if self._out is not None:
                 self._store = stack.enter_context(Store(self._out, self.provenance))
             self._stack = stack.pop_all()
-        # Once glibc has freed a block this large it keeps smaller ones, and batches stop paying for page faults.
-        np.empty(2**25 - 2**16, dtype=np.uint8)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -71,7 +69,7 @@ class Runner:
     def run(self, plan: Plan) -> Study:
         """Compute the plan, and make it the folder's latest request."""
         study = self.study(plan)
-        self._read_stored(plan.rows)
+        self.read_stored({record.series for record in plan.records})
         self._announce(study)
         self.compute(plan)
         while short := [row for row in plan.rows if self._needs_more(row)]:
@@ -95,14 +93,14 @@ class Runner:
         losses = self.values.first(record.series, "loss", record.replicates)
         return not (np.isnan(losses).all() or precision_met(losses, record.precision))
 
-    def _read_stored(self, rows: list[Planned]) -> None:
-        if self._out is not None and (new := {row.record.series for row in rows} - self._read):
-            read_values(self._out, new, self.values)
-            self._read |= new
+    def read_stored(self, series: set[str] | None = None) -> None:
+        """Load these series from the folder, or all of them. It is done once, before anything is computed."""
+        if self._out is not None and not self._has_read:
+            read_values(self._out, series, self.values)
+        self._has_read = True
 
     def compute(self, plan: Plan) -> None:
         """Fill in the plan's missing replicates."""
-        self._read_stored(plan.rows)
         longest = {
             (row.record.series, *row.record.columns.values()): row
             for row in sorted(plan.rows, key=lambda row: row.record.replicates)

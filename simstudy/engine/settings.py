@@ -20,6 +20,7 @@ Settings = dict[str, list[Any]]
 
 CONF = Path(str(files("simstudy.conf")))
 EXPERIMENTS = Path(str(files("simstudy.experiments")))
+CLAIMS = EXPERIMENTS / "claims"
 GROUPS = ("signal", "noise", "estimator")
 MAX_CELLS = 100_000
 _LARGEST_FILE = 2**20
@@ -81,10 +82,10 @@ def flatten(mapping: Mapping[Any, Any], prefix: str = "") -> Settings:
         key = f"{prefix}{name}"
         if isinstance(value, Mapping):
             settings |= flatten(value, f"{key}.")
-        elif isinstance(value, str):
-            settings[key] = list(_parse_values(key, value))
         else:
-            settings[key] = list(value) if isinstance(value, list | tuple) else [value]
+            items = value if isinstance(value, list | tuple) else [value]
+            parsed = (_parse_values(key, item) if isinstance(item, str) else [item] for item in items)
+            settings[key] = list(itertools.chain.from_iterable(parsed))
     return settings
 
 

@@ -44,7 +44,7 @@ def _request_files(directory: Path) -> list[Path]:
     return sorted((directory / "requests").glob("[0-9]" * 6 + ".json"))
 
 
-def read_values(directory: Path, series: Collection[str], values: Values) -> Values:
+def read_values(directory: Path, series: Collection[str] | None, values: Values) -> Values:
     for path in _parts(directory):
         for result in parquet.read(path, series):
             values.put(result)

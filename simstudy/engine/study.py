@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -60,11 +61,12 @@ class Study:
     @cached_property
     def swept(self) -> list[str]:
         """The keys on which cells differ, leaving out those that merely come with a choice."""
-        return [
-            key
-            for key in self.cell_keys
-            if len({show(record.cell[key]) for record in self.records if key in record.cell}) > 1
-        ]
+        seen = defaultdict(set)
+        for record in self.records:
+            for key, value in record.cell.items():
+                seen[key, record.cell["signal"] if key.startswith("signal.") else None].add(show(value))
+        varying = {key for (key, _), values in seen.items() if len(values) > 1}
+        return [key for key in self.cell_keys if key in varying]
 
     def stored(self, record: Record) -> int:
         """How many of the record's replicates count: all of them, unless its run was interrupted."""

@@ -38,7 +38,7 @@ def aligned(rows: Sequence[Mapping[str, str]]) -> str:
     """A plain table. Nothing is cut to fit a terminal, so no digit is ever lost."""
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines)]
-    lines.insert(1, ["-" * width for width in widths])
+    lines.insert(1, ["-" * min(width, 60) for width in widths])
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 

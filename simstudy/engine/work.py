@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from simstudy.engine.guarded import Answers, Call, call_guarded
 from simstudy.engine.provenance import SOURCE_HASH
 from simstudy.estimators.contract import Estimate
 from simstudy.models.draws import Draw, Model, stream
-from simstudy.sums import squared_distance
 
 # A task hands back what it has after this long, so that little is lost when a run is killed.
 _TASK_SECONDS = 1.0
@@ -47,7 +46,14 @@ def samplers(cells: tuple[Cell, ...]) -> list[Sampler]:
     return [Sampler(cell) for cell in cells]
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large it holds on to smaller ones, so batches stop paying for page faults."""
+    np.empty(2**25 - 2**16, dtype=np.uint8)
+
+
 def run_task(task: Task) -> list[Result]:
+    _keep_freed_memory()
     if task.source_hash != SOURCE_HASH:
         raise InputError("a worker has other versions of simstudy, NumPy, SciPy or numba; its results would differ")
     jobs = [job for cell_jobs in task.jobs for job in cell_jobs]
@@ -70,9 +76,10 @@ def _run_blocks(task: Task, whole_blocks: bool) -> list[Result]:
     for block in range(task.start // length, (task.stop - 1) // length + 1):
         offset = block * length
         start, stop = max(task.start - offset, 0), min(task.stop - offset, length)
-        noise = cells[0].model.standard_noise(block, length if whole_blocks else stop)
+        rows = length if whole_blocks else stop
+        noise = cells[0].model.standard_noise(block, rows) if len(cells) > 1 else None
         for sampler, cell_jobs in zip(cells, task.jobs):
-            draw = sampler.draw(noise, block, 0 if whole_blocks else start)
+            draw = sampler.draw(block, 0 if whole_blocks else start, rows, noise)
             for job in cell_jobs:
                 if job.needs_whole_blocks:
                     measured = Batch(sampler.model, draw, offset).measure(job)
@@ -100,8 +107,7 @@ class Batch:
 
     def measure(self, job: Job, deadline: float = np.inf) -> list[Result]:
         estimate, errors = self._estimate(job.estimator, deadline)
-        self.draw = self.draw.rows(0, len(estimate.mean))
-        loss = squared_distance(estimate.mean, self.draw.head, self.draw.counts)
+        loss = estimate.loss(self.draw.head, self.draw.counts)
         errors = {row: error for row, error in (errors | self.draw.errors).items() if row < len(loss)}
         if not np.isfinite(loss).all():
             errors = {int(row): "the loss is not finite" for row in np.flatnonzero(~np.isfinite(loss))} | errors
@@ -148,7 +154,8 @@ class Batch:
             return self._call_ours(call), {}
         call.shape = self.draw.y.shape[1:]
         answers: Answers = call_guarded(call, deadline)
-        mean, y = answers.values[: answers.done], self.draw.y[: answers.done]
+        self.draw = self.draw.rows(0, answers.done)
+        mean, y = answers.values[: answers.done], self.draw.y
         variance = None if answers.variance is None else answers.variance[: answers.done]
         return Estimate(mean, variance, lambda: np.divide(mean, y, out=np.zeros_like(y), where=y != 0)), answers.errors
 

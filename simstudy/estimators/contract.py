@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.checks import Array, InputError, checked, finite_array, real_array
-from simstudy.sums import all_within
+from simstudy.sums import all_within, squared_distance
 
 NoiseVar = float | Array
 Estimator = Callable[..., "Estimate"]
@@ -28,13 +28,12 @@ class Estimate:
     variance : the posterior variance of each coordinate, or None
     weights : the fraction of each observation that is kept, or None
 
-    An estimator may add attributes of its own, such as a fitted `tau`. Any but `mean` may be given
-    as a function without arguments, which is called when the attribute is first read.
+    An estimator may add attributes of its own, such as a fitted `tau`. Each attribute may be given
+    as a function without arguments, which is called when it is first read.
     """
 
-    def __init__(self, mean: Array, variance: Any = None, weights: Any = None, **details: Any) -> None:
-        self.mean = mean
-        self._fields = {"variance": variance, "weights": weights, **details}
+    def __init__(self, mean: Any, variance: Any = None, weights: Any = None, **details: Any) -> None:
+        self._fields = {"mean": mean, "variance": variance, "weights": weights, **details}
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._fields:
@@ -44,19 +43,23 @@ class Estimate:
         return self._fields[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"mean": self.mean, "_fields": {name: getattr(self, name) for name in self._fields}}
+        return {"_fields": {name: getattr(self, name) for name in self._fields}}
 
     def __repr__(self) -> str:
-        return f"Estimate(mean={self.mean!r}; also {', '.join(self._fields)})"
+        return f"Estimate(mean={self.mean!r}; also {', '.join(list(self._fields)[1:])})"
 
-    def select(self, rows: int | slice) -> "Estimate":
-        """Some replicates of a batch."""
+    def loss(self, head: Array, counts: Array | None = None) -> Array:
+        """‖mean − θ‖² for each replicate of a batch, where `head` is θ without its trailing zeros."""
+        return squared_distance(self.mean, head, counts)
+
+    def detached(self, rows: int | slice) -> "Estimate":
+        """These rows, with the mean computed now, before the caller can change y."""
 
         def part(name: str) -> Any:
             value = getattr(self, name)
             return None if value is None else value[rows]
 
-        return Estimate(self.mean[rows], **{name: functools.partial(part, name) for name in self._fields})
+        return Estimate(**{name: functools.partial(part, name) for name in self._fields} | {"mean": self.mean[rows]})
 
 
 def shrunk(y: Array, weights: float | Array, noise_var: NoiseVar, **details: Any) -> Estimate:
@@ -121,8 +124,7 @@ def estimator(
                 raise InputError(f"{core.__name__} needs the same noise variance in every coordinate")
             if unmet and (reason := unmet({**defaults, **options, "p": dimension(rows, options.get("counts"))})):
                 raise InputError(f"{core.__name__} {reason}")
-            result = core(rows, **options)
-            return result.select(0) if data.ndim == 1 else result
+            return core(rows, **options).detached(0 if data.ndim == 1 else slice(None))
 
         vars(public).update(core=core, equal_variances=equal_variances, form=form, unmet=unmet, not_pooled=not_pooled)
         return batched(public)

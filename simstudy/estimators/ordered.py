@@ -9,17 +9,31 @@ import numpy as np
 from simstudy.checks import Array, Count, Natural, NonNegative, Positive, Range
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator, standardised
 from simstudy.isotonic import Steps, energy_above, last_level
-from simstudy.sums import energy
+from simstudy.sums import energy, stepwise_distance
 
 
-def stepwise(y: Array, steps: Steps, block_weights: Array, noise_var: NoiseVar, **details: Any) -> Estimate:
-    """`shrunk` for weights that are constant on blocks and zero after the last."""
-    return Estimate(
-        steps.expand(block_weights, times=y),
-        lambda: steps.expand(block_weights) * noise_var,
-        lambda: steps.expand(block_weights),
-        **details,
-    )
+class Stepwise(Estimate):
+    """`shrunk` for weights that are constant on blocks and zero after the last. Its loss needs no full array."""
+
+    def __init__(
+        self,
+        y: Array,
+        steps: Steps,
+        block_weights: Array,
+        noise_var: NoiseVar,
+        mean_squares: Array | None = None,
+        **details: Any,
+    ) -> None:
+        super().__init__(
+            lambda: steps.expand(block_weights, times=y),
+            lambda: steps.expand(block_weights) * noise_var,
+            lambda: steps.expand(block_weights),
+            **details,
+        )
+        self._blocks = y, block_weights, steps.ends, steps.starts, np.empty(0) if mean_squares is None else mean_squares
+
+    def loss(self, head: Array, counts: Array | None = None) -> Array:
+        return stepwise_distance(*self._blocks, head) if counts is None else super().loss(head, counts)
 
 
 @estimator()
@@ -31,7 +45,8 @@ def isotonic_eb(y: Array, noise_var: NoiseVar, *, margin: NonNegative = 0.0, cou
     z, unit = standardised(y, noise_var)
     steps = energy_above(z, (1 + margin) * unit, counts)
     prior_var = steps.levels + margin * unit
-    return stepwise(y, steps, prior_var / (prior_var + unit), noise_var)
+    fitted = prior_var + unit
+    return Stepwise(y, steps, prior_var / fitted, noise_var, fitted if z is y else None)
 
 
 @estimator()
@@ -41,7 +56,7 @@ def cp_truncation(
     """Keep the first k coordinates, with k chosen by Mallows' Cp: it maximises Σ_{i≤k} (yᵢ²/λ − penalty)."""
     z, unit = standardised(y, noise_var)
     steps = energy_above(z, penalty * unit, counts)  # That sum peaks where antitonic(y²) falls to the penalty.
-    return stepwise(y, steps, np.ones_like(steps.levels), noise_var)
+    return Stepwise(y, steps, np.ones_like(steps.levels), noise_var)
 
 
 def _above_fitted_noise(y: Array, fitted: int, final_sum: Array, final_mass: float, scale: float = 1.0) -> Estimate:
@@ -49,8 +64,8 @@ def _above_fitted_noise(y: Array, fitted: int, final_sum: Array, final_mass: flo
     head = np.ascontiguousarray(y[:, :fitted])
     floor = last_level(head, final_sum, final_mass)
     steps = energy_above(head, floor)._replace(width=y.shape[1])
-    weights = steps.levels / (steps.levels + steps.per_block(floor))
-    return stepwise(y, steps, weights, scale * floor[:, None], fitted_noise_var=scale * floor)
+    level = steps.levels + steps.per_block(floor)
+    return Stepwise(y, steps, steps.levels / level, scale * floor[:, None], level, fitted_noise_var=scale * floor)
 
 
 def _too_few_degrees(arguments: Mapping[str, Any]) -> str | None:

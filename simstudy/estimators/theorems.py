@@ -10,7 +10,7 @@ from numpy.random import Generator
 from simstudy.checks import Array, Count, Positive
 from simstudy.compiled import kernel
 from simstudy.estimators.contract import Estimate, dimension, estimator
-from simstudy.estimators.ordered import stepwise
+from simstudy.estimators.ordered import Stepwise
 from simstudy.isotonic import antitonic, energy_above
 from simstudy.models.pooled import chi_square
 from simstudy.sums import energy
@@ -62,7 +62,7 @@ def cloned_eb(
     Y⁺ is split in two folds. The first sets dyadic weights, and V̂ is the weighted antitonic fit to
     the second, kept within [0, R]. The `printed` split (Y⁺ ± Z)/√2 has mean θ/√2; `corrected` omits
     the √2. `true_scale` takes the weights from `theta`, which gives the law given the event B1.
-    The result's `profile` is V̂, and its `bin_weights` are the weights.
+    The result's `profile` is V̂, its `clone` is Y⁻, and its `bin_weights` are the weights.
     """
     rng = np.random.default_rng(rng)
     nu = 2 * noise_var
@@ -82,11 +82,12 @@ def cloned_eb(
             clone[null] = np.sqrt(nu * chi_square(rng, counts[null]) / counts[null])
     steps = energy_above(second, fold_var, bin_weights if counts is None else bin_weights * counts)
     profile = np.minimum(steps.levels, R)
-    return stepwise(
+    return Stepwise(
         clone,
         steps,
         profile / (profile + nu),
         nu,
+        clone=clone,
         profile=lambda: steps.expand(profile),
         bin_weights=lambda: np.broadcast_to(bin_weights, clone.shape),
     )

@@ -13,12 +13,12 @@ from numpy.random import SFC64, Generator
 
 from simstudy.checks import Array
 from simstudy.compiled import kernel
-from simstudy.models.noise import Noise, standard_normal
+from simstudy.models.noise import Noise, normal
 from simstudy.models.pooled import chi_square, tail_blocks
 from simstudy.models.signals import Signal
 
 _BLOCK_COORDINATES = 2**18
-_LONGEST_BLOCK = 1024
+_LONGEST_BLOCK = 2048
 _POOLED_TAIL_WIDTH = 64
 
 
@@ -100,7 +100,7 @@ class Model:
             self.facts["noise_var"] = noise.variance / self.facts["d"] ** 2
         if signal.random and not shuffled:
             self.facts["prior_var"] = self.amplitudes[0] ** 2
-        self._noise_sd = np.sqrt(np.atleast_1d(self.facts["noise_var"]))
+        self._noise_sd = np.sqrt(self.facts["noise_var"])
 
     def oracle_risk(self) -> float | None:
         """Σ λθᵢ²/(θᵢ² + λ), with τᵢ² for θᵢ² when θ is random."""
@@ -118,24 +118,27 @@ class Model:
             return StandardNoise(self.noise.standardised(rng, (rows, key.p)), None)
         # The tail is drawn column by column, so it is drawn for the whole block.
         tail, counts = tail_blocks(stream("tail", *key, block), key.block_length, key.p - key.head)
-        head = standard_normal(rng, (rows, key.head))
+        head = normal(rng, (rows, key.head))
         return StandardNoise(np.hstack([head, tail[:rows]]), np.hstack([np.ones_like(head), counts[:rows]]))
 
-    def draw(self, noise: StandardNoise, block: int, head: Array | None = None) -> Draw:
-        """The replicates of `block` that `noise` covers. `head` replaces the signal's own θ."""
-        seed, _, p, _ = self.key
-        rows = len(noise.values)
+    def draw(self, block: int, rows: int, noise: StandardNoise | None = None, head: Array | None = None) -> Draw:
+        """The first `rows` replicates of a block. `noise` is theirs, if already drawn; `head` replaces the signal."""
+        seed, _, p, pooled = self.key
         if head is None:
             head = self.amplitudes
             if self.random:
-                head = standard_normal(stream("theta", seed, p, block), (rows, p))
+                head = normal(stream("theta", seed, p, block), (rows, p))
                 head *= self.amplitudes
         if self.shuffled:
-            head = np.array(Draw(noise.values, head).theta, order="C")
+            head = np.array(Draw(np.empty((rows, p)), head).theta, order="C")
             stream("order", seed, p, block).permuted(head, axis=1, out=head)
-        y = np.empty_like(noise.values)
-        _observe(noise.values, self._noise_sd, head, y)
-        return Draw(y, head, noise.counts, self._residual_sum_of_squares(block, rows))
+        if noise is None and pooled is None and self.noise.iid_gaussian:  # The same numbers, in one pass.
+            y, counts = normal(stream("noise", *self.key, block), (rows, p), self._noise_sd), None
+        else:
+            values, counts = noise or self.standard_noise(block, rows)
+            y = values * self._noise_sd
+        _add_head(y, head)
+        return Draw(y, head, counts, self._residual_sum_of_squares(block, rows))
 
     def _residual_sum_of_squares(self, block: int, rows: int) -> Array | None:
         df = self.facts.get("residual_df")
@@ -148,15 +151,7 @@ class Model:
 
 
 @kernel
-def _observe(z: Array, noise_sd: Array, head: Array, y: Array) -> None:
-    for row in range(z.shape[0]):
-        if len(noise_sd) == 1:
-            sd = noise_sd[0]
-            for i in range(z.shape[1]):
-                y[row, i] = sd * z[row, i]
-        else:
-            for i in range(z.shape[1]):
-                y[row, i] = noise_sd[i] * z[row, i]
-        theta = head[min(row, head.shape[0] - 1)]
-        for i in range(len(theta)):
-            y[row, i] += theta[i]
+def _add_head(y: Array, head: Array) -> None:
+    for row in range(len(y)):
+        for i in range(head.shape[1]):
+            y[row, i] += head[min(row, len(head) - 1), i]

@@ -16,15 +16,15 @@ Shape = tuple[int, int]
 
 
 @kernel
-def _fill_normal(rng: Generator, out: Array) -> None:
+def _fill_normal(rng: Generator, out: Array, sd: float) -> None:
     for i in range(len(out)):
-        out[i] = rng.standard_normal()
+        out[i] = sd * rng.standard_normal()
 
 
-def standard_normal(rng: Generator, shape: tuple[int, ...]) -> Array:
-    """The numbers of `rng.standard_normal(shape)`, at about three times the speed."""
+def normal(rng: Generator, shape: tuple[int, ...], sd: float = 1.0) -> Array:
+    """The numbers of `sd * rng.standard_normal(shape)`, at about three times the speed."""
     out = np.empty(shape)
-    _fill_normal(rng, out.reshape(-1))
+    _fill_normal(rng, out.reshape(-1), sd)
     return out
 
 
@@ -35,7 +35,7 @@ class Noise:
     sigma: float
     n: int
     law: str = "gaussian"
-    standardised: Callable[[Generator, Shape], Array] = standard_normal
+    standardised: Callable[[Generator, Shape], Array] = normal
     singular_values: Callable[[int], Array] | None = None
 
     @property
@@ -75,7 +75,7 @@ def ar1(*, sigma: Sigma = 1.0, n: Count = 1, rho: Annotated[float, Range(-1, 1, 
     """Stationary Gaussian AR(1) along the coordinates, of variance σ²/n."""
     if rho == 0:
         return gaussian(sigma=sigma, n=n)
-    return Noise(sigma, n, f"ar1({rho!r})", lambda rng, shape: _autoregress(standard_normal(rng, shape), rho))
+    return Noise(sigma, n, f"ar1({rho!r})", lambda rng, shape: _autoregress(normal(rng, shape), rho))
 
 
 def spectral(*, sigma: Sigma = 1.0, n: Count = 1, decay: Annotated[float, Range(0, 4)] = 0.5) -> Noise:

@@ -1,0 +1,1 @@
+"""Drawing. These modules take finished tables and compute no statistics."""

@@ -1,0 +1,18 @@
+# simstudy run experiment=theorem23
+description: Theorem 23's estimator, printed and repaired, and the practical one, along s, p, n and R
+report: true
+estimator:
+  - crossfit_eb: {fill: interpolate}
+  - crossfit_eb: {fill: left}
+  - isotonic_eb
+signal: ordered_sparse
+signal.s: 10
+signal.R: 16
+p: 1000
+noise.n: 1
+signal.shape: [flat, spike]
+cells:
+  - signal.s: [1, 3, 10, 30, 100, 300]
+  - p: [30, 100, 300, 1000, 3000, 10000, 30000]
+  - noise.n: [1, 10, 100, 1000, 10000]
+  - signal.R: [0.01, 0.1, 1, 4, 16, 100, 1000, 10000]

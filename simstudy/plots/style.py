@@ -1,0 +1,71 @@
+"""One look for every plot: Okabe and Ito's colour-blind safe palette, and fonts that ship with Matplotlib."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from simstudy.engine.files import replacing
+
+BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY, BLACK, GREY = "#E69F00", "#56B4E9", "#000000", "#7F7F7F"
+TEXT_WIDTH = 6.8  # Inches, the full width of a journal page.
+
+_COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
+_MARKERS = "os^Dv<PX>*h"
+_SETTINGS = {
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 10,
+    "text.hinting": "no_hinting",  # So that one layout fits every format.
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.7,
+    "axes.formatter.useoffset": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "figure.constrained_layout.use": True,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 200,
+    "svg.hashsalt": "simstudy",
+}
+
+
+@contextmanager
+def journal_style() -> Iterator[None]:
+    with matplotlib.style.context(_SETTINGS, after_reset=True):
+        yield
+
+
+def look(index: int) -> dict[str, Any]:
+    """A colour and a marker, so that curves differ in print without colour too."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def literal(text: str) -> str:
+    """Text that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def save(figure: Figure, path: Path) -> None:
+    with replacing(path) as file:
+        undated = {"CreationDate": None} if path.suffix == ".pdf" else None
+        figure.savefig(file, format=path.suffix[1:], metadata=undated)
+    figure.set_layout_engine("none")  # Laid out once, for every format.
+
+
+def data_uri(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
