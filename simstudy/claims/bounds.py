@@ -87,9 +87,7 @@ def along_rays(curves: list[Curve], ratio_name: str) -> Finding:
     if verdict == "supported":
         top = int(np.argmax(curve.ratio))
         constant = float(curve.ratio[top]), float(curve.se[top])
-        evidence = (
-            f"{ratio_name} stays bounded on {where}; its largest value is {plus_minus(*constant)}."
-        )
+        evidence = f"{ratio_name} stays bounded on {where}; its largest value is {plus_minus(*constant)}."
         return Finding(verdict, evidence, curves=curves, ratio_name=ratio_name, constant=constant)
     course = " to ".join(plus_minus(curve.ratio[i], curve.se[i]) for i in (0, len(curve.t) // 2, -1))
     outcome = "keeps growing" if verdict == "contradicted" else "neither settles nor clearly grows"

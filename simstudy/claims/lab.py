@@ -45,7 +45,9 @@ class Outcome:
     @property
     def command(self) -> str:
         """The command that gives these very numbers."""
-        return shlex.join(["simstudy", "run", *as_overrides({key: value for key, value in self.settings.items() if value != []})])
+        return shlex.join(
+            ["simstudy", "run", *as_overrides({key: value for key, value in self.settings.items() if value != []})]
+        )
 
 
 def mean(values: Array) -> tuple[float, float]:

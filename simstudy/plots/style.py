@@ -1,4 +1,4 @@
-"""One look for every plot: Okabe and Ito's colour-blind safe palette, and fonts that ship with Matplotlib."""
+"""One look: colour-blind safe colours (Okabe and Ito's, then Tol's), and fonts that ship with Matplotlib."""
 
 import base64
 import io
@@ -16,8 +16,8 @@ BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, BLACK, GREY = "#E69F00", "#56B4E9", "#000000", "#7F7F7F"
 TEXT_WIDTH = 6.8  # Inches, the full width of a journal page.
 
-_COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
-_MARKERS = "os^Dv<PX>*h"
+_COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#332288", "#999933")
+_MARKERS = "os^Dv<>*PXh"
 _SETTINGS = {
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "mathtext.fontset": "stix",

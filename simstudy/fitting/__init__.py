@@ -1,0 +1,1 @@
+"""`simstudy fit`: from a table as people save it to fitted values."""
