@@ -11,7 +11,7 @@ cells:
   - {signal: ordered_sparse, order: shuffled}
   - {signal: sobolev, noise.n: 1000, noise: *laws}
   - {signal: sobolev, noise.n: 1000, order: shuffled}
-  - {signal: deaton, p: 20, noise: *laws}
-  - {signal: deaton, p: 20, order: shuffled}
+  - {signal: deaton, p: 20, noise.n: 200, noise: *laws}
+  - {signal: deaton, p: 20, noise.n: 200, order: shuffled}
   - {signal: xu, noise.n: 10000, noise: *laws}
   - {signal: xu, noise.n: 10000, order: shuffled}

@@ -16,7 +16,7 @@ _HOMES = {
     "InputError": "checks",
 }
 _MODULES = ("estimators", "isotonic", "metrics", "models", "regression", "theory")
-__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

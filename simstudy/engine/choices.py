@@ -127,7 +127,7 @@ def make_choice(group: str, name: str, code: Code, config: Mapping[str, Any]) ->
             rules[each.name] = each.annotation if ours else Any
         if not is_fact and isinstance(each.default, bool | int | float | str | None):
             defaults[each.name] = each.default
-    rules |= {key: Any for key in _OVERRIDABLE.intersection(leading)}
+    rules |= dict.fromkeys(_OVERRIDABLE.intersection(leading), Any)
 
     takes_any_key = any(each.kind is each.VAR_KEYWORD for each in parameters)
     for key, value in config.items():

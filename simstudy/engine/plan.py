@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from hydra.core.override_parser.types import Glob
+
 from simstudy.checks import Count, InputError, Range, checked, unknown
 from simstudy.engine import eligibility, sweeps
 from simstudy.engine.cells import Cell, Job, Sampler, named_params
@@ -88,7 +90,12 @@ def make_plan(experiment: Experiment, overrides: Settings, catalogue: Catalogue,
         for signal, noise, axes in _cell_axes(entry, option):
             for values in sweeps.combinations(axes):
                 planner.add_cell(signal, noise, values, option)
-    return planner.finished()
+    # An estimator that only a glob() brought in may fit no cell.
+    named = [value for entry in entries for value in entry.get("estimator", [])]
+    globbed = {
+        name for value in named if isinstance(value, Glob) for name in value.filter(catalogue.names("estimator"))
+    }
+    return planner.finished(optional={name for name in globbed if name not in named})
 
 
 def _picks(entry: Settings, catalogue: Catalogue, added: Settings) -> dict[str, list[tuple[str, Settings]]]:
@@ -216,9 +223,9 @@ class _Planner:
                 )
                 self._seen.setdefault((job.series, *job.columns, *effort.values()), Planned(job, model.key, record))
 
-    def finished(self) -> Plan:
+    def finished(self, optional: set[str]) -> Plan:
         for (name, label, reason), cells in self._skips.items():
-            if name not in self._fitted:
+            if name not in self._fitted and not (name in optional and self._fitted):
                 raise InputError(f"estimator={label} fits no cell: it {reason}")
             self.plan.skipped.append({"label": label, "reason": reason, "cells": cells})
         self.plan.rows = list(self._seen.values())

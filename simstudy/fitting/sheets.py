@@ -130,9 +130,8 @@ def _below_header(rows: list[Cells], header: int, separator: str) -> Sheet:
             )
         if separator and any(cell.count(separator) >= len(names) - 1 for cell in row if "\n" in cell):
             raise InputError(f"row {number} opens a quotation mark that swallows the rows after it")
-        body[number] = row[: len(names)]
+        body[number] = row[: len(names)] + [""] * (len(names) - len(row))
     for number in list(body)[-1:]:
         if labels := {"total", "totals", "sum", "mean", "average"}.intersection(_plain(cell) for cell in body[number]):
             raise InputError(f"row {number} looks like a {labels.pop()} and not an observation; remove it")
-    cells = pd.DataFrame(list(body.values()), index=list(body), dtype=object)
-    return Sheet(names, cells.reindex(columns=range(len(names))), separator)
+    return Sheet(names, pd.DataFrame(list(body.values()), list(body), range(len(names)), dtype=object), separator)

@@ -1,0 +1,107 @@
+"""Each estimator in plain vectorised NumPy, for a (replicates, p) batch with noise variance v. Nothing is checked."""
+
+import numpy as np
+from scipy import optimize, special
+
+from benchmarks import scripts
+from benchmarks.scripts import falling
+
+RNG = np.random.default_rng(0)
+
+
+def rowwise(rule):
+    return lambda y, v, theta: np.array([rule(row / np.sqrt(v), RNG) for row in y]) * np.sqrt(v)
+
+
+def weighted(weight):
+    return lambda y, v, theta: weight(y**2 / v) * y
+
+
+def universal(y, v):
+    return np.sqrt(2 * v * np.log(y.shape[1]))
+
+
+def unknown_sigma(y, rng):
+    kept = 3 * len(y) // 4
+    fit = falling(np.append(y[:kept] ** 2, np.mean(y[kept:] ** 2)), np.append(np.ones(kept), len(y) - kept))
+    return np.append((1 - fit[-1] / fit[:-1]) * y[:kept], np.zeros(len(y) - kept))
+
+
+def cp_truncation(y, v, theta):
+    gain = np.cumsum(y**2 / v - 2, axis=1)
+    return y * ((np.arange(y.shape[1]) <= gain.argmax(axis=1)[:, None]) & (gain.max(axis=1)[:, None] > 0))
+
+
+def block_james_stein(y, v, theta):
+    starts = np.arange(0, y.shape[1], int(np.log(y.shape[1])))
+    sizes = np.diff(starts, append=y.shape[1])
+    return np.repeat(np.maximum(1 - 4.50524 * sizes * v / np.add.reduceat(y**2, starts, axis=1), 0), sizes, axis=1) * y
+
+
+def pinsker(y, v, theta):
+    axes = np.arange(1.0, y.shape[1] + 1)
+    mu = optimize.brentq(lambda mu: v * np.sum(axes * np.maximum(mu - axes, 0)) - 100, 1, 1e6)
+    return np.maximum(1 - axes / mu, 0) * y
+
+
+def sure(y, v, theta):
+    t2, k = np.sort(y**2 / v, axis=1), np.arange(1, y.shape[1] + 1)
+    risk = np.where(t2 <= 2 * np.log(y.shape[1]), np.cumsum(t2, axis=1) + (y.shape[1] - k) * t2 - 2 * k, np.inf)
+    cut = np.sqrt(v * np.take_along_axis(t2, risk.argmin(axis=1)[:, None], axis=1))
+    return np.sign(y) * np.maximum(np.abs(y) - cut, 0)
+
+
+def spike_and_slab(y, v, theta):
+    z = y / np.sqrt(v)
+    up, down = special.erfcx((0.5 - z) / np.sqrt(2)), special.erfcx((0.5 + z) / np.sqrt(2))
+    excess = 0.25 * np.sqrt(np.pi / 2) * (up + down) - 1
+    low, high = np.zeros((len(y), 1)), np.ones((len(y), 1))
+    for _ in range(30):
+        w = (low + high) / 2
+        rising = np.sum(excess / (1 + w * excess), axis=1, keepdims=True) > 0
+        low, high = np.where(rising, w, low), np.where(rising, high, w)
+    return w * (1 + excess) / (1 + w * excess) * (z - 0.5 * (up - down) / (up + down)) * np.sqrt(v)
+
+
+def horseshoe(z, rng):
+    u = np.arange(-30, 14, 0.3)
+    removed = 1 / (1 + np.exp(2 * u))
+    density = np.sqrt(removed) * np.exp(-0.5 * removed * z[:, None] ** 2)
+    fit = optimize.minimize_scalar(lambda t: -np.log(density @ (1 / np.cosh(u - t))).sum(), bounds=(-np.log(len(z)), 0))
+    prior = 1 / np.cosh(u - fit.x)
+    return z * (density @ (prior * (1 - removed))) / (density @ prior)
+
+
+def global_eb(y, v, theta):
+    return np.maximum(1 - v / np.mean(y**2, axis=1, keepdims=True), 0) * y
+
+
+PLAIN = {
+    "isotonic_eb": rowwise(scripts.isotonic_eb),
+    "isotonic_eb_unknown_sigma": rowwise(unknown_sigma),
+    "deaton": rowwise(scripts.deaton),
+    "cloned_eb": rowwise(scripts.cloned_eb),
+    "crossfit_eb": rowwise(scripts.crossfit_eb),
+    "horseshoe": rowwise(horseshoe),
+    "mle": lambda y, v, theta: y.copy(),
+    "oracle": lambda y, v, theta: theta**2 / (theta**2 + v) * y,
+    "james_stein": lambda y, v, theta: np.maximum(1 - (y.shape[1] - 2) * v / np.sum(y**2, axis=1)[:, None], 0) * y,
+    "global_eb": global_eb,
+    "mackay": global_eb,
+    "ridge": lambda y, v, theta: y / (1 + 1.0),
+    "pcr": lambda y, v, theta: y * (np.arange(y.shape[1]) < 10),
+    "g_prior": lambda y, v, theta: 0.5 * y,
+    "garotte": weighted(lambda t2: np.maximum(1 - 1 / t2, 0)),
+    "grn": weighted(lambda t2: t2 / (1 + t2)),
+    "gri1": weighted(lambda t2: 1 / (1 + (1 + 1 / t2) ** 2 / t2)),
+    "gri": weighted(lambda t2: np.where(t2 > 4, (1 + np.sqrt(np.maximum(1 - 4 / t2, 0))) / 2, 0)),
+    "grp": weighted(lambda t2: t2 > 2),
+    "grc": weighted(lambda t2: np.maximum(1 - 1 / t2, 0)),
+    "cp_truncation": cp_truncation,
+    "block_james_stein": block_james_stein,
+    "pinsker": pinsker,
+    "soft_threshold": lambda y, v, theta: np.sign(y) * np.maximum(np.abs(y) - universal(y, v), 0),
+    "soft_threshold(threshold=sure)": sure,
+    "hard_threshold": lambda y, v, theta: y * (np.abs(y) > universal(y, v)),
+    "spike_and_slab": spike_and_slab,
+}

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import simstudy
+from simstudy.models import noise, signals
+from simstudy.models.draws import Model, NoiseKey, stream
+from simstudy.theory import pinsker
+
+
+def model(signal, law, p):
+    return Model(signal, law, NoiseKey(0, law.law, p, None))
+
+
+@given(
+    st.integers(1, 300),
+    st.floats(1e-9, 1e9),
+    st.sampled_from(["flat", "linear", "geometric", "spike", "zero"]),
+    st.floats(0, 1),
+    st.floats(0, 1),
+)
+def test_ordered_sparse_lies_in_its_class(s, R, shape, height, ratio):
+    signal = signals.ordered_sparse(300, 1.0, s=s, R=R, shape=shape, height=height, ratio=ratio)
+    squares = model(signal, noise.gaussian(), 300).draw(0, 1).theta[0] ** 2
+    assert squares[0] <= R
+    assert np.all(np.diff(squares) <= 0)
+    assert not squares[s:].any()
+    assert squares[0] == pytest.approx(0 if shape == "zero" else height * R)
+
+
+def test_ordered_sparse_shapes():
+    shapes = {"flat": [4, 4, 4, 4], "linear": [4, 3, 2, 1], "geometric": [4, 8**0.5, 2, 2**0.5], "spike": [4, 0, 0, 0]}
+    for shape, expected in shapes.items():
+        assert_allclose(signals.ordered_sparse(9, 1.0, s=4, shape=shape).amplitudes(), expected)
+
+
+@given(
+    st.integers(2, 500),
+    st.floats(0.51, 6),
+    st.floats(1e-9, 1e4),
+    st.floats(1e-9, 1e3),
+    st.sampled_from(["least_favourable", "polynomial", "spike"]),
+)
+def test_sobolev_lies_on_the_boundary(p, beta, radius, noise_var, shape):
+    signal = signals.sobolev(p, noise_var, beta=beta, radius=radius, shape=shape, position=2)
+    theta = signal.amplitudes()
+    assert len(theta) == signal.support <= p
+    assert np.sum(np.arange(1, len(theta) + 1) ** (2 * beta) * theta**2) == pytest.approx(radius**2, rel=1e-9, abs=0)
+
+
+def test_the_least_favourable_signal_attains_the_minimax_risk():
+    theta = signals.sobolev(10**15, 0.01, beta=1.5, radius=7).amplitudes()
+    assert np.sum(0.01 * theta**2 / (theta**2 + 0.01)) == pytest.approx(pinsker.minimax_risk(10**15, 1.5, 7, 0.01))
+
+
+def test_xu_redraws_theta_from_its_prior():
+    draw = model(signals.xu(30, decay=3), noise.gaussian(), 30).draw(0, 2000)
+    standardised = draw.theta * np.arange(1, 31) ** 1.5
+    assert stats.kstest(standardised.ravel(), "norm").pvalue > 1e-3
+    assert abs(np.mean(standardised * (draw.y - draw.theta))) < 4 / np.sqrt(standardised.size)
+
+
+def test_deaton_has_a_residual_sum_of_squares():
+    draw = model(signals.deaton(4, 15, coefficients=[1, -2]), noise.gaussian(sigma=3, n=15), 4).draw(0, 2000)
+    assert_array_equal(draw.theta[5], [1, -2, 0, 0])
+    assert stats.kstest(draw.rss / 9, stats.chi2(11).cdf).pvalue > 1e-3
+    assert stats.kstest((draw.y - draw.theta).ravel(), stats.norm(scale=3 / 15**0.5).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("law", "marginal"),
+    [
+        (noise.gaussian(sigma=4, n=4), stats.norm(scale=2)),
+        (noise.student_t(sigma=4, n=4, df=5), stats.t(5, scale=2 * 0.6**0.5)),
+        (noise.laplace(sigma=4, n=4), stats.laplace(scale=2**0.5)),
+        (noise.ar1(sigma=4, n=4, rho=0.8), stats.norm(scale=2)),
+    ],
+)
+def test_noise_laws_have_variance_lambda(law, marginal):
+    assert marginal.var() == pytest.approx(4)
+    sampler = model(signals.fixed(20, theta=[0]), law, 20)
+    y = np.vstack([sampler.draw(block, 2000).y for block in range(5)])
+    assert min(stats.kstest(y[:, column], marginal.cdf).pvalue for column in (0, 19)) > 1e-3
+    assert np.corrcoef(y[:, 3], y[:, 4])[0, 1] == pytest.approx(0.8 * law.law.startswith("ar1"), abs=0.04)
+    assert_array_equal(sampler.draw(0, 7).y, y[:7])
+
+
+def test_spectral_noise_rescales_the_gaussian_draw():
+    plain, spectral = (simstudy.replicate(3, "p=20", *extra) for extra in ([], ["noise=spectral", "noise.decay=1"]))
+    assert_allclose(spectral.noise_var, np.arange(1, 21) ** 2)
+    assert_allclose(spectral.y - spectral.theta, (plain.y - plain.theta) * np.arange(1, 21))
+
+
+def test_a_shuffled_signal_is_a_permutation():
+    first, second = (simstudy.replicate(i, "p=50", "signal.shape=linear", "order=shuffled").theta for i in (0, 1))
+    assert_array_equal(np.sort(first), np.sort(simstudy.replicate(0, "p=50", "signal.shape=linear").theta))
+    assert not np.array_equal(first, second)
+
+
+def test_the_fast_normal_gives_numpys_numbers():
+    assert_array_equal(noise.normal(stream(1), (50, 1000)), stream(1).standard_normal((50, 1000)))
