@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from simstudy.checks import InputError, Natural, checked
 from simstudy.engine.choices import Catalogue, make_choice
@@ -32,14 +33,14 @@ class Prepared:
         if len(names) > 1:
             raise InputError(f"experiment={','.join(map(str, names))} cannot be swept; run one at a time")
         self.experiment = read_experiment(names[0], catalogue.config_dir) if names else Experiment()
-        self.origin = {"config_dir": config_dir and str(config_dir), "functions": []}
+        self.origin: dict[str, Any] = {"config_dir": config_dir and str(config_dir), "functions": []}
         added = {}
         for group, given in functions.items():
             if not isinstance(given, Mapping | None):
                 raise InputError(f"{group}s must be a dictionary from names to functions")
             for name, function in (given or {}).items():
                 catalogue.add(make_choice(group, str(name), from_function(function), {}))
-                self.origin["functions"].append([group, str(name)])  # type: ignore[union-attr]
+                self.origin["functions"].append([group, str(name)])
             added["metrics" if group == "metric" else group] = [str(name) for name in given or {}]
         self.plan: Plan = make_plan(self.experiment, settings, catalogue, added)
 

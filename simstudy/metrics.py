@@ -73,7 +73,7 @@ def effective_df(weights: Array, counts: Array | None = None) -> Array:
 @batched
 def collapse(estimate: Array, counts: Array | None = None) -> Array:
     """Whether the whole estimate is zero (Theorem 1)."""
-    return ~estimate.any(axis=1)
+    return np.logical_not(estimate.any(axis=1))
 
 
 @batched

@@ -55,8 +55,8 @@ IMPORT_STYLES = {
     "at the top": "from lib.helper import W\ndef shrink(y, v): return W * y",
     "in the function": "def shrink(y, v):\n    from lib import helper\n    return helper.W * y",
     "through another module": "import between\ndef shrink(y, v): return between.W * y",
-    "by a computed name": "import importlib\nW = importlib.import_module('lib.' + 'helper').W\ndef shrink(y, v): return W * y",
-    "after editing the path": "import sys\nsys.path.insert(0, 'lib')\nfrom helper import W\ndef shrink(y, v): return W * y",
+    "by a computed name": "W = __import__('lib.' + 'helper').helper.W\ndef shrink(y, v): return W * y",
+    "by editing sys.path": "import sys\nsys.path.insert(0, 'lib')\nimport helper\nshrink = lambda y, v: helper.W * y",
 }
 
 
@@ -151,7 +151,8 @@ def test_a_failure_is_recorded_and_can_be_rebuilt(cli, write, answer, cause, dec
         answer = f"np.where(y[:, :1] > 5, {answer}, y)"
     write(
         "mine.py",
-        f"import sys, simstudy, numpy as np\n{decorator}\ndef f(y, v):\n    return {answer} if np.any(y[..., 0] > 5) else y",
+        f"import sys, simstudy, numpy as np\n{decorator}\n"
+        f"def f(y, v):\n    return {answer} if np.any(y[..., 0] > 5) else y",
     )
     result = cli("run", *SMALL, "estimator=mine.py:f,mle", "metrics=effective_df", "--out", "out", "--jobs", 1)
     failing = [i for i in range(50) if simstudy.replicate(i, *SMALL).y[0] > 5]

@@ -16,7 +16,7 @@ from simstudy.sums import energy
 @estimator()
 def projection(y: Array, noise_var: NoiseVar, *, floor: Real | None = None) -> Estimate:
     """The projection on the monotone cone (Lemma 17), or with floor=0 on its nonnegative part (Lemma 16)."""
-    return Estimate(antitonic(y).clip(floor))
+    return Estimate(antitonic(y) if floor is None else np.maximum(antitonic(y), floor))
 
 
 @batched

@@ -93,5 +93,8 @@ def ray(name: str, count: int, pooled: bool) -> Ray | None:
     for value in t:
         moved = {key: definition["at"].get(key, 1) * value**power for key, power in definition["powers"].items()}
         fields = definition["at"] | moved
-        points.append(Point(**{key: round(x) if key in "pns" else float(f"{x:.6g}") for key, x in fields.items()}))
+        tidy: dict[str, Any] = {
+            key: round(x) if key in ("p", "n", "s") else float(f"{x:.6g}") for key, x in fields.items()
+        }
+        points.append(Point(**tidy))
     return Ray(definition["title"], t, points, definition.get("factor"))

@@ -135,7 +135,7 @@ class Sampler:
     def _user_signal(self) -> Signal:
         signal = self.cell.signal
         # Its own keys s and R, if it has them, declare them to the estimators.
-        facts = {key: signal.params[key] for key in ("s", "R") if key in signal.params}
+        facts: dict[str, Any] = {key: signal.params[key] for key in ("s", "R") if key in signal.params}
         trial = None if signal.interface.takes("rng") else self._call_user(0, 2)
         if trial is None or trial.used_global_generator:
             self._drawn_by_user = True

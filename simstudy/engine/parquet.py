@@ -1,5 +1,6 @@
 """The Parquet layout: one row for each series, metric and replicate."""
 
+import itertools
 import json
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -117,7 +118,7 @@ def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterato
     breaks = (np.diff(series_codes) != 0) | (np.diff(metric_codes) != 0) | (np.diff(replicates) != 1)
     edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(batch)]
     series_names, metric_names = series.dictionary.to_pylist(), metric.dictionary.to_pylist()
-    for start, stop in zip(edges[:-1], edges[1:]):
+    for start, stop in itertools.pairwise(edges):
         name, first = series_names[series_codes[start]], int(replicates[start])
         if wanted is None or name in wanted:
             texts = error[start:stop].to_pylist() if error[start:stop].null_count < stop - start else []

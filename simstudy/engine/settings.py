@@ -57,7 +57,7 @@ def _parse_values(key: str, text: str) -> tuple[Any, ...]:
     return tuple(_plain(value) for value in (parsed.list if isinstance(parsed, ChoiceSweep) else [parsed]))
 
 
-def _range(sweep: RangeSweep) -> tuple[Any, ...]:
+def _range(sweep: Any) -> tuple[Any, ...]:
     start, stop, step = sweep.start, sweep.stop, sweep.step
     if step == 0 or not 0 < (stop - start) / step <= MAX_CELLS:
         raise ValueError(f"a range must hold between 1 and {MAX_CELLS:,} values")

@@ -25,7 +25,7 @@ def alternatives(key: str, values: list[Any], rule: Any) -> list[Any]:
 
 
 def expand_globs(key: str, values: list[Any], names: list[str]) -> list[Any]:
-    expanded = []
+    expanded: list[Any] = []
     for value in values:
         matches = value.filter(names) if isinstance(value, Glob) else [value]
         if not matches:

@@ -155,9 +155,10 @@ def _checked_argument(name: str, value: Any, annotation: Any, shape: tuple[int, 
     if name == "d" and array.min() == 0:
         raise InputError("d must be positive")
     try:
-        return np.array(np.broadcast_to(array, shapes[name]), order="C")
+        array = np.broadcast_to(array, shapes[name])
     except ValueError:
         raise InputError(f"{name} has shape {array.shape}, where {shapes[name]} is needed") from None
+    return array if name == "theta" else array.copy()  # Kernels take the others, and want them contiguous.
 
 
 def _checked_noise_var(value: Any, p: int) -> NoiseVar:

@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 
 from simstudy.checks import Array, NonNegative, Positive
+from simstudy.compiled import kernel
 from simstudy.estimators.contract import Estimate, Estimator, NoiseVar, estimator, shrunk
 from simstudy.theory import table1
 
 
+@kernel
 def _t_squared(y: Array, noise_var: NoiseVar) -> Array:
-    squares = y * y
-    squares /= noise_var
-    return squares
+    return y * y / noise_var
 
 
 def _from_table1(weight: table1.Weight, source: str) -> Estimator:

@@ -1,6 +1,6 @@
 """Cells as numbers. Where a cell could mean two numbers, the user is asked."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ class _Cells:
         name = self.sheet.names[self.columns[column]]
         return f"{str(self.flat[position])[:40]!r} in column {name}, row {self.sheet.cells.index[row]}"
 
-    def refuse(self, position: int) -> NoReturn:
+    def refuse(self, position: Any) -> NoReturn:
         raise InputError(
             f"{self.describe(position)} is not a finite number. "
             "Correct it, empty it if it is missing, or choose other predictors with --x"

@@ -33,7 +33,8 @@ def draw(panels: list[Panel]) -> Figure:
         0.19 * max(3 if panel.comparisons else len(panel.curves) for panel in panels),
     )
     line_height = 3.2 + legend
-    figure = Figure((TEXT_WIDTH * 1.15, lines * line_height), layout="none")
+    figure = Figure((TEXT_WIDTH * 1.15, lines * line_height))
+    figure.set_layout_engine("none")
     names = list(dict.fromkeys(curve[0] for panel in panels for curve in panel.curves))
     for index, panel in enumerate(panels):
         bottom = ((lines - 1 - index // 2) * line_height + legend + 0.6) / (lines * line_height)

@@ -1,5 +1,7 @@
 """Ridge shrinkage profiles on a real design."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
@@ -10,14 +12,16 @@ from simstudy.plots.style import BLUE, GREEN, SKY, TEXT_WIDTH, VERMILION, look
 def draw(table: pd.DataFrame) -> Figure:
     figure = Figure((0.7 * TEXT_WIDTH, 3.2))
     axes = figure.subplots()
+    plain_line: dict[str, Any] = {"marker": ""}
+    plain_markers: dict[str, Any] = {"ls": ""}
     rules = list(table.groupby("rule", sort=False))
     for index, (rule, rows) in enumerate(rules):
         adaptive = index == len(rules) - 1
-        style = look(index) | {"color": VERMILION if adaptive else (BLUE, SKY, GREEN)[index % 3]}
+        style: dict[str, Any] = look(index) | {"color": VERMILION if adaptive else (BLUE, SKY, GREEN)[index % 3]}
         style["ls"] = "-" if adaptive else "--"
         curve, design = rows[rows["kind"] == "curve"], rows[rows["kind"] == "design"]
-        axes.plot(curve["d"], curve["kappa"], **style | {"marker": ""})
-        axes.plot(design["d"], design["kappa"], **style | {"ls": ""})
+        axes.plot(curve["d"], curve["kappa"], **(style | plain_line))
+        axes.plot(design["d"], design["kappa"], **(style | plain_markers))
         axes.plot([], [], label=f"${rule}$", **style)
     axes.set(xscale="log", ylim=(-0.03, 1.03), xlabel="Singular value $d_i$")
     axes.set_ylabel(r"Kept fraction $\kappa_i = d_i^2\,/\,(d_i^2 + k_i)$")

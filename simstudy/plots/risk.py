@@ -120,7 +120,12 @@ def _curves(axes: Axes, rows: list[Row], key: str, names: list[str]) -> None:
         points = [(row[key], row["risk"], row["risk_se"] or 0) for row in rows if _curve_name(row, key) == name]
         if points:
             x, risk, se = np.array(points, dtype=float).T
-            style = {"ls": ("-", "--", ":")[index // 8 % 3], "ms": 3.5, "lw": 1.2, "markevery": max(1, len(x) // 25)}
+            style: dict[str, Any] = {
+                "ls": ("-", "--", ":")[index // 8 % 3],
+                "ms": 3.5,
+                "lw": 1.2,
+                "markevery": max(1, len(x) // 25),
+            }
             axes.plot(x, risk, label=name, **style, **look(index))
             axes.fill_between(x, risk - 2 * se, risk + 2 * se, color=look(index)["color"], alpha=0.2, lw=0)
     for column, (name, colour, dashes) in _BOUNDS.items():

@@ -136,7 +136,7 @@ def _spread(rows: Array, columns: Array, width: int) -> Array:
 def _by_svd(design: Array, y: Array, tolerance: float, centred: bool) -> tuple[Array, Array, Array]:
     n, p = design.shape
     if n > 2 * p:  # The triangle of a QR factorisation holds all that is needed, and U is never formed.
-        triangle = np.linalg.qr(np.column_stack([design, y]), mode="r")
+        triangle: Any = np.linalg.qr(np.column_stack([design, y]), mode="r")
         design, y = triangle[:, :-1], triangle[:, -1]
     left, d, right = np.linalg.svd(design, full_matrices=False)
     rank = min(n - centred, int(np.sum(d > d[0] * tolerance)))

@@ -1,36 +1,42 @@
 """Table 1's weights W as functions of t² = y²/λ, and their exact risks."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.checks import Array
+from simstudy.compiled import kernel
 
-Weight = Callable[[Array], Array]
+Weight = Callable[[Any], Any]
 
 
+@kernel
 def grn(t2: Array) -> Array:
     """(1 + t⁻²)⁻¹"""
     return t2 / (1 + t2)
 
 
+@kernel
 def gri1(t2: Array) -> Array:
     """{1 + (1 + t⁻²)²/t²}⁻¹"""
-    kept = t2 * grn(t2) ** 2
-    return kept / (1 + kept)
+    return 1 / (1 + (1 + 1 / t2) ** 2 / t2)
 
 
+@kernel
 def gri(t2: Array) -> Array:
     """(1 + √(1 − 4/t²))/2 for t² > 4. This equals the printed form, and does not cancel for large t."""
     return (t2 > 4) * (0.5 + np.sqrt(0.25 - 1 / np.maximum(t2, 4.0)))
 
 
+@kernel
 def grp(t2: Array) -> Array:
     """1 for t² > 2"""
-    return (t2 > 2).astype(np.float64)
+    return 1.0 * (t2 > 2)
 
 
+@kernel
 def grc(t2: Array) -> Array:
     """1 − t⁻² for t² > 1"""
     return 1 - 1 / np.maximum(t2, 1.0)
@@ -45,7 +51,7 @@ def risk(weight: Weight, theta: ArrayLike) -> Array:
 
     def at(mean: float) -> float:
         def integrand(y: float) -> float:
-            return float((weight(np.array(y * y)) * y - mean) ** 2 * np.exp(-((y - mean) ** 2) / 2))
+            return float((weight(y * y) * y - mean) ** 2 * np.exp(-((y - mean) ** 2) / 2))
 
         corners = [sign * t for t in (1, np.sqrt(2), 2) for sign in (-1, 1) if abs(sign * t - mean) < 10]
         return quad(integrand, mean - 10, mean + 10, points=corners or None, limit=200)[0] / np.sqrt(2 * np.pi)
