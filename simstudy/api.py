@@ -9,11 +9,12 @@ from typing import Any
 from simstudy.checks import InputError, Natural, checked
 from simstudy.engine.choices import Catalogue, make_choice
 from simstudy.engine.code import Function, from_function
+from simstudy.engine.loading import load_study
 from simstudy.engine.plan import Plan, make_plan
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
 from simstudy.engine.settings import Experiment, parse_overrides, read_experiment
-from simstudy.engine.study import Study, load_study
+from simstudy.engine.study import Study
 from simstudy.engine.text import notices
 
 Folder = str | PathLike[str]

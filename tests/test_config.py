@@ -152,6 +152,8 @@ def test_the_summary_file_is_the_summary(cli):
         ("experiment=figure1", "simstudy figures"),
         ("experiment=absent.yaml", "absent.yaml"),
         ("estimator=absent.py:f", "no file absent.py"),
+        ("estimator=simstudy.models.signals.xu", "cannot serve as"),
+        ("signal=deaton noise=laplace noise.n=1e12", "one by one"),
         ("metrics=coverge", "Did you mean coverage"),
         ("--jobs 0", "jobs=0"),
         ("--config-dir absent", "not a folder"),

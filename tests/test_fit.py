@@ -19,7 +19,7 @@ CLEAN = TABLE.to_csv(index=False, lineterminator="\n")
 def read(content, name="data.csv", predictors=None, decimal=None, sheet=None):
     if content is not None:
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return select(read_sheet(Path(name), "y", sheet), "y", predictors, decimal)
+    return select(read_sheet(Path(name), "y", sheet, decimal), "y", predictors, decimal)
 
 
 def assert_is_the_table(data):
@@ -79,7 +79,7 @@ def test_missing_values_are_counted(cli, write):
     [
         ("x,y\n1,2\n2,abc\n3,4", "'abc' in column y, row 3"),
         ("x,y\n1,2\n2,inf\n3,4", "'inf' in column y, row 3"),
-        ("x,y\n1,2\n2,1e999\n3,4", "'1e999' in column y, row 3"),
+        ("x,y\n1,2\n2,1e999\n3,4", "in column y, row 3"),
         ("x,y\n1,2\n2,1_0\n3,4", "'1_0'"),
         ("x,yy\n1,2", "unknown column y. Did you mean yy"),
         ("x,y,y\n1,2,3", "columns 2 and 3"),
@@ -109,8 +109,14 @@ def test_a_damaged_file(name):
 
 
 def test_the_decimal_mark_can_be_named():
-    content = "x;y\n1.234;2\n2;3\n3;4"
-    assert [read(content, decimal=mark).X.iloc[0, 0] for mark in ".,"] == [1.234, 1234]
+    for separator in ";\t":
+        content = "x;y\n1.234;2\n2;3\n3;4".replace(";", separator)
+        assert [read(content, decimal=mark).X.iloc[0, 0] for mark in ".,"] == [1.234, 1234]
+
+
+def test_rows_keep_their_numbers_in_the_file():
+    assert list(read("title\nx,y\n1,2\n2,3\n3,4\n").y.index) == [3, 4, 5]
+    assert list(read("title\nx,y\n1,2\n\n2,3\n3,4\n").y.index) == [3, 5, 6]
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,14 @@ def test_load_shows_the_latest_request_or_everything():
     assert_same(simstudy.load("out", everything=True), simstudy.run("p=20,30", "replicates=50", "metrics=coverage"))
 
 
+def test_everything_includes_a_metric_on_fewer_replicates():
+    short = simstudy.run("p=20", "replicates=10", "metrics=coverage", out="out")
+    simstudy.run("p=20", "replicates=50", out="out")
+    summary = simstudy.load("out", everything=True).summary
+    assert list(summary["label"]) == ["isotonic_eb", "isotonic_eb (10 replicates)"]
+    assert summary["coverage"][1] == short.summary["coverage"][0]
+
+
 def test_a_metric_can_be_added_later():
     simstudy.run("p=20", "replicates=50", out="out")
     assert_same(

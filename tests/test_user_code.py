@@ -273,3 +273,23 @@ def test_accepting_counts_opens_the_pooled_tail():
 
     table = simstudy.run(*SMALL, "tail=full,pooled", "estimator=james_stein", estimators={"stein": stein}, jobs=1)
     assert_allclose(table.compare("stein", "james_stein")["ratio"], [1, 1])
+
+
+def test_a_signal_read_from_a_file_is_never_stale(write):
+    write("mine.py", "import numpy as np\ndef from_file(p): return np.loadtxt('theta.txt')")
+    for theta in ("1 2", "3 4"):
+        write("theta.txt", theta)
+        row = only_row("signal=mine.py:from_file", "p=2", "estimator=pcr", "estimator.components=0", out="out", jobs=2)
+        assert row["risk"] == np.sum(np.loadtxt("theta.txt") ** 2)
+
+
+def test_running_out_of_time_changes_no_number(monkeypatch):
+    options = {
+        "signals": {"drawn": lambda p, rng: rng.standard_normal(p) / (rng.random() < 0.9 or int("x"))},
+        "estimators": {"mine": lambda y, noise_var, rng: y * rng.random() if y[0] < 1 else None},
+        "metrics": {"first": lambda estimate, theta: estimate[0]},
+    }
+    unhurried = simstudy.run("p=5,6", "replicates=40", "noise.n=1,2", jobs=1, **options)
+    monkeypatch.setattr("simstudy.engine.work._TASK_SECONDS", 2e-4)
+    hurried = simstudy.run("p=5,6", "replicates=40", "noise.n=1,2", jobs=1, **options)
+    pd.testing.assert_frame_equal(hurried.replicates, unhurried.replicates, check_exact=True)

@@ -7,7 +7,7 @@ from simstudy.fitting.sheets import read_sheet
 
 
 def main(arguments: Namespace) -> int:
-    sheet = read_sheet(arguments.file, arguments.y, arguments.sheet)
+    sheet = read_sheet(arguments.file, arguments.y, arguments.sheet, arguments.decimal)
     data = select(sheet, arguments.y, arguments.x, arguments.decimal)
     fit = Fit.of(data, arguments.basis)
     written = fit.write(arguments.out or Path("results", "fit"), arguments.file)

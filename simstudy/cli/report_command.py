@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from simstudy.engine.study import load_study
+from simstudy.engine.loading import load_study
 from simstudy.plots.report import write_report
 
 

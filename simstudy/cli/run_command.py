@@ -42,6 +42,6 @@ def _dry_run(plan: Plan, out: Path) -> None:
         line["estimator"] = display_label(record.label, record.form)
         table.append(line | {"stored": str(record.replicates - missing), "to compute": str(missing)})
     print(aligned(table))
-    print(f"{len({record.cell_key for record in plan.records})} cell(s), {len(table)} row(s), into {out}")
+    print(f"{len({record.draws for record in plan.records})} cell(s), {len(table)} row(s), into {out}")
     for notice in notices(study):
         print(f"simstudy: {notice}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """A cell is one data-generating setting. A job is one estimator on one cell."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from simstudy.models.signals import Signal
 
 MAX_FULL_P = 10**8
 MAX_POOLED_HEAD = 10**7
+MAX_DRAWN_RESIDUALS = 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +28,13 @@ class Cell:
     seed: int
     order: str
     tail: str
+    theta_hash: str = ""  # Of a user's fixed θ, which may come from a data file and not from code alone.
 
     @cached_property
     def id(self) -> str:
-        return digest(self.signal.identity, self.noise.identity, self.p, self.seed, self.order, self.tail)
+        return digest(
+            self.signal.identity, self.noise.identity, self.p, self.seed, self.order, self.tail, self.theta_hash
+        )
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -62,7 +67,8 @@ class Job:
     @cached_property
     def series(self) -> str:
         """The key of its stored values. Any edit to the code behind them changes it."""
-        return digest(self.cell.id, self.estimator.identity, SOURCE_HASH)
+        # The letter keeps CSV readers from taking it for a number.
+        return f"s{digest(self.cell.id, self.estimator.identity, SOURCE_HASH)}"
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -101,8 +107,11 @@ class Sampler:
             raise InputError(f"signal {cell.signal.name} needs a value for signal.{min(missing)}")
         self._drawn_by_user = False
         signal = cell.signal.code.function(**self._arguments) if cell.signal.built_in else self._user_signal()
-        if not isinstance(signal, Signal):
-            raise InputError(f"signal={cell.signal.name} is not a signal")
+        if noise.law != "gaussian" and signal.facts.get("residual_df", 0) > MAX_DRAWN_RESIDUALS:
+            raise InputError(
+                f"noise.n={noise.n} is too large for noise={cell.noise.name}: its residuals are drawn one by one, "
+                f"and the limit is {MAX_DRAWN_RESIDUALS:,}"
+            )
         head = pooled_head(signal, cell.p) if cell.tail == "pooled" else None
         if head is not None and not signal.zero_tail:
             raise InputError(f"tail=pooled is not exact for signal={cell.signal.name} here: its θ has no zero tail")
@@ -127,10 +136,11 @@ class Sampler:
         oracle_risk = None if self._drawn_by_user else self.model.oracle_risk()
         return {"oracle_risk": oracle_risk, **self._bounds}
 
-    def _call_user(self, first: int, rows: int) -> Answers:
+    def _call_user(self, first: int, rows: int, seconds: float = np.inf) -> Answers:
         cell = self.cell
         one_by_one = replace(cell.signal, interface=replace(cell.signal.interface, batched=False))
-        return call_guarded(Call(one_by_one, {}, self._arguments, first, rows, ("theta", cell.seed, cell.p), (cell.p,)))
+        key = "theta", cell.seed, cell.p
+        return call_guarded(Call(one_by_one, {}, self._arguments, first, rows, key, (cell.p,)), seconds)
 
     def _user_signal(self) -> Signal:
         signal = self.cell.signal
@@ -144,13 +154,20 @@ class Sampler:
             raise InputError(f"signal {signal.name} failed at p={self.cell.p}: {next(iter(trial.errors.values()))}")
         if not np.array_equal(*trial.values):
             raise InputError(f"signal {signal.name} gave two different θ; to draw at random, add a parameter `rng`")
+        self.cell = replace(self.cell, theta_hash=digest(hashlib.sha256(trial.values[0]).digest()))
         return Signal(self.cell.p, lambda: trial.values[0], facts=facts)
 
-    def draw(self, block: int, start: int, stop: int, noise: StandardNoise | None = None) -> Draw:
-        """The first `stop` replicates of a block, of which those before `start` will not be used."""
+    def draw(
+        self, block: int, start: int, stop: int, noise: StandardNoise | None = None, seconds: float = np.inf
+    ) -> Draw:
+        """The first `stop` replicates of a block, of which those before `start` will not be used.
+
+        There are fewer if a user's signal takes longer than `seconds`.
+        """
         if not self._drawn_by_user:
             return self.model.draw(block, stop, noise)
-        answers = self._call_user(block * self.model.key.block_length + start, stop - start)
+        answers = self._call_user(block * self.model.key.block_length + start, stop - start, seconds)
         draw = self.model.draw(block, stop, noise, np.vstack([np.zeros((start, self.cell.p)), answers.values]))
+        draw = draw.rows(0, start + answers.done)
         draw.errors = {start + row: f"the signal failed: {error}" for row, error in answers.errors.items()}
         return draw

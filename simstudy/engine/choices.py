@@ -12,12 +12,16 @@ from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from simstudy.checks import InputError, checked, unknown
+from simstudy.checks import Array, InputError, checked, unknown
 from simstudy.engine.code import BuiltIn, Code, find_file, from_target
 from simstudy.engine.settings import CONF, read_yaml
+from simstudy.estimators import Estimate
+from simstudy.models.noise import Noise
+from simstudy.models.signals import Signal
 
 # What a function's leading parameters get, whatever they are called.
 _LEADING = {"signal": ("p",), "noise": (), "estimator": ("y", "noise_var"), "metric": ("estimate", "theta")}
+_RETURNS = {"signal": Signal, "noise": Noise, "estimator": Estimate, "metric": Array}
 # What a function gets by naming it.
 _BY_NAME = {
     "signal": {"p", "noise_var", "rng"},
@@ -101,9 +105,12 @@ def make_choice(group: str, name: str, code: Code, config: Mapping[str, Any]) ->
     """Sort a function's parameters into facts that a cell supplies and keys that the user sets."""
     function, ours = code.function, isinstance(code, BuiltIn)
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        signature = inspect.signature(function)
     except ValueError:
         raise InputError(f"{name} has no signature to read; wrap it in a plain function") from None
+    if ours and signature.return_annotation != _RETURNS[group]:
+        raise InputError(f"{code.fingerprint} cannot serve as a {group}")
+    parameters = list(signature.parameters.values())
     known = _BY_NAME[group] | _IF_REQUIRED[group]
     leading: list[str] = []
     for usual in () if ours else _LEADING[group]:

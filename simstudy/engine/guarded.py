@@ -75,14 +75,17 @@ def _global_state() -> tuple[Any, ...]:
     return np.asarray(words).tobytes(), rest, random.getstate()
 
 
-def call_guarded(call: Call, deadline: float = np.inf) -> Answers:
-    """Run the function on private copies, and turn each bad answer into a failure of that replicate."""
+def call_guarded(call: Call, seconds: float = np.inf) -> Answers:
+    """Run the function on private copies, and turn each bad answer into a failure of that replicate.
+
+    No replicate is begun after `seconds`.
+    """
     assert isinstance(call.component.code, UserCode)
     with call.component.code.active() as function:
         if call.component.interface.batched:
             answers = _as_batch(call, function)
         else:
-            answers = _one_by_one(call, function, deadline, seed_each=False)
+            answers = _one_by_one(call, function, seconds, seed_each=False)
     tried = answers.values[: answers.done].reshape(answers.done, -1)
     if not all_within(tried.reshape(-1), sys.float_info.max):
         for row in np.flatnonzero(~np.isfinite(tried).all(axis=1)):
@@ -112,11 +115,11 @@ def _caller(call: Call, function: Function) -> Callable[[int | slice, int], Any]
     return general
 
 
-def _one_by_one(call: Call, function: Function, deadline: float, seed_each: bool) -> Answers:
+def _one_by_one(call: Call, function: Function, seconds: float, seed_each: bool) -> Answers:
     # Seeding the global generators costs more than many estimators do. So it is done for every
     # replicate only once the function is seen to touch them.
     answers, caller = Answers(np.zeros((call.rows, *call.shape))), _caller(call, function)
-    untouched = None
+    deadline, untouched = time.monotonic() + seconds, None
     for row in range(call.rows):
         if seed_each or row == 0:
             seed_global_generators(*call.key, call.first + row)
@@ -131,7 +134,7 @@ def _one_by_one(call: Call, function: Function, deadline: float, seed_each: bool
         if time.monotonic() > deadline:
             break
     if not seed_each and _global_state() != untouched:
-        return _one_by_one(call, function, deadline, seed_each=True)
+        return _one_by_one(call, function, seconds, seed_each=True)
     answers.used_global_generator = seed_each
     return answers
 

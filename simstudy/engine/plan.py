@@ -194,9 +194,8 @@ class _Planner:
     def add_cell(self, signal: Choice, noise: Choice, values: dict[str, Any], option: dict[str, list[_Option]]) -> None:
         common = {key: checked(key, values[key], rule) for key, rule in RULES.items()}
         effort = {key: common.pop(key) for key in ("replicates", "precision", "max_replicates")}
-        cell = Cell(_configure(signal, values), _configure(noise, values), **common)
-        sampler = Sampler(cell)
-        model, bounds, params = sampler.model, sampler.bounds(), cell.params
+        sampler = Sampler(Cell(_configure(signal, values), _configure(noise, values), **common))
+        cell, model, bounds, params = sampler.cell, sampler.model, sampler.bounds(), sampler.cell.params
         metrics = tuple({each.choice.name: _metric(each) for each in option["metrics"]}.values())
         for each in option["estimator"]:
             for settings in sweeps.combinations(each.axes, params):
@@ -215,6 +214,7 @@ class _Planner:
                     estimator=named_params("estimator", estimator),
                     label=label,
                     form=eligibility.form(estimator),
+                    draws=cell.id,
                     series=job.series,
                     columns=job.columns,
                     code=_code_versions(job),
@@ -255,4 +255,5 @@ def _metric(option: _Option) -> Component:
 def _code_versions(job: Job) -> dict[str, str]:
     """A hash for each piece of code behind the job, by name."""
     users = {each.name: digest(each.code.fingerprint) for each in job.components if not each.built_in}
-    return {"simstudy": SOURCE_HASH, **users}
+    theta = {f"θ of {digest(job.cell.params)}": job.cell.theta_hash} if job.cell.theta_hash else {}
+    return {"simstudy": SOURCE_HASH, **users, **theta}

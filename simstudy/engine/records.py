@@ -12,6 +12,7 @@ class Record:
     estimator: dict[str, Any]
     label: str
     form: str
+    draws: str  # Records that have this in common saw the same data.
     series: str
     columns: dict[str, str]  # The stored name of the loss and of each metric.
     code: dict[str, str]
@@ -24,10 +25,6 @@ class Record:
         *("label", "form", "series", "replicate", "failures", "loss", "error", "risk", "risk_se", "precision_met"),
         *("oracle_risk", "rate", "rate_theorem23", "risk_over_rate", "risk_over_rate_theorem23", "lower_bound"),
     }
-
-    @property
-    def cell_key(self) -> str:
-        return json.dumps(self.cell, sort_keys=True)
 
     def overrides(self) -> list[str]:
         """The overrides that select this row alone."""

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from simstudy.checks import Array, InputError, unknown
 from simstudy.engine import statistics
 from simstudy.engine.records import Record, show
-from simstudy.engine.store import Request, read_requests, read_values
+from simstudy.engine.store import Request
 from simstudy.engine.values import Values
 
 if TYPE_CHECKING:
@@ -185,7 +183,7 @@ class Study:
     def comparison_rows(self, first: str, second: str) -> list[Row]:
         by_label: dict[str, dict[str, Record]] = {}
         for record in self.records:
-            by_label.setdefault(record.label, {})[record.cell_key] = record
+            by_label.setdefault(record.label, {})[record.draws] = record
         for label in (first, second):
             if label not in by_label:
                 raise unknown("estimator label", label, by_label)
@@ -197,7 +195,7 @@ class Study:
                 **statistics.paired(self.values(record), self.values(other)),
             }
             for cell, record in by_label[first].items()
-            if (other := by_label[second].get(cell)) and _same_draws(record, other)
+            if (other := by_label[second].get(cell))
         ]
 
     def compare(self, first: str, second: str) -> pd.DataFrame:
@@ -206,40 +204,3 @@ class Study:
         if not rows:
             raise InputError(f"{first} and {second} share no cell")
         return _frame(rows)
-
-
-def _same_draws(first: Record, second: Record) -> bool:
-    signal = first.cell["signal"]
-    return first.code.get(signal) == second.code.get(signal)
-
-
-def load_study(directory: Path, everything: bool = False) -> Study:
-    requests = read_requests(directory, latest_only=not everything)
-    request = replace(requests[-1], records=_union(requests)) if everything else requests[-1]
-    return Study(request, read_values(directory, {record.series for record in request.records}, Values()))
-
-
-def _union(requests: list[Request]) -> list[Record]:
-    """Each stored series once, at its longest. Those from superseded code say so in their label."""
-    current = {
-        name: version for request in requests for record in request.records for name, version in record.code.items()
-    }
-    merged: dict[str, Record] = {}
-    for record in (record for request in requests for record in request.records):
-        if earlier := merged.get(record.series):
-            longest = max(record.replicates, earlier.replicates)
-            # A metric joins only where it covers every replicate, so that it cannot shorten the row.
-            columns = [each.columns for each in (earlier, record) if each.replicates == longest]
-            kept = {name: column for each in columns for name, column in each.items()}
-            code = {
-                name: version
-                for name, version in (earlier.code | record.code).items()
-                if name in kept or name not in (*earlier.columns, *record.columns)
-            }
-            record = replace(record, replicates=longest, columns=kept, code=code)
-        merged[record.series] = record
-    records = []
-    for record in merged.values():
-        outdated = "".join(version[:6] for name, version in record.code.items() if version != current[name])
-        records.append(replace(record, label=f"{record.label} (older code {outdated})") if outdated else record)
-    return records

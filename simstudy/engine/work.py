@@ -79,13 +79,17 @@ def _run_blocks(task: Task, whole_blocks: bool) -> list[Result]:
         rows = length if whole_blocks else stop
         noise = cells[0].model.standard_noise(block, rows) if len(cells) > 1 else None
         for sampler, cell_jobs in zip(cells, task.jobs):
-            draw = sampler.draw(block, 0 if whole_blocks else start, rows, noise)
+            draw = sampler.draw(
+                block, 0 if whole_blocks else start, rows, noise, np.inf if whole_blocks else _TASK_SECONDS
+            )
             for job in cell_jobs:
                 if job.needs_whole_blocks:
                     measured = Batch(sampler.model, draw, offset).measure(job)
                     results += [_between(result, offset + start, offset + stop) for result in measured]
                 else:
-                    results += Batch(sampler.model, draw.rows(start, stop), offset + start).measure(job, deadline)
+                    batch = Batch(sampler.model, draw.rows(start, min(stop, len(draw.y))), offset + start)
+                    results += batch.measure(job, _TASK_SECONDS)
+                    del batch
                 if time.monotonic() > deadline:
                     return results
             del draw  # At large p, two draws at once would double the memory.
@@ -105,22 +109,23 @@ class Batch:
     def __init__(self, model: Model, draw: Draw, first: int) -> None:
         self.model, self.draw, self.first = model, draw, first
 
-    def measure(self, job: Job, deadline: float = np.inf) -> list[Result]:
-        estimate, errors = self._estimate(job.estimator, deadline)
+    def measure(self, job: Job, seconds: float = np.inf) -> list[Result]:
+        """The loss and each metric. One that runs a user's code stops short after `seconds`."""
+        estimate, errors = self._estimate(job.estimator, seconds)
         loss = estimate.loss(self.draw.head, self.draw.counts)
         errors = {row: error for row, error in (errors | self.draw.errors).items() if row < len(loss)}
         if not np.isfinite(loss).all():
             errors = {int(row): "the loss is not finite" for row in np.flatnonzero(~np.isfinite(loss))} | errors
         results = [self._result(job, "loss", loss, errors, list(errors))]
         for metric in job.metrics:
-            values, own_errors = self._metric(metric, estimate)
+            values, own_errors = self._metric(metric, estimate, seconds)
             own_errors = {row: error for row, error in own_errors.items() if row not in errors}
             results.append(self._result(job, metric.name, values, own_errors, [*errors, *own_errors]))
         return results
 
     def _result(self, job: Job, name: str, values: Array, errors: dict[int, str], void: list[int]) -> Result:
         if void:
-            values[void] = np.nan
+            values[[row for row in void if row < len(values)]] = np.nan
         by_replicate = {self.first + row: error for row, error in errors.items()}
         return Result(job.series, job.columns[name], self.first, values, by_replicate)
 
@@ -147,23 +152,23 @@ class Batch:
         # The plan has checked the arguments, and the draw is clean.
         return getattr(function, "core", function)(**call.per_row, **call.shared, **rng)
 
-    def _estimate(self, estimator: Component, deadline: float) -> tuple[Estimate, dict[int, str]]:
+    def _estimate(self, estimator: Component, seconds: float) -> tuple[Estimate, dict[int, str]]:
         call = self.call(estimator)
         assert call is not None
         if estimator.built_in:
             return self._call_ours(call), {}
         call.shape = self.draw.y.shape[1:]
-        answers: Answers = call_guarded(call, deadline)
+        answers: Answers = call_guarded(call, seconds)
         self.draw = self.draw.rows(0, answers.done)
         mean, y = answers.values[: answers.done], self.draw.y
         variance = None if answers.variance is None else answers.variance[: answers.done]
         return Estimate(mean, variance, lambda: np.divide(mean, y, out=np.zeros_like(y), where=y != 0)), answers.errors
 
-    def _metric(self, metric: Component, estimate: Estimate) -> tuple[Array, dict[int, str]]:
+    def _metric(self, metric: Component, estimate: Estimate, seconds: float) -> tuple[Array, dict[int, str]]:
         call = self.call(metric, lambda name: getattr(estimate, "mean" if name == "estimate" else name, None))
         if call is None:
             return np.full(len(self.draw.y), np.nan), {}
         if metric.built_in:
             return np.array(self._call_ours(call), dtype=np.float64), {}
-        answers = call_guarded(call)
-        return answers.values, answers.errors
+        answers = call_guarded(call, seconds)
+        return answers.values[: answers.done], answers.errors

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -55,6 +56,8 @@ class Workers:
             except (OSError, ValueError) as error:
                 raise InputError(f"cannot reach the Dask scheduler at {self.scheduler}: {error}") from None
             self._deaths = (KilledWorker,)
+            if not self._client.nthreads():
+                print(f"simstudy: waiting up to ten minutes for a worker to join {self.scheduler}", file=sys.stderr)
         return self
 
     def __exit__(self, *exception: Any) -> None:

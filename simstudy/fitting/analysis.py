@@ -1,11 +1,13 @@
 """Choosing columns, fitting, and the tables that result."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from simstudy.checks import InputError
 from simstudy.engine.files import inert, make_folder, replacing
@@ -86,6 +88,7 @@ class Fit:
         own, new = _NORMAL_975 * sd, _NORMAL_975 * np.hypot(sd, self.model.sigma_)
         return pd.DataFrame(dict(zip(_OWN_COLUMNS[1:], (mean, mean - own, mean + own, mean - new, mean + new))))
 
+    @cached_property
     def fitted(self) -> pd.DataFrame:
         X, y = self.data.X, self.data.y
         shown = [X.iloc[:, 0], y] if X.shape[1] == 1 else [y]
@@ -109,7 +112,7 @@ class Fit:
         y, names = self.data.y.to_numpy(), list(self.data.X.columns)
         unit = np.abs(y).max() or 1
         total = np.sum(((y - y.mean()) / unit) ** 2)
-        residual = np.sum(((y - self.model.predict(self.data.X.to_numpy())) / unit) ** 2)
+        residual = np.sum(((y - self.fitted["fitted"].to_numpy()) / unit) ** 2)
         return {
             "response": str(self.data.y.name),
             "predictors": ", ".join(names[:6]) + f", … ({len(names)} in all)" * (len(names) > 6),
@@ -125,10 +128,12 @@ class Fit:
         if source.resolve() in (path.resolve() for path in paths):
             raise InputError(f"the results would overwrite {source}; choose another --out")
         make_folder(out)
-        fitted = self.fitted()
+        fitted = self.fitted
         for path, table in zip(paths, (fitted, self.coefficients())):
             with replacing(path) as file:
-                table.rename(columns=inert).to_csv(file, index=False, lineterminator="\n")
+                pyarrow.csv.write_csv(
+                    pyarrow.Table.from_pandas(table.rename(columns=inert), preserve_index=False), file
+                )
         X, curve = self.data.X, None
         if X.shape[1] == 1:
             x = np.union1d(np.linspace(X.min().iloc[0], X.max().iloc[0], 600), np.quantile(X, np.linspace(0, 1, 600)))

@@ -87,4 +87,4 @@ def _parse(text: pd.Series, cells: _Cells, decimal: str | None) -> Array:
             "name the decimal mark with --decimal . or --decimal ,"
         )
     plain = text.str.replace(f"[{_OTHER_MARK[mark]} '’]", "", regex=True).str.replace(mark, ".", regex=False)
-    return plain.to_numpy(dtype=object).astype(np.float64)
+    return plain.astype("float64[pyarrow]").to_numpy(dtype=np.float64)

@@ -1,5 +1,6 @@
 """A file as a header and rows of cells. The header is the first row that names the response."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import charset_normalizer
 import pandas as pd
 import pyarrow
+import pyarrow.csv
 from python_calamine import CalamineError, CalamineWorkbook
 
 from simstudy.checks import InputError, unknown
@@ -52,7 +54,7 @@ def _filled(row: Cells) -> int:
     return sum(not _is_blank(cell) for cell in row)
 
 
-def read_sheet(path: Path, response: str, sheet: str | None = None) -> Sheet:
+def read_sheet(path: Path, response: str, sheet: str | None = None, decimal: str | None = None) -> Sheet:
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > _LARGEST_FILE:
@@ -64,7 +66,7 @@ def read_sheet(path: Path, response: str, sheet: str | None = None) -> Sheet:
             return Sheet([str(name) for name in table.columns], cells)
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _read_workbook(path, response, sheet)
-        return _read_text(path, response)
+        return _read_text(path, response, decimal)
     except (OSError, csv.Error, CalamineError, pyarrow.ArrowException) as error:
         raise InputError(f"cannot read {path}: {error}") from None
 
@@ -84,21 +86,42 @@ def _no_header(path: Path, response: str, readings: Iterable[list[Cells]]) -> In
     return unknown("column", response, likeliest)
 
 
-def _read_text(path: Path, response: str) -> Sheet:
+def _read_text(path: Path, response: str, decimal: str | None) -> Sheet:
     decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     if decoded is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
     text = str(decoded).removeprefix("\ufeff")
 
+    lines = io.StringIO(text, newline="")
+
     def rows(separator: str) -> Iterator[Cells]:
-        return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        lines.seek(0)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
     openings = {each: list(itertools.islice(rows(each), _HEADER_WITHIN)) for each in _SEPARATORS}
     headers = {each: row for each, opening in openings.items() if (row := _header_row(opening, response)) is not None}
     if not headers:
         raise _no_header(path, response, openings.values())
     separator = max(headers, key=lambda each: len(openings[each][headers[each]]))
-    return _below_header(list(rows(separator)), headers[separator], separator)
+    header = headers[separator]
+    if separator != ";" and decimal != ",":  # Then a table of plain numbers can mean only one thing.
+        *_, names = itertools.islice(rows(separator), header + 1)
+        with contextlib.suppress(pyarrow.ArrowInvalid):
+            cells = _plain_numbers(lines.read(), separator, len(names))
+            return Sheet([name.strip() for name in names], cells.set_axis(cells.index + header + 2), separator)
+    return _below_header(list(rows(separator)), header, separator)
+
+
+def _plain_numbers(body: str, separator: str, width: int) -> pd.DataFrame:
+    """Arrow reads a clean table ten times faster than cell by cell, and refuses any other."""
+    names = [str(column) for column in range(width)]
+    table = pyarrow.csv.read_csv(
+        io.BytesIO(body.encode()),
+        pyarrow.csv.ReadOptions(column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.float64()), null_values=[]),
+    )
+    return table.to_pandas().set_axis(range(width), axis=1)
 
 
 def _read_workbook(path: Path, response: str, chosen: str | None) -> Sheet:

@@ -49,7 +49,7 @@ def table(study: Study) -> str:
         cells = [escape(cell_text(row[key])) for key in study.swept]
         cells += [escape(display_label(row["label"], row["form"])), str(row["replicates"])]
         for name in measured:
-            failures = row["failures"] + (row.get(f"{name}_failures") or 0)
+            failures = row["failures"] * (name == "risk" or row[name] is not None) + row.get(f"{name}_failures", 0)
             cells.append(_measured(row[name], row[f"{name}_se"]) + f" [{failures} failed]" * bool(failures))
         lines.append([*cells, *(_measured(row[name], None) for name in bounds)])
     notes = ["Standard errors are in parentheses."]

@@ -35,7 +35,8 @@ class RiskPlot(NamedTuple):
 
 
 def risk_plots(study: Study) -> Iterator[RiskPlot]:
-    rows = [row for row in study.rows if row["risk"] is not None]
+    failing = {row["label"] for row in study.rows if row["failures"]}
+    rows = [row | {"failures": row["label"] in failing} for row in study.rows if row["risk"] is not None]
     numeric = [key for key in study.rows[0] if key.startswith("estimator.") and _numeric(rows, key)]
     drawn = False
     for key in [*study.swept, *numeric]:

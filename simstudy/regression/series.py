@@ -88,12 +88,13 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def _mean_and_leverage(self, X: Array, with_leverage: bool) -> tuple[Array, Any]:
         x = self._on_unit_interval(X)
-        mean = np.zeros(len(x))
-        if len(self._knots) > 1:  # This cubic never leaves the range of its two neighbours.
-            mean = self._y_unit * PchipInterpolator(self._knots, self._at_knots.fitted)(x)
-        leverage = np.interp(x, self._knots, self._at_knots.leverage)
+        above = np.minimum(np.searchsorted(self._knots, x), len(self._knots) - 1)
+        mean, leverage = self._y_unit * self._at_knots.fitted[above], self._at_knots.leverage[above]
+        between = self._knots[above] != x
+        if between.any():  # This cubic never leaves the range of its two neighbours.
+            mean[between] = self._y_unit * PchipInterpolator(self._knots, self._at_knots.fitted)(x[between])
+            leverage[between] = np.interp(x[between], self._knots, self._at_knots.leverage)
         if self._recurrence is not None:
-            between = self._knots[np.minimum(np.searchsorted(self._knots, x), len(self._knots) - 1)] != x
             values, own = self._recurrence.evaluate(x[between], self.coef_, self.weights_)
             own = np.nan_to_num(own, nan=np.inf)
             # At a data point the leverage is at most 1. The series fades out as it passes that.

@@ -4,7 +4,7 @@ import numpy as np
 
 from simstudy.checks import Array, InputError
 
-_LONGEST_SUPPORT = 2**27
+_LONGEST_SUPPORT = 2**24
 
 
 def weights(p: int, beta: float, radius: float, noise_var: float | Array) -> Array:

@@ -1,0 +1,49 @@
+"""Opening a results folder. Nothing in it is imported or run."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from simstudy.engine.records import Record
+from simstudy.engine.store import Request, read_requests, read_values
+from simstudy.engine.study import Study
+from simstudy.engine.values import Values
+
+
+def load_study(directory: Path, everything: bool = False) -> Study:
+    requests = read_requests(directory, latest_only=not everything)
+    records = [record for request in requests for record in request.records]
+    values = read_values(directory, {record.series for record in records}, Values())
+    request: Request = replace(requests[-1], records=_union(records, values)) if everything else requests[-1]
+    return Study(request, values)
+
+
+def _union(records: list[Record], values: Values) -> list[Record]:
+    """Each stored series with all its replicates. Those from superseded code say so in their label."""
+    current = {name: version for record in records for name, version in record.code.items()}
+    by_series: dict[str, list[Record]] = {}
+    for record in records:
+        by_series.setdefault(record.series, []).append(record)
+    union = []
+    for versions in by_series.values():
+        latest = versions[-1]
+        replicates = values.unbroken(latest.series, ["loss"], max(record.replicates for record in versions))
+        metrics = {name for record in versions for name in record.columns}
+        outdated = [
+            version[:6] for name, version in latest.code.items() if name not in metrics and version != current[name]
+        ]
+        label = latest.label + f" (older code {''.join(outdated)})" * bool(outdated)
+        # A metric is shown with the loss only where it covers the same replicates, and comes from its latest code.
+        columns = {
+            name: column
+            for record in versions
+            for name, column in record.columns.items()
+            if record.code.get(name) == current.get(name) and not values.gaps(latest.series, [column], replicates)
+        }
+        union.append(replace(latest, label=label, columns=columns, replicates=replicates, precision=None))
+        # Any other keeps the row of the longest request that asked for it.
+        for record in sorted(versions, key=lambda each: -each.replicates):
+            if not set(record.columns.values()) <= set(columns.values()):
+                note = f"{record.replicates} replicates" if record.replicates < replicates else "older metrics"
+                union.append(replace(record, label=f"{label} ({note})", precision=None))
+                columns = columns | {column: column for column in record.columns.values()}
+    return union
