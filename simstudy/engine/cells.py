@@ -154,7 +154,10 @@ class Sampler:
             raise InputError(f"signal {signal.name} failed at p={self.cell.p}: {next(iter(trial.errors.values()))}")
         if not np.array_equal(*trial.values):
             raise InputError(f"signal {signal.name} gave two different θ; to draw at random, add a parameter `rng`")
-        self.cell = replace(self.cell, theta_hash=digest(hashlib.sha256(trial.values[0]).digest()))
+        theta_hash = hashlib.sha256(trial.values[0].tobytes()).hexdigest()
+        if self.cell.theta_hash not in ("", theta_hash):
+            raise InputError(f"signal {signal.name} gave a worker another θ than it gave at the start of the run")
+        self.cell = replace(self.cell, theta_hash=theta_hash)
         return Signal(self.cell.p, lambda: trial.values[0], facts=facts)
 
     def draw(

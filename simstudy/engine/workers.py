@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 from warnings import catch_warnings, filterwarnings
 
@@ -24,14 +25,15 @@ class WorkerDiedError(ChildProcessError):
     pass
 
 
-def _leave_with(parent: int) -> None:
-    """Set up a worker process to end when its parent does, even by kill -9."""
+def _set_up_worker(parent: int, folder: Path) -> None:
+    """A worker ends when its parent does, even by kill -9. joblib reuses workers only while `folder` is the same."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.25)
         os._exit(1)
 
+    os.chdir(folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=watch, daemon=True).start()
 
@@ -81,7 +83,7 @@ class Workers:
             backend = {"backend": "dask", "client": self._client, "wait_for_workers_timeout": 600}
         elif users_code:
             backend = {"backend": "loky", "inner_max_num_threads": 1}
-            backend |= {"initializer": _leave_with, "initargs": (os.getpid(),)}
+            backend |= {"initializer": _set_up_worker, "initargs": (os.getpid(), Path.cwd())}
         with ExitStack() as stack:
             stack.enter_context(parallel_config(**backend))
             parallel = Parallel(count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
