@@ -155,3 +155,8 @@ def test_bad_input(cli, words, message):
     result = cli("check", *words.split())
     assert result.code == 2
     assert message in result.err
+
+
+def test_a_rule_that_ignores_the_order_misses_the_sobolev_rate():
+    (row,) = check(["corollary26"], ["estimator=james_stein", "replicates=1000"], quick=True)
+    assert row["verdict"] == "contradicted"

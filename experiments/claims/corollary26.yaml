@@ -4,7 +4,7 @@ statement: "Over the Sobolev ellipsoid, the cross-fit estimator with s = sₙ ha
 _target_: simstudy.claims.bounds.rate_bound
 family: sobolev
 rate: corollary26
-rays: [sobolev_n, sobolev_smoother, sobolev_radius, sobolev_p]
+rays: [sobolev_n, sobolev_smoother, sobolev_radius, sobolev_p, sobolev_n_with_p]
 printed:
   estimator: {estimator: crossfit_eb, estimator.fill: interpolate}
 repaired:

@@ -15,4 +15,4 @@ repaired:
   quantity: second_moment
   rate: sobolev
   estimator: {estimator: isotonic_eb, estimator.margin: 0.25}
-  rays: [sobolev_n, sobolev_p]
+  rays: [sobolev_n, sobolev_p, sobolev_n_with_p]

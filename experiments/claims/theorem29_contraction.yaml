@@ -5,7 +5,7 @@ _target_: simstudy.claims.bounds.rate_bound
 family: sobolev
 quantity: posterior_radius
 estimator: {estimator: isotonic_eb}
-rays: [sobolev_n, sobolev_p]
+rays: [sobolev_n, sobolev_p, sobolev_n_with_p]
 printed: {rate: sobolev}
 repaired:
   statement: "The posterior contracts at the rate ε² = λ(sₙ + √p)."

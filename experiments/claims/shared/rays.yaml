@@ -64,7 +64,7 @@ R_down_with_s:
   powers: {R: -2, s: 1, p: 1}
   t: [10, 1e4]
 
-# Sobolev ellipsoids. Along the first three, sₙ = t.
+# Sobolev ellipsoids. Where n or the radius moves, sₙ = t.
 sobolev_n:
   title: β = 1, n = t³, p = 10t
   at: {p: 10, beta: 1}
@@ -89,3 +89,9 @@ sobolev_p:
   t: [1e3, 1e12]
   t_full_draw: [32, 65536]
   factor: log(p/sₙ)
+sobolev_n_with_p:
+  title: β = 1, n = p = t³
+  at: {beta: 1}
+  powers: {n: 3, p: 3}
+  t: [5.62, 1000]
+  t_full_draw: [2.5, 40]
