@@ -67,7 +67,7 @@ def _read_request(path: Path) -> Request:
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise InputError(f"{path} is damaged: {error!r}") from None
+        raise InputError(f"{path} is damaged ({error!r}). Move it away; the replicates do not depend on it") from None
 
 
 class Store:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from simstudy.engine.records import display_label
 from simstudy.engine.settings import GROUPS
@@ -97,7 +98,7 @@ def _plot(key: str, panels: dict[str, list[Row]], numeric: bool) -> RiskPlot:
         else:
             _dots(axes, rows, key, names, [] if key == "estimator" else values)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_minor_formatter(NullFormatter())
+            _label_ticks(axis)
         axes.set_title(literal(textwrap.fill(title, 100 if columns == 1 else 44 if numeric else 34)), fontsize=9)
     for axes in grid[len(shown) :]:
         axes.remove()
@@ -108,6 +109,15 @@ def _plot(key: str, panels: dict[str, list[Row]], numeric: bool) -> RiskPlot:
         wide = max(map(len, entries)) > 52
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=1 if wide else 2, handlelength=2.6)
     return RiskPlot(key, figure, caption)
+
+
+def _label_ticks(axis: Axis) -> None:
+    """A short log axis may hold a single power of ten, so it is labelled at 1 and 3."""
+    axis.set_minor_formatter(NullFormatter())
+    low, high = axis.get_view_interval()
+    if axis.get_scale() == "log" and high < 150 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
+        axis.set_major_formatter("{x:g}")
 
 
 def _scale(values: list[float]) -> str:
