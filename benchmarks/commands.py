@@ -21,6 +21,19 @@ def main(config):
 
 main()
 """
+FIT_SCRIPT = """
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.linear_model import BayesianRidge
+
+X = pd.read_csv("data.csv")
+y = X.pop("y")
+mean, sd = BayesianRidge().fit(X, y).predict(X, return_std=True)
+pd.DataFrame({"fitted": mean, "lower": mean - 1.96 * sd, "upper": mean + 1.96 * sd}).to_csv("fitted.csv")
+figure = Figure()
+figure.subplots().plot(mean, y, ".")
+figure.savefig("fit.png")
+"""
 
 
 def process(*words, fresh=True, cold=False):
@@ -110,4 +123,6 @@ def other_commands():
     for n, p in ((200, 1), (100_000, 1), (10**6, 1), (10_000, 100), (100_000, 100)):
         X = rng.standard_normal((n, p)).round(5)
         pd.DataFrame(X).assign(y=np.sin(X[:, 0]) + rng.standard_normal(n)).to_csv("data.csv", index=False)
-        yield alone("fit data.csv --y y", f"CSV, {n:,} × {p}")
+        time_taken, peak = once(command("fit data.csv --y y"))
+        script = ("pandas script", seconds(process("-c", FIT_SCRIPT))) if p > 1 else (None, None)
+        yield row("`fit`", f"CSV, {n:,} × {p}", time_taken, *script, peak=peak)

@@ -7,7 +7,7 @@ import numpy as np
 
 import simstudy
 from benchmarks import scripts
-from benchmarks.harness import peak_megabytes, row, seconds, side_by_side
+from benchmarks.harness import peak_megabytes, race, row, seconds, side_by_side
 from benchmarks.plain import PLAIN
 from benchmarks.study import against_script, run, sparse
 
@@ -22,6 +22,15 @@ def plain_study(plain, theta, replicates):
 
 
 def rows():
+    vectors = sparse(100) + np.random.default_rng(0).standard_normal((2000, 100))
+    yield race(
+        "`isotonic_eb`",
+        "called on one vector of 100",
+        lambda: [simstudy.estimators.isotonic_eb(y, 1.0).mean for y in vectors],
+        "NumPy",
+        lambda: [scripts.isotonic_eb(y, None) for y in vectors],
+        per=(2000, 2000),
+    )
     for label, plain in PLAIN.items():
         name, _, option = label.removesuffix(")").partition("(")
         function = getattr(simstudy.estimators, name)

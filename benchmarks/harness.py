@@ -52,7 +52,9 @@ def row(path, case, ours, baseline=None, theirs=None, target=None, peak=None, mo
     ratio = theirs / ours if theirs else None
     goals = []
     if target:
-        goals.append((f"≥ {target:.3g}", ratio >= target) if ratio else (f"≤ {target:g} s", ours <= target))
+        goals.append(
+            (f"≥ {float(f'{target:.3g}'):g}", ratio >= target) if ratio else (f"≤ {target:g} s", ours <= target)
+        )
     if most_megabytes:
         goals.append((f"≤ {most_megabytes} MB", peak <= most_megabytes))
     return [

@@ -25,16 +25,25 @@ def rows():
             X[:, -1] = X[:, 0]
         y = X[:, :5].sum(axis=1) + rng.standard_normal(len(X))
         rivals = {"RidgeCV": RidgeCV(), "BayesianRidge": BayesianRidge()} if len(X) > 200 else {"RidgeCV(50)": ridge()}
-        fits = [partial(model.fit, X, y) for model in (SpectralRegressor(), *rivals.values())]
+        models = [SpectralRegressor(), *rivals.values()]
+        fits = [partial(model.fit, X, y) for model in models]
         ours, *theirs = side_by_side(*fits, rounds=1 if X.size > 10**7 else 5)
         yield row(path, case, ours, list(rivals)[np.argmin(theirs)], min(theirs), target, peak_megabytes(fits[0]))
-    del X, y, fits, rivals
+        if len(X) == 100_000 and target:
+            ours, theirs = (partial(model.predict, X, return_std=True) for model in (models[0], models[-1]))
+            yield race("`SpectralRegressor.predict`", f"{case}, with sd", ours, "BayesianRidge", theirs)
+    del X, y, fits, rivals, ours, theirs
 
     for n in (1000, 10_000, 10**6):
         x = (np.arange(n) + rng.uniform(0.1, 0.9, n))[:, None]
         y = np.sin(12 * x[:, 0] / n) + 0.3 * rng.standard_normal(n)
         for basis in ("cosine", "polynomial"):
             fit, case = partial(SeriesRegressor(basis).fit, x, y), f"{basis}, n = {n:,}"
+            if n == 10_000:
+                ours, theirs = (
+                    partial(model.fit(x, y).predict, x + 0.05) for model in (SeriesRegressor(basis), Spline())
+                )
+                yield race("`SeriesRegressor.predict`", case, ours, "GCV spline", theirs)
             if n < 10**6:
                 yield race("`SeriesRegressor.fit`", case, fit, "GCV spline", partial(Spline().fit, x, y), 10)
             else:

@@ -9,7 +9,7 @@ from joblib import cpu_count
 
 import simstudy
 from benchmarks import scripts
-from benchmarks.harness import peak_megabytes, race, row, seconds, side_by_side
+from benchmarks.harness import peak_megabytes, race, row, side_by_side
 from benchmarks.users_estimator import positive_part
 from simstudy.models import noise, signals
 from simstudy.models.draws import stream
@@ -99,6 +99,12 @@ def rows():
     )
 
     with tempfile.TemporaryDirectory() as folder:
-        simstudy.run("p=range(10,1010)", out=folder)
-        load = lambda: simstudy.load(folder).summary  # noqa: E731
-        yield row("`simstudy.load`", "1,000 cells × 1,000", seconds(load), peak=peak_megabytes(load))
+        simstudy.run("p=range(10,1010)", "estimator=isotonic_eb,mle", out=folder)
+        case = "1,000 cells × 2 × 1,000"
+        for path, size, call in [
+            ("`simstudy.load`", case, lambda: simstudy.load(folder).summary),
+            ("`Study.compare`", case, lambda: simstudy.load(folder).compare("mle", "isotonic_eb")),
+            ("`Study.replicates`", case, lambda: simstudy.load(folder).replicates),
+            ("`simstudy.replicate`", "p = 1,000", lambda: simstudy.replicate(999)),
+        ]:
+            yield row(path, size, side_by_side(call)[0], peak=peak_megabytes(call))

@@ -1,15 +1,13 @@
 """One way to compile a numba kernel: without the GIL, cached on disk, and announced on first use."""
 
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from numba.core import event
-from platformdirs import user_cache_path
 
-CACHE_FOLDER = os.environ.get("NUMBA_CACHE_DIR") or str(user_cache_path("simstudy"))
+from simstudy.cache import CACHE_FOLDER
 
 
 class _Announcer(event.Listener):
@@ -34,7 +32,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     compiled: Any = numba.njit(nogil=True, error_model="numpy", forceinline=True)(function)
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, CACHE_FOLDER
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(CACHE_FOLDER)
     try:
         compiled.enable_caching()
     except RuntimeError:  # No folder is writable, so each process compiles for itself.

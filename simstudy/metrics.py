@@ -15,7 +15,7 @@ from simstudy.models.noise import normal
 from simstudy.models.pooled import chi_square
 from simstudy.sums import energy
 
-_NORMAL_975 = 1.959963984540054
+NORMAL_975 = 1.959963984540054
 
 
 def _total(values: Array, counts: Array | None) -> Array:
@@ -35,14 +35,14 @@ def posterior_trace(variance: Array, counts: Array | None = None) -> Array:
 @batched
 def coverage(estimate: Array, variance: Array, theta: Array) -> Array:
     """The fraction of coordinates whose 95% interval, mean ± 1.96 sd, holds θᵢ."""
-    return (np.abs(estimate - theta) <= _NORMAL_975 * np.sqrt(variance)).mean(axis=1)
+    return (np.abs(estimate - theta) <= NORMAL_975 * np.sqrt(variance)).mean(axis=1)
 
 
 @batched
 def signal_coverage(estimate: Array, variance: Array, theta: Array) -> Array:
     """`coverage` over the coordinates where θᵢ ≠ 0."""
     signal = theta != 0
-    covered = (signal & (np.abs(estimate - theta) <= _NORMAL_975 * np.sqrt(variance))).sum(axis=1)
+    covered = (signal & (np.abs(estimate - theta) <= NORMAL_975 * np.sqrt(variance))).sum(axis=1)
     return np.divide(covered, signal.sum(axis=1), out=np.full(len(theta), np.nan), where=signal.any(axis=1))
 
 
@@ -61,7 +61,7 @@ def ball_coverage(estimate: Array, variance: Array, theta: Array, counts: Array 
 @batched
 def interval_length(variance: Array, counts: Array | None = None) -> Array:
     """The mean length of the 95% intervals."""
-    return 2 * _NORMAL_975 * _average(np.sqrt(variance), counts)
+    return 2 * NORMAL_975 * _average(np.sqrt(variance), counts)
 
 
 @batched

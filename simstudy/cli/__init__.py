@@ -65,11 +65,10 @@ def main(argv: list[str] | None = None) -> int:
     # Parsed by the subcommand itself, so that options may stand between overrides.
     arguments = commands[argv[0]].parse_intermixed_args(argv[1:])
 
-    from platformdirs import user_cache_path
+    from simstudy.cache import CACHE_FOLDER
 
-    # Matplotlib's font list goes with the compiled kernels, and no personal style file alters a figure.
-    cache = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("simstudy"))
-    os.environ.setdefault("MPLCONFIGDIR", str(cache / "matplotlib"))
+    # Matplotlib's font list goes with the compiled kernels.
+    os.environ.setdefault("MPLCONFIGDIR", str(CACHE_FOLDER / "matplotlib"))
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         return _dispatch(argv[0], arguments)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from simstudy.engine.records import Record
-from simstudy.engine.store import Request, read_requests, read_values
+from simstudy.engine.store import read_requests, read_values
 from simstudy.engine.study import Study
 from simstudy.engine.values import Values
 
@@ -13,7 +13,7 @@ def load_study(directory: Path, everything: bool = False) -> Study:
     requests = read_requests(directory, latest_only=not everything)
     records = [record for request in requests for record in request.records]
     values = read_values(directory, {record.series for record in records}, Values())
-    request: Request = replace(requests[-1], records=_union(records, values)) if everything else requests[-1]
+    request = replace(requests[-1], records=_union(records, values)) if everything else requests[-1]
     return Study(request, values)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from simstudy.checks import Array, InputError
 from simstudy.engine.cells import Cell, Job, Sampler
 from simstudy.engine.choices import Component
-from simstudy.engine.guarded import Answers, Call, call_guarded
+from simstudy.engine.guarded import Call, call_guarded
 from simstudy.engine.provenance import SOURCE_HASH
 from simstudy.estimators.contract import Estimate
 from simstudy.models.draws import Draw, Model, stream
@@ -158,7 +158,7 @@ class Batch:
         if estimator.built_in:
             return self._call_ours(call), {}
         call.shape = self.draw.y.shape[1:]
-        answers: Answers = call_guarded(call, seconds)
+        answers = call_guarded(call, seconds)
         self.draw = self.draw.rows(0, answers.done)
         mean, y = answers.values[: answers.done], self.draw.y
         variance = None if answers.variance is None else answers.variance[: answers.done]

@@ -13,11 +13,11 @@ from simstudy.checks import InputError
 from simstudy.engine.files import inert, make_folder, replacing
 from simstudy.fitting.numbers import read_numbers
 from simstudy.fitting.sheets import Sheet
+from simstudy.metrics import NORMAL_975
 from simstudy.plots import fit as fit_plot
 from simstudy.plots.style import journal_style, save
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 
-_NORMAL_975 = 1.959963984540054
 _OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
 _OWN_COLUMNS = ("row", "fitted", "lower", "upper", "prediction_lower", "prediction_upper")
 
@@ -85,7 +85,7 @@ class Fit:
     def intervals(self, X: np.ndarray) -> pd.DataFrame:
         """95% intervals: `lower` and `upper` for the regression function, `prediction_…` for a new observation."""
         mean, sd = self.model.predict(X, return_std=True, include_noise=False)
-        own, new = _NORMAL_975 * sd, _NORMAL_975 * np.hypot(sd, self.model.sigma_)
+        own, new = NORMAL_975 * sd, NORMAL_975 * np.hypot(sd, self.model.sigma_)
         return pd.DataFrame(dict(zip(_OWN_COLUMNS[1:], (mean, mean - own, mean + own, mean - new, mean + new))))
 
     @cached_property

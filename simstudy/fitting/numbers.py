@@ -51,7 +51,7 @@ def read_numbers(sheet: Sheet, columns: list[int], decimal: str | None) -> Array
     for position in np.flatnonzero(~is_text & pd.notna(cells.flat)):
         try:
             values[position] = float(cells.flat[position])
-        except TypeError:
+        except (TypeError, ValueError):
             cells.refuse(position)
     text = pd.Series(cells.flat[is_text], index=np.flatnonzero(is_text), dtype="string[pyarrow]").str.strip()
     text = text[~text.str.lower().isin(_MISSING)]

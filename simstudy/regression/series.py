@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import PchipInterpolator
 
 from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import ShrinkageRegressor
@@ -21,8 +20,8 @@ class SeriesRegressor(ShrinkageRegressor):
     """A smoother for one predictor, with nothing to tune.
 
     Cosines are tried both in x and in its rank, and generalised cross-validation picks one. Between
-    data points the series is used only where the data pin it down; elsewhere the fitted values are
-    interpolated. Beyond the data the prediction is constant.
+    data points a term is used only if the data pin it down there; later terms are interpolated
+    linearly. Beyond the data the prediction is constant.
 
     Parameters
     ----------
@@ -88,18 +87,15 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def _mean_and_leverage(self, X: Array, with_leverage: bool) -> tuple[Array, Any]:
         x = self._on_unit_interval(X)
-        above = np.minimum(np.searchsorted(self._knots, x), len(self._knots) - 1)
-        mean, leverage = self._y_unit * self._at_knots.fitted[above], self._at_knots.leverage[above]
-        between = self._knots[above] != x
-        if between.any():  # This cubic never leaves the range of its two neighbours.
-            mean[between] = self._y_unit * PchipInterpolator(self._knots, self._at_knots.fitted)(x[between])
-            leverage[between] = np.interp(x[between], self._knots, self._at_knots.leverage)
+        mean = self._y_unit * np.interp(x, self._knots, self._at_knots.fitted)
+        leverage = np.interp(x, self._knots, self._at_knots.leverage)
         if self._recurrence is not None:
-            values, own = self._recurrence.evaluate(x[between], self.coef_, self.weights_)
-            own = np.nan_to_num(own, nan=np.inf)
-            # At a data point the leverage is at most 1. The series fades out as it passes that.
-            trust = np.clip(2 - own, 0, 1)
-            mean[between] += trust * np.where(trust > 0, values - mean[between], 0)
+            above = np.searchsorted(self._knots, x)
+            between = np.flatnonzero(self._knots[above] != x)
+            points = np.array([x[between], self._knots[above[between] - 1], self._knots[above[between]]])
+            share = (points[0] - points[1]) / (points[2] - points[1])
+            bend, own = self._recurrence.bend(points, share, self.coef_, self.weights_)
+            mean[between] += bend
             leverage[between] = np.minimum(own, max(self._unexplained, 1))
         return self._y_mean + mean, leverage
 
