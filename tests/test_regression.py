@@ -210,3 +210,13 @@ def test_degenerate_data(model, x, y):
 def test_bad_parameters(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(np.c_[range(5)], range(5))
+
+
+@pytest.mark.parametrize("basis", BASES)
+def test_a_precise_trend_survives_any_held_out_point(basis):
+    x = np.tile(np.arange(20.0), 2)
+    y = x + x**2 / 2000 + 1e-3 * np.random.default_rng(0).standard_normal(40)
+    for held_out in range(20):
+        model = SeriesRegressor(basis).fit(x[x != held_out, None], y[x != held_out])
+        assert model.predict([[held_out]]) == pytest.approx(y[held_out], abs=0.01)
+    assert model.predict([[1e300]]) == model.predict([[30]])

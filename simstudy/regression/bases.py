@@ -10,7 +10,7 @@ from simstudy.checks import Array
 from simstudy.regression.shrinkage import Canonical
 
 _ORTHOGONALITY = 1e-12
-_POINTS_AT_ONCE = 2**13
+_POINTS_AT_ONCE = 2**14
 
 
 class Grouped(NamedTuple):
@@ -43,25 +43,19 @@ class Recurrence(NamedTuple):
     a: Array
     b: Array
 
-    def bend(self, points: Array, share: Array, coefficients: Array, weights: Array) -> tuple[Array, Array]:
-        """How far the series departs from the chord between two knots, and its leverage ψ₀² + Σ wⱼψⱼ² there.
-
-        `points` has three rows: x, the knot below and the knot above. x lies `share` of the way between them.
-        """
-        bend, leverage = np.zeros(len(share)), np.full(points.shape, self.b[0] ** -2)
+    def evaluate(self, x: Array, coefficients: Array, weights: Array) -> tuple[Array, Array]:
+        """Σ cⱼψⱼ and ψ₀² + Σ wⱼψⱼ² over j ≥ 1. Where the data leave a gap, both can overflow."""
+        values, leverage = np.zeros(len(x)), np.full(len(x), self.b[0] ** -2)
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(share), _POINTS_AT_ONCE):
+            for start in range(0, len(x), _POINTS_AT_ONCE):
                 part = slice(start, start + _POINTS_AT_ONCE)
-                t = self.warp(points[:, part])
-                previous, current = np.zeros_like(t), np.full_like(t, 1 / self.b[0])
+                t = self.warp(x[part])
+                previous, current = np.zeros(len(t)), np.full(len(t), 1 / self.b[0])
                 for j in range(np.count_nonzero(weights)):
                     previous, current = current, ((t - self.a[j]) * current - self.b[j] * previous) / self.b[j + 1]
-                    leverage[:, part] += weights[j] * current**2
-                    # At a data point the leverage is at most 1. In a gap it soars, and terms fade out around 1.
-                    trust = np.minimum(1.5 - leverage[:, part].max(axis=0), 1)
-                    chord = current[1] + share[part] * (current[2] - current[1])
-                    bend[part] += np.where(trust > 0, trust * coefficients[j] * (current[0] - chord), 0)
-        return bend, np.nan_to_num(leverage[0], nan=np.inf)
+                    values[part] += coefficients[j] * current
+                    leverage[part] += weights[j] * current**2
+        return values, leverage
 
 
 def straight(x: Array) -> Array:

@@ -1,15 +1,16 @@
 """Smoothing on one predictor by an ordered, shrunk orthogonal series (Section 2.6)."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import ShrinkageRegressor
-from simstudy.regression.bases import Grouped, Polynomials, RankCosines, half_turn, straight
-from simstudy.regression.shrinkage import Rule, shrink
+from simstudy.regression.bases import AtKnots, Grouped, Polynomials, RankCosines, half_turn, straight
+from simstudy.regression.curve import Curve, StrongTerms
+from simstudy.regression.shrinkage import Rule, Shrinkage, shrink
 
 Basis = Literal["cosine", "polynomial"]
 _MOST_TERMS = {"cosine": 256, "polynomial": 64}
@@ -20,8 +21,8 @@ class SeriesRegressor(ShrinkageRegressor):
     """A smoother for one predictor, with nothing to tune.
 
     Cosines are tried both in x and in its rank, and generalised cross-validation picks one. Between
-    data points a term is used only if the data pin it down there; later terms are interpolated
-    linearly. Beyond the data the prediction is constant.
+    data points the series is used only where the data pin it down; elsewhere the fitted values are
+    interpolated. Beyond the data a clear trend is continued a short way, and then held.
 
     Parameters
     ----------
@@ -56,24 +57,24 @@ class SeriesRegressor(ShrinkageRegressor):
         self._ends = design.min(), design.max()
         data = _grouped(self._on_unit_interval(design), response)
 
-        best = np.inf
-        for index, series in enumerate(self._candidates(data)):
-            shrinkage = shrink(series.canonical, self.rule, sigma)
-            at_knots = series.at_knots(shrinkage.weights)
-            rss = data.rss(at_knots.fitted)
-            score = rss / max(data.size - 1 - shrinkage.stein_df, 0.5) ** 2
-            if index == 0 or score < best * (1 - 1e-9):
-                best, self._at_knots, self._recurrence, self.axis_ = score, at_knots, series.recurrence, series.axis
-                self._record(shrinkage, series.canonical.z)
-                self.rss_ = rss * self._y_unit**2
-        self._knots = data.x
-        self._unexplained = float(np.var(response)) * (self._y_unit / self.sigma_) ** 2 if self.sigma_ else 1.0
+        fits = [_Fit.of(series, data, self.rule, sigma) for series in self._candidates(data)]
+        series, shrinkage, at_knots, rss, _ = fits[-1] if fits[-1].score < fits[0].score * (1 - 1e-9) else fits[0]
+        self._record(shrinkage, series.canonical.z)
+        self.axis_, self.rss_ = series.axis, rss * self._y_unit**2
         self.intercept_, self.coef_ = self._y_mean, self.weights_ * self.canonical_coef_
+
+        strong = None
+        if series.recurrence is not None:
+            weights = self.weights_ * (self.weights_ >= 0.5)
+            strong = StrongTerms(series.recurrence, weights * series.canonical.z, weights, series.at_knots(weights))
+        ceiling = max(1.0, float(np.var(response)) / max(shrinkage.sigma**2, 1e-200))
+        self._curve = Curve(data.x, at_knots, strong, shrinkage.sigma, ceiling)
         return self
 
     def _on_unit_interval(self, X: Array) -> Array:
         low, high = self._ends
-        return (np.clip(X[:, 0], low, high) / 2 - low / 2) / ((high / 2 - low / 2) or 1)
+        with np.errstate(over="ignore"):
+            return np.clip((X[:, 0] / 2 - low / 2) / ((high / 2 - low / 2) or 1), -1, 2)
 
     def _candidates(self, data: Grouped) -> Iterator[Polynomials | RankCosines]:
         k = len(data.x)
@@ -86,18 +87,23 @@ class SeriesRegressor(ShrinkageRegressor):
             yield RankCosines(data, k - 1 if degree is None else degree)
 
     def _mean_and_leverage(self, X: Array, with_leverage: bool) -> tuple[Array, Any]:
-        x = self._on_unit_interval(X)
-        mean = self._y_unit * np.interp(x, self._knots, self._at_knots.fitted)
-        leverage = np.interp(x, self._knots, self._at_knots.leverage)
-        if self._recurrence is not None:
-            above = np.searchsorted(self._knots, x)
-            between = np.flatnonzero(self._knots[above] != x)
-            points = np.array([x[between], self._knots[above[between] - 1], self._knots[above[between]]])
-            share = (points[0] - points[1]) / (points[2] - points[1])
-            bend, own = self._recurrence.bend(points, share, self.coef_, self.weights_)
-            mean[between] += bend
-            leverage[between] = np.minimum(own, max(self._unexplained, 1))
-        return self._y_mean + mean, leverage
+        values, leverage = self._curve(self._on_unit_interval(X))
+        return self._y_mean + self._y_unit * values, leverage
+
+
+class _Fit(NamedTuple):
+    series: Polynomials | RankCosines
+    shrinkage: Shrinkage
+    at_knots: AtKnots
+    rss: float
+    score: float  # Of generalised cross-validation.
+
+    @classmethod
+    def of(cls, series: Polynomials | RankCosines, data: Grouped, rule: Rule, sigma: float | None) -> "_Fit":
+        shrinkage = shrink(series.canonical, rule, sigma)
+        at_knots = series.at_knots(shrinkage.weights)
+        rss = data.rss(at_knots.fitted)
+        return cls(series, shrinkage, at_knots, rss, rss / max(data.size - 1 - shrinkage.stein_df, 0.5) ** 2)
 
 
 def _grouped(x: Array, y: Array) -> Grouped:
