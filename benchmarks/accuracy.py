@@ -16,6 +16,8 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from simstudy.engine.statistics import mean_and_se
+from simstudy.engine.text import plus_minus
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 
 SPLITS = 5
@@ -73,7 +75,7 @@ def data_sets(files):
 
 
 def with_error(values):
-    return f"{np.mean(values):.4g} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2g}"
+    return plus_minus(*mean_and_se(np.array(values)))
 
 
 def held_out_error(model, X, y):
@@ -93,7 +95,7 @@ def coverage(model, X, truth, sigma, rng, repeats=200):
         mean, new_sd = model.predict(X[1::2], return_std=True)
         own_sd = model.predict(X[1::2], return_std=True, include_noise=False)[1]
         hits.append([np.mean(abs(y[1::2] - mean) < 1.96 * new_sd), np.mean(abs(truth[1::2] - mean) < 1.96 * own_sd)])
-    return " | ".join(f"{column.mean():.3f} ± {column.std(ddof=1) / repeats**0.5:.3f}" for column in np.array(hits).T)
+    return " | ".join(with_error(column) for column in np.array(hits).T)
 
 
 def main(files):

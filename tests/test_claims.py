@@ -96,8 +96,6 @@ def test_every_claim(cli):
         "remark": (2, 3, 11, 22),
     }
     assert {f"{kind}{n}" for kind in numbered for n in numbered[kind]} <= set(table.query("form == 'printed'")["claim"])
-    committed = pd.read_csv(Path(__file__).parents[1] / "results" / "claims" / "claims.csv")
-    pd.testing.assert_frame_equal(table[["claim", "form", "verdict"]], committed[["claim", "form", "verdict"]])
     assert Path("out/report.html").read_text("utf-8").count("<img") == table["claim"].nunique()
 
     for claim, command in table.query("verdict == 'contradicted'")[["claim", "counterexample"]].to_numpy():

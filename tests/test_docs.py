@@ -15,7 +15,7 @@ SET_UP = ("make ", "source ", "pip ")
 
 
 def follow(page):
-    """Save each block that is headed by a file name, run the shell blocks, and run the Python ones in one session."""
+    """Save each block that is headed by a file name, run the shell blocks, and run the Python ones in one namespace."""
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     namespace, printed = {"__name__": "__main__"}, ""
     for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
@@ -47,6 +47,7 @@ def test_the_tutorial():
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
-def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
+def test_each_page_is_listed_and_its_links_lead_somewhere(page):
+    assert page.name in (ROOT / "README.md").read_text("utf-8") or page.parent == ROOT
+    for target in re.findall(r"\]\((?!http|#)([^)#]+\.md)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target

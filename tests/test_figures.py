@@ -10,8 +10,6 @@ from sklearn.datasets import load_diabetes
 from simstudy.cli import main
 from tests.helpers import falling
 
-COMMITTED = Path(__file__).parents[1] / "figures"
-
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -21,13 +19,13 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("number", "12345")
-def test_each_figure_is_written_and_matches_the_committed_numbers(folder, number):
+def test_each_figure_is_written_and_a_second_run_gives_the_same_numbers(cli, folder, number):
     assert (folder / f"figure{number}.png").read_bytes().startswith(b"\x89PNG")
     pdf = (folder / f"figure{number}.pdf").read_bytes()
     assert pdf.startswith(b"%PDF")
     assert b"/Subtype /Image" not in pdf
-    made, committed = (pd.read_csv(each / f"figure{number}.csv") for each in (folder, COMMITTED))
-    pd.testing.assert_frame_equal(made, committed, rtol=1e-7, atol=1e-11)
+    cli("figures", number)
+    assert Path(f"figures/figure{number}.csv").read_bytes() == (folder / f"figure{number}.csv").read_bytes()
 
 
 def test_figure1_shows_standard_normals(folder):

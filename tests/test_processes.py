@@ -171,6 +171,11 @@ def test_a_dask_cluster_that_loses_a_worker(start, tmp_path):
     assert_finished_as_if_unbroken()
 
 
+def test_a_terminal_without_greek():
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b"isotonic_eb" in subprocess.check_output([sys.executable, "-m", "simstudy", "list"], env=environment)
+
+
 def test_help_loads_no_numerical_library():
     command = [sys.executable, "-X", "importtime", "-m", "simstudy", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -70,7 +70,7 @@ def check(
 
 
 def _row(claim: Claim, finding: Finding) -> dict[str, Any]:
-    constant, constant_se = (float(f"{value:.5g}") for value in finding.constant) if finding.constant else (None, None)
+    constant, constant_se = (float(f"{value:.8g}") for value in finding.constant) if finding.constant else (None, None)
     return {
         "claim": claim.name,
         "form": claim.form,

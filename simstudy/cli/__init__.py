@@ -1,6 +1,7 @@
 """The `simstudy` command. Each subcommand's module is imported only when it runs."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -59,6 +60,8 @@ def _terminate(number: int, frame: Any) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has λ and θ.
+        sys.stdout.reconfigure(errors="replace")
     top, commands = _parsers()
     if not argv or argv[0] not in commands:
         top.parse_args(argv or ["--help"])

@@ -19,7 +19,7 @@ from simstudy.engine.settings import CONF, GROUPS, MAX_CELLS, Experiment, Settin
 from simstudy.models.draws import NoiseKey
 
 MAX_JOBS = 1_000_000
-MAX_VALUES = 500_000_000
+MAX_VALUES = 200_000_000
 Replicates = Annotated[int, Range(1, 1e8)]
 RULES: dict[str, Any] = {
     "p": Count,
