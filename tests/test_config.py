@@ -154,6 +154,8 @@ def test_the_summary_file_is_the_summary(cli):
         ("estimator=absent.py:f", "no file absent.py"),
         ("estimator=simstudy.models.signals.xu", "cannot serve as"),
         ("signal=deaton noise=laplace noise.n=1e12", "one by one"),
+        ("signal.R=1e40", "rounding would swallow the noise"),
+        ("signal=fixed signal.theta=-1 noise.sigma=1e-15", "rounding would swallow the noise"),
         ("metrics=coverge", "Did you mean coverage"),
         ("--jobs 0", "jobs=0"),
         ("--config-dir absent", "not a folder"),

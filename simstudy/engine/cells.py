@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import InputError
+from simstudy.checks import Array, InputError
 from simstudy.engine.choices import Component
 from simstudy.engine.guarded import Answers, Call, call_guarded
 from simstudy.engine.provenance import SOURCE_HASH, digest
@@ -18,6 +18,7 @@ from simstudy.models.signals import Signal
 MAX_FULL_P = 10**8
 MAX_POOLED_HEAD = 10**7
 MAX_DRAWN_RESIDUALS = 10**7
+MAX_SIGNAL_TO_NOISE = 1e11  # Here θ + ε still keeps five digits of ε.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,15 @@ class Job:
         return any(component.needs_whole_blocks for component in (self.estimator, *self.metrics))
 
 
+def _require_resolvable(theta: Array, noise: Noise) -> None:
+    ratio = max(theta.max(initial=0), -theta.min(initial=0)) / np.sqrt(noise.variance)
+    if ratio > MAX_SIGNAL_TO_NOISE:
+        raise InputError(
+            f"the signal reaches {ratio:.3g} times the noise (noise.sigma={noise.sigma:g}, noise.n={noise.n}), "
+            f"so rounding would swallow the noise; the limit is {MAX_SIGNAL_TO_NOISE:g}"
+        )
+
+
 class Sampler:
     """Draws the replicates of a cell. Making one checks that the cell can be drawn."""
 
@@ -120,6 +130,7 @@ class Sampler:
                 f"tail=pooled would draw {head:,} coordinates one by one; the limit is {MAX_POOLED_HEAD:,}"
             )
         self.model = Model(signal, noise, NoiseKey(cell.seed, noise.law, cell.p, head), cell.order == "shuffled")
+        _require_resolvable(self.model.amplitudes, noise)
         self._bounds = signal.bounds if noise.iid_gaussian and cell.order == "natural" else {}
 
     def _require_poolable(self, noise: Noise) -> None:
@@ -170,6 +181,7 @@ class Sampler:
         if not self._drawn_by_user:
             return self.model.draw(block, stop, noise)
         answers = self._call_user(block * self.model.key.block_length + start, stop - start, seconds)
+        _require_resolvable(answers.values, self.model.noise)
         draw = self.model.draw(block, stop, noise, np.vstack([np.zeros((start, self.cell.p)), answers.values]))
         draw = draw.rows(0, start + answers.done)
         draw.errors = {start + row: f"the signal failed: {error}" for row, error in answers.errors.items()}
