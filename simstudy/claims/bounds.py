@@ -1,11 +1,9 @@
 """Claims of the form sup over a class ≤ C·rate, with an unnamed constant C."""
 
-import math
-
 import numpy as np
 
 from simstudy.claims.classes import FAMILIES
-from simstudy.claims.lab import CellSettings, Lab
+from simstudy.claims.lab import CellSettings, Lab, mean
 from simstudy.claims.rays import FACTORS, QUANTITIES, RATES, Ray, ray
 from simstudy.claims.search import Worst, find_worst
 from simstudy.claims.verdict import Curve, Finding, growth_verdict, overall
@@ -36,7 +34,7 @@ def rate_bound(
     common = {"noise": noise, "metrics": measure.metrics, "tail": "pooled"}
     probe = ray(rays[0], count, pooled=True)
     assert probe is not None
-    if not lab.allows({**classes.settings(probe.points[0]), "p": probe.points[0].p, **common, **estimator}):
+    if not lab.allows(classes.cell(probe.points[0]) | common | estimator):
         common["tail"] = "full"
     followed = [each for name in rays if (each := ray(name, count, common["tail"] == "pooled"))]
 
@@ -60,15 +58,14 @@ def rate_bound(
 
     peak = _deciding(curves)
     case = worst[peak][-1 if finding.verdict == "contradicted" else int(np.argmax(curves[peak].ratio))]
-    cell = {**classes.settings(case.point), "p": case.point.p, "noise.n": case.point.n, **case.theta}
-    finding.worst_theta = " ".join(as_overrides(cell))
+    finding.worst_theta = " ".join(as_overrides(classes.cell(case.point) | case.theta))
     finding.estimator = case.outcome.label
     finding.exponents = "; ".join(_exponent(each, cases) for each, cases in zip(followed, worst) if each.factor)
     if finding.verdict == "contradicted":
         finding.counterexample = case.outcome.command
         if quantity == "posterior_radius":
             outside = case.outcome["posterior_distance"] > 100 * RATES[rate](case.point)
-            mass = plus_minus(outside.mean(), outside.std() / math.sqrt(len(outside)))
+            mass = plus_minus(*mean(outside))
             finding.evidence += f" There the expected posterior mass beyond 10ε is {mass}."
     return finding
 

@@ -34,6 +34,10 @@ class Family(NamedTuple):
     neighbours: Callable[[Point, Theta], list[Theta]]
     head: Callable[[Point], float]
 
+    def cell(self, point: Point) -> Theta:
+        """The settings that all θ of this class have in common."""
+        return {**self.settings(point), "p": point.p, "noise.n": point.n}
+
 
 def _tidy(value: float) -> float:
     return float(f"{value:.6g}")

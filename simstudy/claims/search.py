@@ -33,7 +33,7 @@ def find_worst(
     """`effort` multiplies the replicates of the fresh estimate, and `stage` names its draws."""
 
     def cell(point: Point, theta: Theta, stage: str) -> CellSettings:
-        settings = {**family.settings(point), "p": point.p, "noise.n": point.n, **common, **theta}
+        settings = family.cell(point) | common | theta
         width = family.head(point) + _POOLED_ENTRIES if settings["tail"] == "pooled" else point.p
         share = max(1 / 16, min(1, _FREE_WIDTH / width))
         replicates = lab.replicates * share * (1 / 24 if stage == "search" else effort)

@@ -84,6 +84,11 @@ class Job:
         return self.cell.signal, self.estimator, *self.metrics
 
     @property
+    def built_in(self) -> bool:
+        """Whether it runs none of a user's code."""
+        return all(component.built_in for component in self.components)
+
+    @property
     def needs_whole_blocks(self) -> bool:
         return any(component.needs_whole_blocks for component in (self.estimator, *self.metrics))
 

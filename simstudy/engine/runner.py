@@ -110,7 +110,7 @@ class Runner:
         total = sum((gap.stop - gap.start) * gap.key.width for gap in gaps)
         with _progress_bar(total, plan.name) as advance:
             while gaps:  # A task that runs out of time leaves a gap for the next round.
-                ours = [gap for gap in gaps if all(component.built_in for component in gap.job.components)]
+                ours = [gap for gap in gaps if gap.job.built_in]
                 self._fill(ours or gaps, not ours, lambda series, count: advance(count * widths[series]))
                 unfinished = {gap.job.series for gap in gaps}
                 gaps = self._gaps([row for row in longest.values() if row.record.series in unfinished])

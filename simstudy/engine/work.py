@@ -58,7 +58,7 @@ def run_task(task: Task) -> list[Result]:
         raise InputError("a worker has other versions of simstudy, NumPy, SciPy or numba; its results would differ")
     jobs = [job for cell_jobs in task.jobs for job in cell_jobs]
     limit: Any = nullcontext()
-    if not all(component.built_in for job in jobs for component in job.components):
+    if not all(job.built_in for job in jobs):
         from threadpoolctl import threadpool_limits
 
         for component in {id(each.code): each for job in jobs for each in job.components}.values():

@@ -78,6 +78,11 @@ def standardised(y: Array, noise_var: NoiseVar) -> tuple[Array, float]:
     return (y / np.sqrt(noise_var), 1.0) if isinstance(noise_var, np.ndarray) else (y, noise_var)
 
 
+def distinct_rows(theta: Array) -> Array:
+    """One row if the batch shares its θ, so that work on θ is done once."""
+    return theta[:1] if theta.strides[0] == 0 else theta
+
+
 def dimension(y: Array, counts: Array | None) -> float:
     """p, which for a pooled tail exceeds the number of columns."""
     return y.shape[1] if counts is None else float(counts[0].sum())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simstudy.checks import Array, Count, Natural, NonNegative, Positive
-from simstudy.estimators.contract import Estimate, NoiseVar, estimator, shrunk
+from simstudy.estimators.contract import Estimate, NoiseVar, distinct_rows, estimator, shrunk
 from simstudy.models.signals import Smoothness
 from simstudy.theory import pinsker as pinsker_theory
 
@@ -20,7 +20,7 @@ def oracle(
 ) -> Estimate:
     """The best linear rule given the truth: θ²/(θ² + λ)·y, with `prior_var` for θ² when θ is random."""
     if prior_var is None:
-        prior_var = (theta[:1] if theta.strides[0] == 0 else theta) ** 2
+        prior_var = distinct_rows(theta) ** 2
     return shrunk(y, prior_var / (prior_var + noise_var), noise_var)
 
 

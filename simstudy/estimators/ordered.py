@@ -11,6 +11,8 @@ from simstudy.estimators.contract import Estimate, NoiseVar, estimator, standard
 from simstudy.isotonic import Steps, energy_above, last_level
 from simstudy.sums import energy, stepwise_distance
 
+DeatonShape = Annotated[float, Range(0.5, 1e6, open_low=True)]
+
 
 class Stepwise(Estimate):
     """`shrunk` for weights that are constant on blocks and zero after the last. Its loss needs no full array."""
@@ -103,7 +105,7 @@ def deaton(
     rss: Array,
     residual_df: Count,
     n: Count | None = None,
-    gamma: Annotated[float, Range(0.5, 1e6, open_low=True)] = 2.0,
+    gamma: DeatonShape = 2.0,
     prior_scale: Positive = 5.0,
 ) -> Estimate:
     """Deaton's rule: the maximiser of eq. 14 under its order constraint. It ignores `noise_var`.

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from simstudy.checks import Array, Count, Positive
 from simstudy.compiled import kernel
-from simstudy.estimators.contract import Estimate, dimension, estimator
+from simstudy.estimators.contract import Estimate, dimension, distinct_rows, estimator
 from simstudy.estimators.ordered import Stepwise
 from simstudy.isotonic import antitonic, energy_above
 from simstudy.models.pooled import chi_square
@@ -73,8 +73,7 @@ def cloned_eb(
         bin_weights = pilot.expand(dyadic_weights(pilot.levels, R, nu), rest=1.0)
     else:
         assert theta is not None
-        one_theta = theta[:1] if theta.strides[0] == 0 else theta
-        bin_weights = dyadic_weights(one_theta**2, R, nu)
+        bin_weights = dyadic_weights(distinct_rows(theta) ** 2, R, nu)
         if counts is not None:
             # Where θ = 0 the fold has the law of the data, rescaled, and the clone is independent of it.
             null = (theta == 0) & (counts > 0)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from simstudy.checks import Array, InputError, Natural, NonNegative, Positive, Range, Real
 from simstudy.estimators import deaton, ridge
+from simstudy.estimators.ordered import DeatonShape
 from simstudy.models.draws import stream
 from simstudy.models.noise import Sigma
 
@@ -67,7 +68,7 @@ def deaton_fit(
     terms: Terms,
     coefficients: list[Real],
     sigma: Sigma,
-    gamma: Annotated[float, Range(0.5, 1e6, open_low=True)],
+    gamma: DeatonShape,
     prior_scale: Positive,
     seed: Natural,
 ) -> pd.DataFrame:

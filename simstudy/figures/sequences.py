@@ -8,13 +8,11 @@ import pandas as pd
 from simstudy.checks import Natural, Positive, Range
 from simstudy.isotonic import antitonic, least_concave_majorant
 from simstudy.models.draws import stream
-from simstudy.models.signals import xu
+from simstudy.models.signals import Decay, xu
 from simstudy.theory import table1
 
 
-def majorant(
-    p: Annotated[int, Range(2, 100_000)], decay: Annotated[float, Range(0, 20)], noise_var: Positive, seed: Natural
-) -> pd.DataFrame:
+def majorant(p: Annotated[int, Range(2, 100_000)], decay: Decay, noise_var: Positive, seed: Natural) -> pd.DataFrame:
     """Figure 4: Xu's estimate of τᵢ², the slope of the least concave majorant less the noise variance."""
     tau = xu(p, decay=decay).amplitudes()
     prior, noise = stream("figure4", seed).standard_normal((2, p))

@@ -11,6 +11,7 @@ from simstudy.checks import Array, Count, InputError, NonNegative, Positive, Ran
 from simstudy.theory import pinsker, rates
 
 Fraction = Annotated[float, Range(0, 1)]
+Decay = Annotated[float, Range(0, 20)]
 Smoothness = Annotated[float, Range(0.5, 10, open_low=True)]
 
 
@@ -118,7 +119,7 @@ def deaton(p: int, n: int, *, coefficients: list[Real]) -> Signal:
     return _padded("signal.coefficients", coefficients, p, residual_df=n - p)
 
 
-def xu(p: int, *, decay: Annotated[float, Range(0, 20)] = 2.0) -> Signal:
+def xu(p: int, *, decay: Decay = 2.0) -> Signal:
     """θᵢ ~ N(0, i^−decay), redrawn in each replicate (Section 2.6.1)."""
     return Signal(p, lambda: np.arange(1.0, p + 1) ** (-decay / 2), random=True, zero_tail=False)
 

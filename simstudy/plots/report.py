@@ -46,7 +46,7 @@ def write_report(study: Study, out: Path) -> Path:
             plots.append({"image": data_uri(plot.figure), "caption": plot.caption})
     with replacing(out / "table.tex") as file:
         file.write(latex.table(study).encode())
-    fixed = {(key, cell_text(value)): 0 for record in study.records for key, value in record.cell.items()}
+    fixed = dict.fromkeys((key, cell_text(value)) for record in study.records for key, value in record.cell.items())
     write_page(
         out / "report.html",
         "report.html",
