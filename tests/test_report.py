@@ -77,3 +77,11 @@ def test_a_theorems_experiment_draws_its_plots(cli):
     assert "[repaired]" in result.out
     drawn = {path.stem for path in Path("results/theorem7").glob("*.pdf")}
     assert drawn == {f"risk_vs_{key}" for key in ("signal_s", "p", "noise_n", "signal_R")}
+
+
+def test_a_renamed_plot_survives_the_next_report(cli):
+    simstudy.run("p=20,40", "replicates=5", out="out")
+    cli("report", "out")
+    kept = Path("out/risk_vs_p.pdf").rename("out/risk_vs_p_final.pdf")
+    cli("report", "out")
+    assert kept.exists()

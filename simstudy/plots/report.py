@@ -34,15 +34,22 @@ def _comparisons(study: Study) -> list[dict[str, str]]:
     return table
 
 
+def _plot_files(out: Path, key: str) -> list[Path]:
+    return [out / f"risk_vs_{re.sub(r'[^A-Za-z0-9]', '_', key)}.{suffix}" for suffix in ("pdf", "png")]
+
+
 def write_report(study: Study, out: Path) -> Path:
     make_folder(out)
-    for earlier in [*out.glob("risk_vs_*.pdf"), *out.glob("risk_vs_*.png")]:  # They show another request.
-        earlier.unlink()
+    # Earlier plots show another request. Only our own names go: a renamed copy is the user's.
+    for key in study.rows[0]:
+        if key in study.cell_keys or key.startswith("estimator"):
+            for earlier in _plot_files(out, key):
+                earlier.unlink(missing_ok=True)
     plots = []
     with journal_style():
         for plot in risk_plots(study):
-            for suffix in ("pdf", "png"):
-                save(plot.figure, out / f"risk_vs_{re.sub(r'[^A-Za-z0-9]', '_', plot.key)}.{suffix}")
+            for path in _plot_files(out, plot.key):
+                save(plot.figure, path)
             plots.append({"image": data_uri(plot.figure), "caption": plot.caption})
     with replacing(out / "table.tex") as file:
         file.write(latex.table(study).encode())
