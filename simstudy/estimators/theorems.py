@@ -13,7 +13,10 @@ from simstudy.estimators.contract import Estimate, dimension, distinct_rows, est
 from simstudy.estimators.ordered import Stepwise
 from simstudy.isotonic import antitonic, energy_above
 from simstudy.models.pooled import chi_square
+from simstudy.models.ziggurat import normal
 from simstudy.sums import energy
+
+_PIECE = 2**16
 
 
 def dyadic_weights(profile: Array, R: float, nu: float) -> Array:
@@ -22,16 +25,24 @@ def dyadic_weights(profile: Array, R: float, nu: float) -> Array:
 
 
 @kernel
-def _clone_and_split(rng: Generator, y: Array, noise_sd: float, fold_scale: float) -> tuple[Array, Array, Array]:
-    clone, first, second = np.empty_like(y), np.empty_like(y), np.empty_like(y)
-    for row in range(y.shape[0]):
-        for i in range(y.shape[1]):
-            cloning = noise_sd * rng.standard_normal()
-            splitting = math.sqrt(2.0) * noise_sd * rng.standard_normal()
-            clone[row, i] = y[row, i] - cloning
-            first[row, i] = fold_scale * (y[row, i] + cloning + splitting)
-            second[row, i] = fold_scale * (y[row, i] + cloning - splitting)
-    return clone, first, second
+def _add_clones(
+    y: Array, z: Array, noise_sd: float, fold_scale: float, clone: Array, first: Array, second: Array
+) -> None:
+    for i in range(len(y)):
+        cloning, splitting = noise_sd * z[2 * i], math.sqrt(2.0) * noise_sd * z[2 * i + 1]
+        clone[i] = y[i] - cloning
+        first[i] = fold_scale * (y[i] + cloning + splitting)
+        second[i] = fold_scale * (y[i] + cloning - splitting)
+
+
+def _clone_and_split(rng: Generator, y: Array, noise_sd: float, fold_scale: float) -> list[Array]:
+    """Y⁻ and the two folds. The noise is drawn in pieces that stay in the processor's cache."""
+    flat, results = y.reshape(-1), [np.empty(y.size) for _ in range(3)]
+    for start in range(0, y.size, _PIECE):
+        piece = slice(start, start + _PIECE)
+        z = normal(rng, (2 * len(flat[piece]),))
+        _add_clones(flat[piece], z, noise_sd, fold_scale, *(result[piece] for result in results))
+    return [result.reshape(y.shape) for result in results]
 
 
 @estimator(

@@ -10,22 +10,10 @@ from numpy.random import Generator
 
 from simstudy.checks import Array, Count, Range
 from simstudy.compiled import kernel
+from simstudy.models.ziggurat import normal
 
 Sigma = Annotated[float, Range(1e-25, 1e25)]
 Shape = tuple[int, int]
-
-
-@kernel
-def _fill_normal(rng: Generator, out: Array, sd: float) -> None:
-    for i in range(len(out)):
-        out[i] = sd * rng.standard_normal()
-
-
-def normal(rng: Generator, shape: tuple[int, ...], sd: float = 1.0) -> Array:
-    """The numbers of `sd * rng.standard_normal(shape)`, at about three times the speed."""
-    out = np.empty(shape)
-    _fill_normal(rng, out.reshape(-1), sd)
-    return out
 
 
 @dataclass(frozen=True)
