@@ -51,15 +51,20 @@ def sure(y, v, theta):
     return np.sign(y) * np.maximum(np.abs(y) - cut, 0)
 
 
-def spike_and_slab(y, v, theta):
-    z = y / np.sqrt(v)
+def slab_fit(z):
     up, down = special.erfcx((0.5 - z) / np.sqrt(2)), special.erfcx((0.5 + z) / np.sqrt(2))
     excess = 0.25 * np.sqrt(np.pi / 2) * (up + down) - 1
-    low, high = np.zeros((len(y), 1)), np.ones((len(y), 1))
+    low, high = np.zeros((len(z), 1)), np.ones((len(z), 1))
     for _ in range(30):
         w = (low + high) / 2
         rising = np.sum(excess / (1 + w * excess), axis=1, keepdims=True) > 0
         low, high = np.where(rising, w, low), np.where(rising, high, w)
+    return w, up, down, excess
+
+
+def spike_and_slab(y, v, theta):
+    z = y / np.sqrt(v)
+    w, up, down, excess = slab_fit(z)
     return w * (1 + excess) / (1 + w * excess) * (z - 0.5 * (up - down) / (up + down)) * np.sqrt(v)
 
 
@@ -74,6 +79,22 @@ def horseshoe(z, rng):
 
 def global_eb(y, v, theta):
     return np.maximum(1 - v / np.mean(y**2, axis=1, keepdims=True), 0) * y
+
+
+def spike_and_slab_median(y, v, theta):
+    z = np.abs(y) / np.sqrt(v)
+    w, up, down, excess = slab_fit(z)
+    beyond = w * (1 + excess) / (1 + w * excess) * up / (up + down)
+    median = z - 0.5 - special.ndtri(special.ndtr(z - 0.5) / np.maximum(2 * beyond, 1))
+    return np.sign(y) * np.where(beyond > 0.5, median, 0) * np.sqrt(v)
+
+
+def toward_mean(lost):
+    def rule(y, v, theta):
+        residual = y - y.mean(axis=1, keepdims=True)
+        return y - np.minimum((y.shape[1] - lost) * v / np.sum(residual**2, axis=1, keepdims=True), 1) * residual
+
+    return rule
 
 
 PLAIN = {
@@ -104,4 +125,7 @@ PLAIN = {
     "soft_threshold(threshold=sure)": sure,
     "hard_threshold": lambda y, v, theta: y * (np.abs(y) > universal(y, v)),
     "spike_and_slab": spike_and_slab,
+    "spike_and_slab(summary=median)": spike_and_slab_median,
+    "efron_morris": toward_mean(3),
+    "sure_centre": toward_mean(0),
 }

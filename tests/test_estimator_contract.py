@@ -14,6 +14,10 @@ from simstudy.engine.settings import CONF, read_yaml
 NAMES = sorted(path.stem for path in (CONF / "estimator").glob("*.yaml"))
 THETA = np.r_[5.0, -4, 3, 2, np.zeros(36)]
 Y = THETA + np.random.default_rng(0).standard_normal((5, 40))
+# These shrink toward a fitted centre, so only a common sign may change.
+CENTRED = ("random_effects", "npmle", "efron_morris", "sure_centre")
+# These have their prior on θ itself, and not on θ/√λ.
+UNSCALED = ("mackay", "oracle", "pinsker", "adaptive_shrinkage", *CENTRED)
 
 pytestmark = pytest.mark.parametrize("name", NAMES)
 
@@ -60,8 +64,7 @@ def test_the_input_is_untouched_and_not_kept(name):
 
 
 def test_signs_are_equivariant(name):
-    # Group means are shrunk toward their average, so only a common sign may change.
-    signs = -1 if "per_group" in parameters(name) else np.random.default_rng(1).choice([-1, 1], 40)
+    signs = -1 if name in CENTRED else np.random.default_rng(1).choice([-1, 1], 40)
     if "rng" in parameters(name):  # Then it holds in law.
         y = np.tile(Y[0], (4000, 1))
         gap = signs * fit(name, signs * y).mean - fit(name, y).mean
@@ -113,7 +116,7 @@ def test_unequal_variances(name):
     if getattr(simstudy.estimators, name).equal_variances:
         with pytest.raises(ValueError, match="same noise variance"):
             fit(name, Y, variances)
-    elif name not in ("mackay", "oracle", "pinsker"):  # Their prior is on θ itself, and not on θ/√λ.
+    elif name not in UNSCALED:
         assert_allclose(
             fit(name, Y, variances).mean, np.sqrt(variances) * fit(name, Y / np.sqrt(variances)).mean, atol=1e-9
         )

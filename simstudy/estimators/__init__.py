@@ -6,10 +6,12 @@ with root mean square yᵢ.
 """
 
 # ruff: noqa: F401
+from simstudy.estimators.centred import efron_morris, sure_centre
 from simstudy.estimators.contract import Estimate, batched
 from simstudy.estimators.coordinatewise import garotte, grc, gri, gri1, grn, grp, hard_threshold, soft_threshold
 from simstudy.estimators.horseshoe_prior import horseshoe
 from simstudy.estimators.linear import g_prior, mle, oracle, pcr, pinsker, ridge
+from simstudy.estimators.mixtures import adaptive_shrinkage, npmle
 from simstudy.estimators.one_way import random_effects
 from simstudy.estimators.ordered import cp_truncation, deaton, isotonic_eb, isotonic_eb_unknown_sigma
 from simstudy.estimators.spike_slab import spike_and_slab

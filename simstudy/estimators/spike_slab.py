@@ -1,7 +1,7 @@
 """Johnstone and Silverman's spike and Laplace slab."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -13,14 +13,25 @@ _CERTAIN = 30.0  # Past this many standard deviations the spike has probability 
 
 
 @estimator()
-def spike_and_slab(y: Array, noise_var: NoiseVar, *, rate: Annotated[float, Range(1e-3, 20)] = 0.5) -> Estimate:
-    """The posterior mean under θᵢ/√λ ~ (1 − w)·δ₀ + w·Laplace(rate).
+def spike_and_slab(
+    y: Array,
+    noise_var: NoiseVar,
+    *,
+    rate: Annotated[float, Range(1e-3, 20)] = 0.5,
+    summary: Literal["mean", "median"] = "mean",
+    unit: Literal["own", "common"] | None = None,
+) -> Estimate:
+    """The posterior mean or median under θᵢ/uᵢ ~ (1 − w)·δ₀ + w·Laplace(rate).
 
-    w maximises the marginal likelihood on [0, 1], and is the result's `slab_weight`.
+    uᵢ is the coordinate's `own` √λᵢ, the default for the mean, or their `common` average, the default for the median.
+    w maximises the marginal likelihood on [0, 1], and is the result's `slab_weight`. `variance` is the posterior
+    mean of the squared error.
     """
-    from scipy.special import erfcx
+    from scipy.special import erfcx, log_ndtr, ndtri_exp
 
     noise_sd = np.sqrt(noise_var)
+    if isinstance(noise_var, np.ndarray) and (unit == "common" or (unit is None and summary == "median")):
+        rate = rate * noise_sd / noise_sd.mean()
     size = np.abs(y) / noise_sd
     clipped = np.minimum(size, rate + _CERTAIN)
     same_side, other_side = erfcx((rate - clipped) * math.sqrt(0.5)), erfcx((rate + clipped) * math.sqrt(0.5))
@@ -31,15 +42,23 @@ def spike_and_slab(y: Array, noise_var: NoiseVar, *, rate: Annotated[float, Rang
     in_slab = odds / (odds + (1 - slab_weight[:, None]))
     pull = rate * (same_side - other_side) / both_sides
     slab_mean = size - pull
+    point = in_slab * slab_mean
+    if summary == "median":
+        # On y's side of 0, which has probability `beyond`, the posterior is a truncated N(size − rate, 1).
+        beyond = in_slab * same_side / both_sides
+        kept = beyond > 0.5
+        peak = (size - rate)[kept]
+        point = np.zeros(y.shape)
+        point[kept] = np.maximum(peak - ndtri_exp(log_ndtr(peak) - np.log(2 * beyond[kept])), 0)
 
     def variance() -> Array:
-        slab_var = 1 + rate**2 * (1 - 1 / bayes_factor) - pull**2
-        return in_slab * (slab_var + (1 - in_slab) * slab_mean**2) * noise_var
+        slab_var = np.maximum(1 + rate**2 * (1 - 1 / bayes_factor) - pull**2, 0)
+        return (in_slab * (slab_var + (1 - in_slab) * slab_mean**2) + (point - in_slab * slab_mean) ** 2) * noise_var
 
     return Estimate(
-        np.copysign(in_slab * slab_mean * noise_sd, y),
+        np.copysign(point * noise_sd, y),
         variance,
-        lambda: in_slab * slab_mean / np.maximum(size, 5e-324),
+        lambda: point / np.maximum(size, 5e-324),
         slab_weight=slab_weight,
     )
 

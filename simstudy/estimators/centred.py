@@ -1,0 +1,102 @@
+"""Linear shrinkage toward a fitted centre μ: θ̂ᵢ = yᵢ − Bᵢ(yᵢ − μ), with Bᵢ = λᵢ/(λᵢ + A)."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from simstudy.checks import Array
+from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.sums import energy
+
+Fit = tuple[Array, Array]  # λᵢ + A, and each observation's share in μ.
+
+
+@estimator()
+def efron_morris(y: Array, noise_var: NoiseVar) -> Estimate:
+    """μ is the mean weighted by 1/(λᵢ + A), and A ≥ 0 solves Σ(yᵢ − μ)²/(λᵢ + A) = p − 3.
+
+    With equal variances this is Efron and Morris's B = min(1, (p − 3)λ/Σ(y − ȳ)²). The result has `centre`.
+    """
+    if y.shape[1] <= 3:
+        shape = y.shape
+        return Estimate(y.copy(), lambda: np.full(shape, noise_var), lambda: np.ones(shape), centre=y.mean(axis=1))
+    return _toward_centre(y, noise_var, y.shape[1] - 3, _matching_variance)
+
+
+@estimator()
+def sure_centre(y: Array, noise_var: NoiseVar) -> Estimate:
+    """Xie, Kou and Brown's rule: μ and A ≥ 0 minimise Stein's unbiased risk estimate, ΣBᵢ²(yᵢ − μ)² + λᵢ(1 − 2Bᵢ).
+
+    With equal variances B = min(1, pλ/Σ(y − ȳ)²). The result has `centre`.
+    """
+    return _toward_centre(y, noise_var, y.shape[1], _least_risky_variance)
+
+
+def _toward_centre(y: Array, noise_var: NoiseVar, df: int, solve: Callable[[Array, Array], Fit]) -> Estimate:
+    """`solve` is for unequal variances. With equal ones μ = ȳ, and λ + A is Σ(y − ȳ)²/df."""
+    if isinstance(noise_var, np.ndarray):
+        total_var, shares = map(np.array, zip(*(solve(row, noise_var) for row in y)))
+        centre = (shares * y).sum(axis=1, keepdims=True)
+        centre_var = (shares**2 * total_var).sum(axis=1, keepdims=True)
+        residual = y - centre
+    else:
+        centre = y.mean(axis=1, keepdims=True)
+        residual = y - centre
+        total_var = np.maximum(energy(residual) / df, noise_var)[:, None]
+        centre_var = total_var / y.shape[1]
+    removed = noise_var / total_var
+    return Estimate(
+        centre + (1 - removed) * residual,
+        # After Morris (1983): the second term allows for the error in μ and in A.
+        lambda: (1 - removed) * noise_var + removed**2 * (centre_var + 2 / df * residual**2),
+        lambda: np.broadcast_to(1 - removed, residual.shape).copy(),
+        centre=centre[:, 0],
+    )
+
+
+def _root(function: Callable[[float], float], low: float, high: float) -> float:
+    from scipy.optimize import brentq
+
+    return brentq(function, low, high, xtol=1e-14)
+
+
+def _matching_variance(y: Array, noise_var: Array) -> Fit:
+    unit = noise_var.min()
+
+    def fit(level: float) -> Fit:
+        """The level is log(1 + A/min λ)."""
+        total_var = noise_var + unit * np.expm1(level)
+        return total_var, 1 / total_var / (1 / total_var).sum()
+
+    def excess(level: float) -> float:
+        total_var, shares = fit(level)
+        return float(((y - (shares * y).sum()) ** 2 / total_var).sum()) - (len(y) - 3)
+
+    return fit(_root(excess, 0, np.log1p(5 * y.var() / unit)) if excess(0) > 0 else 0.0)
+
+
+def _least_risky_variance(y: Array, noise_var: Array) -> Fit:
+    """The global minimiser. With unequal variances the risk estimate can have several dips, so all are compared."""
+    unit = noise_var.min()
+
+    def fit(level: float) -> Fit:
+        total_var = noise_var + unit * np.expm1(level)
+        removed = noise_var / total_var
+        shares = (removed / removed.max()) ** 2
+        return total_var, shares / shares.sum()
+
+    def risk(level: float) -> float:
+        total_var, shares = fit(level)
+        removed = noise_var / total_var
+        return float(((removed * (y - (shares * y).sum())) ** 2 - 2 * removed * noise_var).sum())
+
+    def slope(level: float) -> float:
+        total_var, shares = fit(level)
+        return 1 - float((shares * (y - (shares * y).sum()) ** 2 / total_var).sum())
+
+    # Every term rises once A passes the squared range of y, and none changes much within half a level.
+    levels = np.arange(0, np.log1p(np.ptp(y) ** 2 / unit) + 1, 0.5)
+    steps = pairwise((level, slope(level)) for level in levels)
+    dips = [_root(slope, low, high) for (low, before), (high, after) in steps if before < 0 <= after]
+    return fit(min([0.0, *dips], key=risk))
