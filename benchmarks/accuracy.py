@@ -16,9 +16,9 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from simstudy.engine.statistics import mean_and_se
-from simstudy.engine.text import plus_minus
 from simstudy.regression import SeriesRegressor, SpectralRegressor
+from simstudy.results.statistics import mean_and_se
+from simstudy.results.text import plus_minus
 
 SPLITS = 5
 

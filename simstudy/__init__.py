@@ -10,7 +10,7 @@ _HOMES = {
     "run": "api",
     "load": "api",
     "replicate": "api",
-    "Study": "engine.study",
+    "Study": "study",
     "batched": "estimators.contract",
     "Estimate": "estimators.contract",
     "InputError": "checks",

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.checks import InputError, Natural, checked
-from simstudy.engine.choices import Catalogue, make_choice
-from simstudy.engine.code import Function, from_function
-from simstudy.engine.loading import load_study
+from simstudy.components.catalogue import Catalogue, make_choice
+from simstudy.components.code import Function, from_function
+from simstudy.config.settings import Experiment, parse_overrides, read_experiment
 from simstudy.engine.plan import Plan, make_plan
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
-from simstudy.engine.settings import Experiment, parse_overrides, read_experiment
-from simstudy.engine.study import Study
-from simstudy.engine.text import notices
+from simstudy.results.loading import load_results
+from simstudy.results.text import notices
+from simstudy.study import Study
 
 Folder = str | PathLike[str]
 Functions = Mapping[str, Function]
@@ -48,7 +48,8 @@ class Prepared:
     def run(self, out: Path | None, jobs: int | None, scheduler: str | None) -> Study:
         with Runner(self.overrides, out, jobs, scheduler) as runner:
             runner.provenance |= self.origin
-            study = runner.run(self.plan)
+            results = runner.run(self.plan)
+            study = Study(results.request, results.held)
             if out is not None and self.experiment.report:
                 from simstudy.plots.report import write_report
 
@@ -85,7 +86,7 @@ def run(
 
 def load(directory: Folder, *, everything: bool = False) -> Study:
     """The latest request in a results folder, or `everything` stored there. No code from the folder is run."""
-    return load_study(Path(directory), everything)
+    return Study(*load_results(Path(directory), everything))
 
 
 def replicate(

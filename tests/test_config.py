@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import simstudy
 from simstudy.api import Prepared
-from simstudy.engine.settings import CONF, EXPERIMENTS
+from simstudy.config.settings import CONF, EXPERIMENTS
 
 
 def planned(*overrides, keys, config_dir=None):

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import simstudy
-from simstudy.engine.text import plus_minus
 from simstudy.plots.latex import escape
 from simstudy.plots.risk import risk_plots
+from simstudy.results.text import plus_minus
 
 
 @pytest.mark.parametrize(

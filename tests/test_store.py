@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import simstudy
-from simstudy.engine.settings import CONF, EXPERIMENTS
+from simstudy.config.settings import CONF, EXPERIMENTS
 
 COUNTING = """
 def f(y, noise_var, weight=0.5):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import simstudy
-from simstudy.engine.statistics import paired
+from simstudy.results.statistics import paired
 from simstudy.theory import exact, pinsker
 from tests.helpers import assert_agrees, falling, losses, only_row
 

@@ -290,6 +290,6 @@ def test_running_out_of_time_changes_no_number(monkeypatch):
         "metrics": {"first": lambda estimate, theta: estimate[0]},
     }
     unhurried = simstudy.run("p=5,6", "replicates=40", "noise.n=1,2", jobs=1, **options)
-    monkeypatch.setattr("simstudy.engine.work._TASK_SECONDS", 2e-4)
+    monkeypatch.setattr("simstudy.engine.measure._TASK_SECONDS", 2e-4)
     hurried = simstudy.run("p=5,6", "replicates=40", "noise.n=1,2", jobs=1, **options)
     pd.testing.assert_frame_equal(hurried.replicates, unhurried.replicates, check_exact=True)

@@ -6,9 +6,9 @@ import numpy as np
 
 from simstudy.claims.lab import CellSettings, Lab
 from simstudy.claims.verdict import Comparison, Finding, direct, hypothesis
-from simstudy.engine.records import as_overrides
-from simstudy.engine.text import plus_minus
 from simstudy.estimators.theorems import dyadic_weights
+from simstudy.results.records import as_overrides
+from simstudy.results.text import plus_minus
 
 
 def binning_probability(lab: Lab, *, cells: list[CellSettings], splits: list[str], above: float) -> Finding:

@@ -7,8 +7,8 @@ from simstudy.claims.lab import CellSettings, Lab, mean
 from simstudy.claims.rays import FACTORS, QUANTITIES, RATES, Ray, ray
 from simstudy.claims.search import Worst, find_worst
 from simstudy.claims.verdict import Curve, Finding, growth_verdict, overall
-from simstudy.engine.records import as_overrides
-from simstudy.engine.text import plus_minus
+from simstudy.results.records import as_overrides
+from simstudy.results.text import plus_minus
 
 _GREATEST_EFFORT = 16  # An undecided ray gets 4 and then 16 times the replicates.
 

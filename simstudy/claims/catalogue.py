@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from simstudy.checks import InputError, unknown
-from simstudy.engine.choices import Catalogue
+from simstudy.components.catalogue import Catalogue
+from simstudy.config.settings import CLAIMS, Experiment, Settings, read_yaml
 from simstudy.engine.plan import make_plan
-from simstudy.engine.settings import CLAIMS, Experiment, Settings, read_yaml
 
 _FORMS = ("printed", "repaired")
 

@@ -9,15 +9,15 @@ from simstudy.checks import InputError, Range, checked, unknown
 from simstudy.claims.catalogue import Claim, choose
 from simstudy.claims.lab import EstimatorFailedError, Lab
 from simstudy.claims.verdict import Finding, comparison_verdicts, growth_verdict
-from simstudy.engine.choices import Catalogue
-from simstudy.engine.code import BuiltIn
-from simstudy.engine.files import write_csv
+from simstudy.components.catalogue import Catalogue
+from simstudy.components.code import BuiltIn
+from simstudy.config.settings import parse_overrides
 from simstudy.engine.plan import RULES, Plan
 from simstudy.engine.runner import Runner
-from simstudy.engine.settings import parse_overrides
+from simstudy.outputs import csv_bytes, publish
 from simstudy.plots import evidence
-from simstudy.plots.pages import write_page
-from simstudy.plots.style import data_uri, journal_style, save
+from simstudy.plots.pages import page
+from simstudy.plots.style import data_uri, journal_style, rendered
 
 CAVEAT = "Simulation can support a theorem. It does not prove it."
 _KEYS = {"seed": RULES["seed"], "replicates": Annotated[int, Range(1000, 1e6)]}
@@ -64,7 +64,6 @@ def check(
         if out is not None:
             if lab.reported:
                 runner.run(Plan("claims", list(lab.reported.values())))
-            write_csv(out / "claims.csv", rows)
             _write_report(results, rows, out, runner.provenance)
     return rows
 
@@ -99,14 +98,14 @@ def _panel(claim: Claim, finding: Finding) -> evidence.Panel:
 
 
 def _write_report(results: Checked, rows: list[dict[str, Any]], out: Path, provenance: dict[str, Any]) -> None:
-    sections = []
+    sections, files = [], {"claims.csv": csv_bytes(rows)}
     with journal_style():
         for name, group in itertools.groupby(zip(results, rows), key=lambda pair: pair[1]["claim"]):
             forms, own_rows = zip(*group)
             figure = evidence.draw([_panel(claim, finding) for claim, finding in forms])
             if any(claim.any_estimator for claim, _ in forms):
-                save(figure, out / f"{name}.png")
-                save(figure, out / f"{name}.pdf")
+                files |= rendered(figure, f"{name}.png", f"{name}.pdf")
             sections.append({"name": name, "rows": own_rows, "image": data_uri(figure)})
     content = {"title": "The claims of “Bayesian Global-Local Regularization”", "caveat": CAVEAT}
-    write_page(out / "report.html", "claims.html", sections=sections, provenance=provenance, **content)
+    files["report.html"] = page("claims.html", sections=sections, provenance=provenance, **content)
+    publish(out, "claims", files)

@@ -7,15 +7,15 @@ from typing import Any
 from numpy.random import Generator
 
 from simstudy.checks import Array, InputError
-from simstudy.engine.choices import Catalogue
+from simstudy.components.catalogue import Catalogue
+from simstudy.config.settings import Experiment
 from simstudy.engine.plan import Plan, Planned, make_plan
 from simstudy.engine.provenance import digest
-from simstudy.engine.records import Record, as_overrides, display_label
 from simstudy.engine.runner import Runner
-from simstudy.engine.settings import Experiment
-from simstudy.engine.statistics import mean_and_se
-from simstudy.engine.study import Study
 from simstudy.models.draws import stream
+from simstudy.results.records import Record, as_overrides, display_label
+from simstudy.results.results import Results
+from simstudy.results.statistics import mean_and_se
 
 CellSettings = dict[str, Any]
 
@@ -30,7 +30,7 @@ class Outcome:
 
     settings: CellSettings
     record: Record
-    study: Study
+    study: Results
 
     def __getitem__(self, name: str) -> Array:
         return self.study.values(self.record, name)

@@ -8,8 +8,8 @@ from scipy import integrate, optimize
 
 from simstudy.claims.lab import CellSettings, Lab, mean
 from simstudy.claims.verdict import Comparison, Finding, direct
-from simstudy.engine.records import as_overrides
 from simstudy.isotonic import antitonic
+from simstudy.results.records import as_overrides
 from simstudy.theory import exact, rates
 
 

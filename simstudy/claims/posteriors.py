@@ -9,8 +9,8 @@ from simstudy.claims.bounds import along_rays
 from simstudy.claims.lab import CellSettings, Lab, Outcome, mean
 from simstudy.claims.rays import steps, upper_decile
 from simstudy.claims.verdict import Comparison, Curve, Finding, direct
-from simstudy.engine.records import as_overrides
-from simstudy.engine.text import plus_minus
+from simstudy.results.records import as_overrides
+from simstudy.results.text import plus_minus
 
 _PREDICTION, _CANONICAL, _TRACE = (
     f"simstudy.claims.devices.{name}" for name in ("prediction_distance", "canonical_distance", "canonical_trace")

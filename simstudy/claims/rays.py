@@ -11,7 +11,7 @@ from simstudy.checks import Array
 from simstudy.claims.classes import Point
 from simstudy.claims.lab import Outcome, mean
 from simstudy.claims.search import Quantity
-from simstudy.engine.settings import CLAIMS, read_yaml
+from simstudy.config.settings import CLAIMS, read_yaml
 from simstudy.theory import rates
 
 RATES: dict[str, Callable[[Point], Any]] = {

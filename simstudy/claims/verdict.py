@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from simstudy.engine.text import plus_minus
+from simstudy.results.text import plus_minus
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "vacuous"]
 

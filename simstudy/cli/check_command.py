@@ -4,7 +4,7 @@ from pathlib import Path
 
 from simstudy.claims.check import CAVEAT, check
 from simstudy.cli import split_words
-from simstudy.engine.text import aligned
+from simstudy.results.text import aligned
 
 
 def main(arguments: Namespace) -> int:

@@ -2,7 +2,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from simstudy.cli import split_words
-from simstudy.engine.settings import parse_overrides
+from simstudy.config.settings import parse_overrides
 from simstudy.figures import write_figures
 
 

@@ -10,7 +10,7 @@ def main(arguments: Namespace) -> int:
     sheet = read_sheet(arguments.file, arguments.y, arguments.sheet, arguments.decimal)
     data = select(sheet, arguments.y, arguments.x, arguments.decimal)
     fit = Fit.of(data, arguments.basis)
-    written = fit.write(arguments.out or Path("results", "fit"), arguments.file)
+    written = fit.write(arguments.out or Path("results", "fit"))
     for name, value in fit.summary().items():
         print(f"{name:<14}{value}")
     for notice in data.notices:

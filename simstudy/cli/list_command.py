@@ -3,10 +3,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from simstudy.checks import allowed
-from simstudy.engine.choices import Catalogue
+from simstudy.components.catalogue import Catalogue
+from simstudy.config.settings import CLAIMS, experiment_files, read_yaml
 from simstudy.engine.plan import RULES, default_settings
-from simstudy.engine.records import show
-from simstudy.engine.settings import CLAIMS, experiment_files, read_yaml
+from simstudy.results.records import show
 
 
 def main(arguments: Namespace) -> int:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from simstudy.api import Prepared
 from simstudy.engine.plan import Plan
-from simstudy.engine.records import display_label
-from simstudy.engine.store import Request, read_values
-from simstudy.engine.study import Study
-from simstudy.engine.text import aligned, cell_text, notices, summary_table
-from simstudy.engine.values import Values
+from simstudy.results.records import Request, display_label
+from simstudy.results.results import Results
+from simstudy.results.store import read_values
+from simstudy.results.text import aligned, cell_text, notices, summary_table
+from simstudy.results.values import Values
 
 _MOST_LINES = 500
 
@@ -32,7 +32,7 @@ def main(arguments: Namespace) -> int:
 
 def _dry_run(plan: Plan, out: Path) -> None:
     values = read_values(out, {record.series for record in plan.records}, Values())
-    study = Study(Request(plan.name, plan.records, plan.skipped, {}), values)
+    study = Results(Request(plan.name, plan.records, plan.skipped, {}), values)
     keys = [key for key in study.cell_keys if key in ("signal", "p", "noise", *study.swept)]
     table = []
     for record in plan.records:

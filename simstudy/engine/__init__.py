@@ -1,1 +1,1 @@
-"""From settings to a summary: `settings` → `plan` → `runner` (`tasks`, `work`) → `store` → `study`."""
+"""Plan, schedule, measure."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from simstudy.checks import Array, InputError
-from simstudy.engine.choices import Component
-from simstudy.engine.guarded import Answers, Call, call_guarded
+from simstudy.components.calling import Answers, Call, call_guarded
+from simstudy.components.catalogue import Component
 from simstudy.engine.provenance import SOURCE_HASH, digest
 from simstudy.models.draws import Draw, Model, NoiseKey, StandardNoise, pooled_head
 from simstudy.models.noise import Noise

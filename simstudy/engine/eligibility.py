@@ -3,7 +3,7 @@
 from typing import Any
 
 from simstudy.checks import InputError
-from simstudy.engine.choices import Component
+from simstudy.components.catalogue import Component
 from simstudy.models.draws import Model
 
 _ALWAYS_DRAWN = {"y", "rng", "theta", "counts", "p"}

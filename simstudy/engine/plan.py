@@ -10,13 +10,15 @@ from typing import Annotated, Any, Literal
 from hydra.core.override_parser.types import Glob
 
 from simstudy.checks import Count, InputError, Range, checked, unknown
-from simstudy.engine import eligibility, sweeps
+from simstudy.components.catalogue import Catalogue, Choice, Component
+from simstudy.config import sweeps
+from simstudy.config.settings import CONF, GROUPS, MAX_CELLS, Experiment, Settings, flatten, read_yaml
+from simstudy.engine import eligibility
 from simstudy.engine.cells import Cell, Job, Sampler, named_params
-from simstudy.engine.choices import Catalogue, Choice, Component
 from simstudy.engine.provenance import SOURCE_HASH, digest
-from simstudy.engine.records import Record, show
-from simstudy.engine.settings import CONF, GROUPS, MAX_CELLS, Experiment, Settings, flatten, read_yaml
 from simstudy.models.draws import NoiseKey
+from simstudy.results.records import Record, show
+from simstudy.results.results import RESERVED_NAMES
 
 MAX_JOBS = 1_000_000
 MAX_VALUES = 200_000_000
@@ -45,6 +47,7 @@ class Plan:
     name: str
     rows: list[Planned] = field(default_factory=list)
     skipped: list[dict[str, Any]] = field(default_factory=list)
+    presentation: dict[str, Any] = field(default_factory=dict)
 
     @property
     def records(self) -> list[Record]:
@@ -85,7 +88,7 @@ def make_plan(experiment: Experiment, overrides: Settings, catalogue: Catalogue,
     _require_keys_apply(entries, options, overrides)
     _require_within_limits(entries, options)
 
-    planner = _Planner(Plan(experiment.name))
+    planner = _Planner(Plan(experiment.name, presentation=experiment.presentation))
     for entry, option in zip(entries, options):
         for signal, noise, axes in _cell_axes(entry, option):
             for values in sweeps.combinations(axes):
@@ -247,7 +250,7 @@ def _metric(option: _Option) -> Component:
     interface = metric.interface
     if missing := interface.required - {*interface.leading, *interface.facts, *metric.params}:
         raise InputError(f"the metric {metric.name} asks for {min(missing)}, which a replicate does not have")
-    if metric.name in Record.RESERVED_NAMES or metric.name in (*RULES, *GROUPS):
+    if metric.name in RESERVED_NAMES or metric.name in (*RULES, *GROUPS):
         raise InputError(f"the name {metric.name} is taken by a column of the summary; give your metric another")
     return metric
 

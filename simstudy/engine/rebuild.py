@@ -7,8 +7,8 @@ from numpy.random import Generator
 
 from simstudy.checks import Array, InputError
 from simstudy.engine.cells import Sampler
+from simstudy.engine.measure import Batch
 from simstudy.engine.plan import Plan
-from simstudy.engine.work import Batch
 from simstudy.models.draws import stream
 
 

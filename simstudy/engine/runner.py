@@ -3,23 +3,22 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from simstudy.checks import InputError
-from simstudy.engine import tasks
-from simstudy.engine.code import UserCode
-from simstudy.engine.files import write_csv
+from simstudy.components.code import UserCode
+from simstudy.engine import schedule as tasks
+from simstudy.engine.measure import samplers
 from simstudy.engine.plan import Plan, Planned, require_values_fit
 from simstudy.engine.provenance import provenance
-from simstudy.engine.statistics import precision_met
-from simstudy.engine.store import Request, Store, read_values
-from simstudy.engine.study import Study
-from simstudy.engine.values import Values
-from simstudy.engine.work import samplers
 from simstudy.engine.workers import WorkerDiedError, Workers
+from simstudy.outputs import csv_bytes, publish
+from simstudy.results.records import Request
+from simstudy.results.results import Results
+from simstudy.results.store import Store, read_values
+from simstudy.results.values import Values
 
 _MOST_DEATHS = 3
 
@@ -63,10 +62,10 @@ class Runner:
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
 
-    def study(self, plan: Plan) -> Study:
-        return Study(Request(plan.name, plan.records, plan.skipped, self.provenance), self.values)
+    def study(self, plan: Plan) -> Results:
+        return Results(Request(plan.name, plan.records, plan.skipped, self.provenance, plan.presentation), self.values)
 
-    def run(self, plan: Plan) -> Study:
+    def run(self, plan: Plan) -> Results:
         """Compute the plan, and make it the folder's latest request."""
         study = self.study(plan)
         self.read_stored({record.series for record in plan.records})
@@ -74,15 +73,16 @@ class Runner:
         self.compute(plan)
         while short := [row for row in plan.rows if self._needs_more(row)]:
             for row in short:
-                row.record.replicates = min(2 * row.record.replicates, row.record.max_replicates)
+                row.record = replace(row.record, replicates=min(2 * row.record.replicates, row.record.max_replicates))
+            study = self.study(plan)
             require_values_fit(plan.records)
             self._announce(study)
             self.compute(Plan(plan.name, short))
         if self._out is not None:
-            write_csv(self._out / "summary.csv", study.rows)
+            publish(self._out, "summary", {"summary.csv": csv_bytes(study.rows)})
         return study
 
-    def _announce(self, study: Study) -> None:
+    def _announce(self, study: Results) -> None:
         if self._store is not None:
             self._store.write_request(study.request)
 
@@ -90,8 +90,8 @@ class Runner:
         record = row.record
         if record.precision is None or record.replicates >= record.max_replicates:
             return False
-        losses = self.values.first(record.series, "loss", record.replicates)
-        return not (np.isnan(losses).all() or precision_met(losses, record.precision))
+        results = Results(Request("", [record], [], {}), self.values)
+        return results.estimate(record).value is not None and not results.precision_met(record)
 
     def read_stored(self, series: set[str] | None = None) -> None:
         """Load these series from the folder, or all of them. It is done once, before anything is computed."""

@@ -15,7 +15,8 @@ from warnings import catch_warnings, filterwarnings
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from simstudy.checks import InputError, Range, checked
-from simstudy.engine.work import Result, Task, run_task
+from simstudy.engine.measure import Task, run_task
+from simstudy.results.records import Stretch
 
 # Each worker holds a few arrays of length p. By default their number is kept within this many coordinates.
 _COORDINATES_IN_MEMORY = 25_000_000
@@ -73,7 +74,7 @@ class Workers:
         return self.jobs or min(cpu_count(), max(2, _COORDINATES_IN_MEMORY // width))
 
     @contextmanager
-    def running(self, tasks: Iterable[Task], count: int, users_code: bool) -> Iterator[Iterator[list[Result]]]:
+    def running(self, tasks: Iterable[Task], count: int, users_code: bool) -> Iterator[Iterator[list[Stretch]]]:
         """The results of each task as it finishes. With `count` 1, tasks run in this process."""
         if count == 1:
             yield map(run_task, tasks)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.checks import InputError, checked, unknown
-from simstudy.engine.code import BuiltIn
-from simstudy.engine.files import make_folder, write_csv
-from simstudy.engine.settings import EXPERIMENTS, Settings, read_yaml
-from simstudy.engine.sweeps import alternatives
-from simstudy.plots.style import journal_style, save
+from simstudy.components.code import BuiltIn
+from simstudy.config.settings import EXPERIMENTS, Settings, read_yaml
+from simstudy.config.sweeps import alternatives
+from simstudy.outputs import csv_bytes, publish
+from simstudy.plots.style import journal_style, rendered
 
 
 @dataclass
@@ -52,14 +52,11 @@ def write_figures(names: list[str], overrides: Settings, out: Path) -> Iterator[
         raise unknown(f"key for {', '.join(figure.name for figure in figures)}:", key, keys)
     arguments = [figure.arguments(overrides) for figure in figures]
     tables = [figure.compute(**each) for figure, each in zip(figures, arguments)]
-    make_folder(out)
     for figure, table in zip(figures, tables):
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         # Ten digits, since the last few differ from one BLAS to another.
         rows = [{key: float(f"{x:.10g}") if isinstance(x, float) else x for key, x in row.items()} for row in rows]
-        write_csv(out / f"{figure.name}.csv", rows)
         with journal_style():
-            drawing = figure.draw(table)
-            save(drawing, out / f"{figure.name}.png")
-            save(drawing, out / f"{figure.name}.pdf")
+            files = rendered(figure.draw(table), f"{figure.name}.png", f"{figure.name}.pdf")
+        publish(out, figure.name, files | {f"{figure.name}.csv": csv_bytes(rows)})
         yield out / f"{figure.name}.png"

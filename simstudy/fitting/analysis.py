@@ -1,5 +1,6 @@
 """Choosing columns, fitting, and the tables that result."""
 
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,12 @@ import pandas as pd
 import pyarrow.csv
 
 from simstudy.checks import InputError
-from simstudy.engine.files import inert, make_folder, replacing
 from simstudy.fitting.numbers import read_numbers
 from simstudy.fitting.sheets import Sheet
 from simstudy.metrics import NORMAL_975
+from simstudy.outputs import inert, publish
 from simstudy.plots import fit as fit_plot
-from simstudy.plots.style import journal_style, save
+from simstudy.plots.style import journal_style, rendered
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 
 _OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
@@ -123,22 +124,17 @@ class Fit:
             "in-sample R²": f"{1 - residual / total:.4f}" if total else "undefined: the response is constant",
         }
 
-    def write(self, out: Path, source: Path) -> list[Path]:
-        paths = [out / name for name in _OUTPUTS]
-        if source.resolve() in (path.resolve() for path in paths):
-            raise InputError(f"the results would overwrite {source}; choose another --out")
-        make_folder(out)
-        fitted = self.fitted
-        for path, table in zip(paths, (fitted, self.coefficients())):
-            with replacing(path) as file:
-                pyarrow.csv.write_csv(
-                    pyarrow.Table.from_pandas(table.rename(columns=inert), preserve_index=False), file
-                )
+    def write(self, out: Path) -> list[Path]:
+        fitted, files = self.fitted, {}
+        for name, table in zip(_OUTPUTS, (fitted, self.coefficients())):
+            buffer = io.BytesIO()
+            pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table.rename(columns=inert), preserve_index=False), buffer)
+            files[name] = buffer.getvalue()
         X, curve = self.data.X, None
         if X.shape[1] == 1:
             x = np.union1d(np.linspace(X.min().iloc[0], X.max().iloc[0], 600), np.quantile(X, np.linspace(0, 1, 600)))
             curve = self.intervals(x[:, None]).assign(x=x)
         with journal_style():
             horizontal = X.iloc[:, 0] if curve is not None else fitted["fitted"].rename(f"Fitted {self.data.y.name}")
-            save(fit_plot.draw(horizontal, self.data.y, curve, self.model.weights_, self.basis), paths[2])
-        return paths
+            figure = fit_plot.draw(horizontal, self.data.y, curve, self.model.weights_, self.basis)
+            return publish(out, "fit", files | rendered(figure, _OUTPUTS[2]))

@@ -2,9 +2,9 @@
 
 import unicodedata
 
-from simstudy.engine.records import display_label
-from simstudy.engine.study import Study
-from simstudy.engine.text import cell_text, rounded
+from simstudy.results.records import display_label
+from simstudy.results.results import Results
+from simstudy.results.text import cell_text, rounded
 
 _SPECIAL = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -40,7 +40,7 @@ def _measured(value: float | None, se: float | None) -> str:
     return f"${shown}" + f"\\ ({error})" * bool(error) + f" \\times 10^{{{power}}}" * bool(power) + "$"
 
 
-def table(study: Study) -> str:
+def table(study: Results) -> str:
     bounds = [name for name in ("oracle_risk", "rate") if any(row[name] is not None for row in study.rows)]
     measured = ["risk", *study.metrics]
     header = [*study.swept, "estimator", "replicates", *(name.replace("_", " ") for name in (*measured, *bounds))]

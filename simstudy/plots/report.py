@@ -3,19 +3,19 @@
 import re
 from pathlib import Path
 
-from simstudy.engine.files import make_folder, replacing
-from simstudy.engine.records import display_label
-from simstudy.engine.study import Study
-from simstudy.engine.text import cell_text, plus_minus, summary_table
+from simstudy.outputs import publish
 from simstudy.plots import latex
-from simstudy.plots.pages import write_page
+from simstudy.plots.pages import page
 from simstudy.plots.risk import risk_plots
-from simstudy.plots.style import data_uri, journal_style, save
+from simstudy.plots.style import data_uri, journal_style, rendered
+from simstudy.results.records import display_label
+from simstudy.results.results import Results
+from simstudy.results.text import cell_text, plus_minus, summary_table
 
 _MOST_ROWS = 2000
 
 
-def _comparisons(study: Study) -> list[dict[str, str]]:
+def _comparisons(study: Results) -> list[dict[str, str]]:
     """Every estimator against the first."""
     names = {record.label: display_label(record.label, record.form) for record in study.records}
     reference, *others = names
@@ -34,28 +34,15 @@ def _comparisons(study: Study) -> list[dict[str, str]]:
     return table
 
 
-def _plot_files(out: Path, key: str) -> list[Path]:
-    return [out / f"risk_vs_{re.sub(r'[^A-Za-z0-9]', '_', key)}.{suffix}" for suffix in ("pdf", "png")]
-
-
-def write_report(study: Study, out: Path) -> Path:
-    make_folder(out)
-    # Earlier plots show another request. Only our own names go: a renamed copy is the user's.
-    for key in study.rows[0]:
-        if key in study.cell_keys or key.startswith("estimator"):
-            for earlier in _plot_files(out, key):
-                earlier.unlink(missing_ok=True)
-    plots = []
+def write_report(study: Results, out: Path) -> Path:
+    plots, files = [], {"table.tex": latex.table(study).encode()}
     with journal_style():
         for plot in risk_plots(study):
-            for path in _plot_files(out, plot.key):
-                save(plot.figure, path)
+            stem = f"risk_vs_{re.sub(r'[^A-Za-z0-9]', '_', plot.key)}"
+            files |= rendered(plot.figure, f"{stem}.pdf", f"{stem}.png")
             plots.append({"image": data_uri(plot.figure), "caption": plot.caption})
-    with replacing(out / "table.tex") as file:
-        file.write(latex.table(study).encode())
     fixed = dict.fromkeys((key, cell_text(value)) for record in study.records for key, value in record.cell.items())
-    write_page(
-        out / "report.html",
+    files["report.html"] = page(
         "report.html",
         title=f"Risk study: {study.request.name}",
         fixed=[f"{key}={value}" for key, value in fixed if key not in study.swept],
@@ -68,4 +55,5 @@ def write_report(study: Study, out: Path) -> Path:
         provenance=study.request.provenance,
         most_rows=_MOST_ROWS,
     )
+    publish(out, "report", files)
     return out / "report.html"

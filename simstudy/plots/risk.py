@@ -13,11 +13,11 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from simstudy.engine.records import display_label
-from simstudy.engine.settings import GROUPS
-from simstudy.engine.study import Row, Study
-from simstudy.engine.text import cell_text
+from simstudy.config.settings import GROUPS
 from simstudy.plots.style import BLACK, GREY, TEXT_WIDTH, literal, look
+from simstudy.results.records import display_label
+from simstudy.results.results import Results, Row
+from simstudy.results.text import cell_text
 
 _MOST_PANELS = 12
 _MOST_CURVES = 30
@@ -35,7 +35,7 @@ class RiskPlot(NamedTuple):
     caption: str
 
 
-def risk_plots(study: Study) -> Iterator[RiskPlot]:
+def risk_plots(study: Results) -> Iterator[RiskPlot]:
     failing = {row["label"] for row in study.rows if row["failures"]}
     rows = [row | {"failures": row["label"] in failing} for row in study.rows if row["risk"] is not None]
     numeric = [key for key in study.rows[0] if key.startswith("estimator.") and _numeric(rows, key)]

@@ -4,13 +4,10 @@ import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
-
-from simstudy.engine.files import replacing
 
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, BLACK, GREY = "#E69F00", "#56B4E9", "#000000", "#7F7F7F"
@@ -58,11 +55,15 @@ def literal(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def save(figure: Figure, path: Path) -> None:
-    with replacing(path) as file:
-        undated = {"CreationDate": None} if path.suffix == ".pdf" else None
-        figure.savefig(file, format=path.suffix[1:], metadata=undated)
-    figure.set_layout_engine("none")  # Laid out once, for every format.
+def rendered(figure: Figure, *names: str) -> dict[str, bytes]:
+    """The content of each file, in the format that its name ends in."""
+    files = {}
+    for name in names:
+        buffer, suffix = io.BytesIO(), name.rpartition(".")[2]
+        figure.savefig(buffer, format=suffix, metadata={"CreationDate": None} if suffix == "pdf" else None)
+        figure.set_layout_engine("none")  # Laid out once, for every format.
+        files[name] = buffer.getvalue()
+    return files
 
 
 def data_uri(figure: Figure) -> str:

@@ -8,32 +8,20 @@ import sys
 import threading
 import uuid
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from simstudy.checks import InputError
-from simstudy.engine import parquet
-from simstudy.engine.files import make_folder, replacing
-from simstudy.engine.records import Record
-from simstudy.engine.values import Values
-from simstudy.engine.work import Result
+from simstudy.outputs import make_folder, replacing, withdraw
+from simstudy.results import parquet
+from simstudy.results.records import Record, Request, Stretch
+from simstudy.results.values import Values
 
 _FLUSH_SECONDS = 1.5
 _MOST_FILES = 8
 _LARGE_FILE = 2**27
-
-
-@dataclass
-class Request:
-    """What one run asked for."""
-
-    name: str
-    records: list[Record]
-    skipped: list[dict[str, Any]]
-    provenance: dict[str, Any]
 
 
 def _parts(directory: Path) -> list[Path]:
@@ -76,7 +64,7 @@ class Store:
     def __init__(self, directory: Path, provenance: dict[str, Any]) -> None:
         self.directory, self.provenance = directory, provenance
         self._lock = FileLock(make_folder(directory) / ".lock")
-        self._pending: list[Result] = []
+        self._pending: list[Stretch] = []
         self._closing = threading.Event()
         self._flusher = threading.Thread(target=self._flush_regularly, daemon=True)
         self._failure: Exception | None = None
@@ -106,7 +94,7 @@ class Store:
         finally:
             self._lock.release()
 
-    def add(self, results: Iterable[Result]) -> None:
+    def add(self, results: Iterable[Stretch]) -> None:
         self._pending.extend(results)
         if self._failure is not None:
             raise self._failure
@@ -120,7 +108,7 @@ class Store:
             number = int(earlier[-1].stem) + (not repeated) if earlier else 1
             self._request_path = self.directory / "requests" / f"{number:06}.json"
             if not repeated:  # Until this run ends, the old summary would pass for its result.
-                (self.directory / "summary.csv").unlink(missing_ok=True)
+                withdraw(self.directory, "summary")
         with replacing(self._request_path) as file:
             file.write(json.dumps({"format_version": parquet.FORMAT_VERSION, **content}).encode())
 
@@ -147,7 +135,7 @@ class Store:
             self._write_part(self._pending[:count], {"provenance": self.provenance})
             del self._pending[:count]
 
-    def _write_part(self, results: Iterable[Result], metadata: dict[str, Any]) -> None:
+    def _write_part(self, results: Iterable[Stretch], metadata: dict[str, Any]) -> None:
         with replacing(self.directory / "replicates" / f"part-{uuid.uuid4().hex}.parquet") as file:
             parquet.write(file, results, metadata)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from simstudy.engine.sources import is_local
+from simstudy.components.sources import is_local
 
 
 def _is_editable(module_name: str | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from simstudy.engine.cells import Job
-from simstudy.engine.work import Task
+from simstudy.engine.measure import Task
 from simstudy.models.draws import NoiseKey
 
 # Sizes are in coordinates drawn and estimated, at a few nanoseconds each.

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.checks import Array, InputError
+from simstudy.components.calling import Call, call_guarded
+from simstudy.components.catalogue import Component
 from simstudy.engine.cells import Cell, Job, Sampler
-from simstudy.engine.choices import Component
-from simstudy.engine.guarded import Call, call_guarded
 from simstudy.engine.provenance import SOURCE_HASH
 from simstudy.estimators.contract import Estimate
 from simstudy.models.draws import Draw, Model, stream
+from simstudy.results.records import Stretch
 
 # A task hands back what it has after this long, so that little is lost when a run is killed.
 _TASK_SECONDS = 1.0
@@ -30,16 +31,6 @@ class Task(NamedTuple):
     source_hash: str = SOURCE_HASH
 
 
-class Result(NamedTuple):
-    """Values of one column from replicate `start` on. `errors` is keyed by replicate, whose value is NaN."""
-
-    series: str
-    column: str
-    start: int
-    values: Array
-    errors: dict[int, str]
-
-
 @lru_cache(maxsize=2)
 def samplers(cells: tuple[Cell, ...]) -> list[Sampler]:
     """Cached, because a long θ costs as much to build as a replicate to draw."""
@@ -52,7 +43,7 @@ def _keep_freed_memory() -> None:
     np.empty(2**25 - 2**16, dtype=np.uint8)
 
 
-def run_task(task: Task) -> list[Result]:
+def run_task(task: Task) -> list[Stretch]:
     _keep_freed_memory()
     if task.source_hash != SOURCE_HASH:
         raise InputError("a worker has other versions of simstudy, NumPy, SciPy or numba; its results would differ")
@@ -68,11 +59,11 @@ def run_task(task: Task) -> list[Result]:
         return _run_blocks(task, any(job.needs_whole_blocks for job in jobs))
 
 
-def _run_blocks(task: Task, whole_blocks: bool) -> list[Result]:
+def _run_blocks(task: Task, whole_blocks: bool) -> list[Stretch]:
     cells = samplers(tuple(cell_jobs[0].cell for cell_jobs in task.jobs))
     deadline = time.monotonic() + _TASK_SECONDS
     length = cells[0].model.key.block_length
-    results: list[Result] = []
+    results: list[Stretch] = []
     for block in range(task.start // length, (task.stop - 1) // length + 1):
         offset = block * length
         start, stop = max(task.start - offset, 0), min(task.stop - offset, length)
@@ -85,7 +76,7 @@ def _run_blocks(task: Task, whole_blocks: bool) -> list[Result]:
             for job in cell_jobs:
                 if job.needs_whole_blocks:
                     measured = Batch(sampler.model, draw, offset).measure(job)
-                    results += [_between(result, offset + start, offset + stop) for result in measured]
+                    results += [result.between(offset + start, offset + stop) for result in measured]
                 else:
                     batch = Batch(sampler.model, draw.rows(start, min(stop, len(draw.y))), offset + start)
                     results += batch.measure(job, _TASK_SECONDS)
@@ -97,19 +88,13 @@ def _run_blocks(task: Task, whole_blocks: bool) -> list[Result]:
     return results
 
 
-def _between(result: Result, start: int, stop: int) -> Result:
-    values = result.values[start - result.start : stop - result.start]
-    errors = {replicate: error for replicate, error in result.errors.items() if start <= replicate < stop}
-    return result._replace(start=start, values=values, errors=errors)
-
-
 class Batch:
     """Consecutive replicates of a cell, from `first` on."""
 
     def __init__(self, model: Model, draw: Draw, first: int) -> None:
         self.model, self.draw, self.first = model, draw, first
 
-    def measure(self, job: Job, seconds: float = np.inf) -> list[Result]:
+    def measure(self, job: Job, seconds: float = np.inf) -> list[Stretch]:
         """The loss and each metric. One that runs a user's code stops short after `seconds`."""
         estimate, errors = self._estimate(job.estimator, seconds)
         loss = estimate.loss(self.draw.head, self.draw.counts)
@@ -123,11 +108,11 @@ class Batch:
             results.append(self._result(job, metric.name, values, own_errors, [*errors, *own_errors]))
         return results
 
-    def _result(self, job: Job, name: str, values: Array, errors: dict[int, str], void: list[int]) -> Result:
+    def _result(self, job: Job, name: str, values: Array, errors: dict[int, str], void: list[int]) -> Stretch:
         if void:
             values[[row for row in void if row < len(values)]] = np.nan
         by_replicate = {self.first + row: error for row, error in errors.items()}
-        return Result(job.series, job.columns[name], self.first, values, by_replicate)
+        return Stretch(job.series, job.columns[name], self.first, values, by_replicate)
 
     def call(self, component: Component, extra: Callable[[str], Any] = lambda name: None) -> Call | None:
         """The component's arguments, or None if one that it needs is not defined here."""

@@ -13,8 +13,8 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from simstudy.checks import Array, InputError, checked, unknown
-from simstudy.engine.code import BuiltIn, Code, find_file, from_target
-from simstudy.engine.settings import CONF, read_yaml
+from simstudy.components.code import BuiltIn, Code, find_file, from_target
+from simstudy.config.settings import CONF, read_yaml
 from simstudy.estimators import Estimate
 from simstudy.models.noise import Noise
 from simstudy.models.signals import Signal

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from simstudy.checks import InputError, unknown
-from simstudy.engine import live_functions
-from simstudy.engine.sources import Source, SourceFinder, Sources, collect, is_local
+from simstudy.components import live_functions
+from simstudy.components.sources import Source, SourceFinder, Sources, collect, is_local
 
 Function = Callable[..., Any]
 USER_ERRORS = (Exception, SystemExit)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from simstudy.checks import Array
-from simstudy.engine.work import Result
+from simstudy.results.records import Stretch
 
 
 class _Column:
@@ -34,7 +34,7 @@ class Values:
     def __init__(self) -> None:
         self._columns: dict[tuple[str, str], _Column] = defaultdict(_Column)
 
-    def put(self, result: Result) -> list[Result]:
+    def put(self, result: Stretch) -> list[Stretch]:
         """Keep the values that are not held yet, and return those."""
         column = self._columns[result.series, result.column]
         first, last = result.start, result.start + len(result.values)
@@ -47,7 +47,7 @@ class Values:
             errors = {replicate: error for replicate, error in result.errors.items() if start <= replicate < stop}
             column.values[start:stop], column.present[start:stop] = values, True
             column.errors |= errors
-            new.append(Result(result.series, result.column, start, values, errors))
+            new.append(Stretch(result.series, result.column, start, values, errors))
         return new
 
     def gaps(self, series: str, columns: Iterable[str], replicates: int) -> list[tuple[int, int]]:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from simstudy.engine.records import display_label, show
-from simstudy.engine.study import Study
+from simstudy.results.records import display_label, show
+from simstudy.results.results import Results
+from simstudy.theory.rates import BOUNDS
 
 
 def rounded(value: float, se: float | None) -> tuple[str, str, int]:
@@ -42,20 +43,26 @@ def aligned(rows: Sequence[Mapping[str, str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def summary_table(study: Study) -> list[dict[str, str]]:
+def summary_table(study: Results) -> list[dict[str, str]]:
     """The summary for reading: swept keys only, estimates rounded to their errors, and no empty column."""
     table = []
     for row, record in zip(study.rows, study.records):
         line = {key: cell_text(row[key]) for key in study.swept}
         line["estimator"] = display_label(row["label"], row["form"])
-        line["replicates"] = f"{row['replicates']}" + f" of {record.replicates}" * (
-            row["replicates"] < record.replicates
-        )
+        line["replicates"] = str(row["replicates"])
         line["failures"] = f"{row['failures']} (risk covers successes only)" if row["failures"] else ""
         line["risk"] = plus_minus(row["risk"], row["risk_se"])
+        shown = [each for each in study.caveats(record) if each.kind != "failures"] if row["caveat"] else []
+        line["caveat"] = "; ".join(each.short for each in shown)
         line["precision met"] = {True: "yes", False: "no", None: ""}[row.get("precision_met")]
-        line |= {name: plus_minus(row[name], row[f"{name}_se"]) for name in study.metrics}
-        for name in ("oracle_risk", "rate", "rate_theorem23", "lower_bound"):
+        for name in study.metrics:
+            own = [
+                each
+                for each in study.caveats(record, name)
+                if row["caveat"] and f"{name}: {each.text}" in row["caveat"]
+            ]
+            line[name] = plus_minus(row[name], row[f"{name}_se"]) + "".join(f" ({each.short})" for each in own)
+        for name in BOUNDS:
             line[name] = "" if row[name] is None else f"{row[name]:.4g}"
             if name == "rate":
                 line["risk/rate"] = plus_minus(row["risk_over_rate"], row["risk_over_rate_se"])
@@ -64,11 +71,20 @@ def summary_table(study: Study) -> list[dict[str, str]]:
     return [{key: line[key] for key in used} for line in table]
 
 
-def notices(study: Study) -> list[str]:
-    """What was skipped or failed."""
+def notices(study: Results) -> list[str]:
+    """What was skipped, failed or cannot be trusted."""
     lines = [
         f"{skip['label']} is skipped in {skip['cells']} cell(s): it {skip['reason']}" for skip in study.request.skipped
     ]
+    for name in study.metrics:
+        if all(row[name] is None for row in study.rows) and not (study.unfinished or study.failure_rows):
+            lines.append(f"the metric {name} is empty: no estimator or model here gives all that it asks for")
+    lines += dict.fromkeys(
+        f"{record.label}: {each.text}"
+        for row, record in zip(study.rows, study.records)
+        for each in (study.caveats(record) if row["caveat"] else [])
+        if each.kind in ("unrepeatable", "unusable_se")
+    )
     described = set()
     for failure in study.failure_rows:
         if (subject := (failure["label"], failure["metric"])) not in described:

@@ -7,8 +7,7 @@ import numpy as np
 
 from simstudy.checks import Array
 
-# A standard error is trusted once this many replicates differ from the typical one.
-_INFORMATIVE_REPLICATES = 30
+NORMAL_975 = 1.959963984540054
 
 
 class Measured(NamedTuple):
@@ -31,26 +30,17 @@ def mean_and_se(values: Array) -> Measured:
         return Measured(mean, math.sqrt(float(deviations.sum()) / (count - 1) / count))
 
 
-def precision_met(losses: Array, precision: float) -> bool:
-    """Whether the risk has this relative standard error. Rare losses make that error look small, or zero."""
-    losses = losses[~np.isnan(losses)]
-    risk, se = mean_and_se(losses)
-    if risk is None or not se or se > precision * risk:
-        return False
-    return bool(np.count_nonzero(~np.isclose(losses, np.median(losses), 1e-9, 0)) >= _INFORMATIVE_REPLICATES)
-
-
 def paired(first: Array, second: Array) -> dict[str, float | None]:
-    """The difference and the ratio of two risks, on the replicates where both succeeded."""
+    """The difference and the ratio of two means, on the replicates where both succeeded."""
     shared = min(len(first), len(second))
     both = ~(np.isnan(first[:shared]) | np.isnan(second[:shared]))
     first, second = first[:shared][both], second[:shared][both]
     difference = mean_and_se(first - second)
     ratio = ratio_se = None
-    if len(first) and (denominator := float(second.mean())) > 0:
+    if len(first) and (denominator := float(second.mean())) != 0:
         ratio = float(first.mean()) / denominator
         spread = mean_and_se(first - ratio * second).se  # The delta method.
-        ratio_se = None if spread is None else spread / denominator
+        ratio_se = None if spread is None else spread / abs(denominator)
     return {
         "replicates": len(first),
         "difference": difference.value,

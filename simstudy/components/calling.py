@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from simstudy.checks import Array
-from simstudy.engine.choices import Component
-from simstudy.engine.code import USER_ERRORS, Function, UserCode, error_text
+from simstudy.components.catalogue import Component
+from simstudy.components.code import USER_ERRORS, Function, UserCode, error_text
 from simstudy.engine.provenance import digest
 from simstudy.estimators.contract import Estimate
 from simstudy.models.draws import stream

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from hydra.core.override_parser.types import Glob
 
 from simstudy.checks import InputError, unknown
-from simstudy.engine.settings import Settings
+from simstudy.config.settings import Settings
 
 _TIE = re.compile(r"\$\{\s*([\w.]+)\s*\}")
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstudy.checks import InputError
-from simstudy.engine.work import Result
+from simstudy.results.records import Stretch
 
 FORMAT_VERSION = 1
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -46,7 +46,7 @@ def _repeated(texts: list[str], lengths: list[int]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(_numbers(codes), words, safe=False)
 
 
-def _table(results: list[Result]) -> pa.Table:
+def _table(results: list[Stretch]) -> pa.Table:
     lengths = [len(result.values) for result in results]
     replicates = [np.arange(result.start, result.start + len(result.values), dtype=np.int32) for result in results]
     errors = pa.nulls(sum(lengths), pa.string())
@@ -63,7 +63,7 @@ def _table(results: list[Result]) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=_SCHEMA)
 
 
-def write(file: IO[bytes], results: Iterable[Result], metadata: dict[str, Any]) -> None:
+def write(file: IO[bytes], results: Iterable[Stretch], metadata: dict[str, Any]) -> None:
     schema = _SCHEMA.with_metadata({"simstudy": json.dumps({"format_version": FORMAT_VERSION, **metadata})})
     with pq.ParquetWriter(
         file,
@@ -75,7 +75,7 @@ def write(file: IO[bytes], results: Iterable[Result], metadata: dict[str, Any]) 
         write_page_checksum=True,
         write_batch_size=2**16,
     ) as writer:
-        pending: list[Result] = []
+        pending: list[Stretch] = []
         rows = 0
         for result in results:
             pending.append(result)
@@ -99,7 +99,7 @@ def metadata(path: Path) -> dict[str, Any]:
     return content
 
 
-def read(path: Path, wanted: Collection[str] | None = None) -> Iterator[Result]:
+def read(path: Path, wanted: Collection[str] | None = None) -> Iterator[Stretch]:
     """The stretches of consecutive replicates in a file, for the `wanted` series or for all."""
     metadata(path)
     try:
@@ -110,7 +110,7 @@ def read(path: Path, wanted: Collection[str] | None = None) -> Iterator[Result]:
         raise _damaged(path, error) from None
 
 
-def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterator[Result]:
+def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterator[Stretch]:
     series, metric, replicate, value, error = batch.columns
     series_codes, metric_codes, replicates, values = (
         np.from_dlpack(each) for each in (series.indices, metric.indices, replicate, value)
@@ -123,4 +123,4 @@ def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterato
         if wanted is None or name in wanted:
             texts = error[start:stop].to_pylist() if error[start:stop].null_count < stop - start else []
             errors = {first + i: text for i, text in enumerate(texts) if text is not None}
-            yield Result(name, metric_names[metric_codes[start]], first, values[start:stop], errors)
+            yield Stretch(name, metric_names[metric_codes[start]], first, values[start:stop], errors)

@@ -3,18 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
-from simstudy.engine.records import Record
-from simstudy.engine.store import read_requests, read_values
-from simstudy.engine.study import Study
-from simstudy.engine.values import Values
+from simstudy.results.records import Record, Request
+from simstudy.results.store import read_requests, read_values
+from simstudy.results.values import Values
 
 
-def load_study(directory: Path, everything: bool = False) -> Study:
+def load_results(directory: Path, everything: bool = False) -> tuple[Request, Values]:
     requests = read_requests(directory, latest_only=not everything)
     records = [record for request in requests for record in request.records]
     values = read_values(directory, {record.series for record in records}, Values())
     request = replace(requests[-1], records=_union(records, values)) if everything else requests[-1]
-    return Study(request, values)
+    return request, values
 
 
 def _union(records: list[Record], values: Values) -> list[Record]:

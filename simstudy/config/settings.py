@@ -112,6 +112,7 @@ class Experiment:
     folder: Path | None = None
     description: str = ""
     report: bool = False
+    presentation: dict[str, Any] = field(default_factory=dict)
 
 
 def experiment_files(config_dir: Path | None) -> dict[str, Path]:
@@ -132,12 +133,22 @@ def read_experiment(name: Any, config_dir: Path | None = None) -> Experiment:
     if not (isinstance(cells, list) and cells and all(isinstance(cell, dict) for cell in cells)):
         raise InputError(f"in {path}, cells must be a list of KEY: VALUE mappings")
     description, report = str(content.pop("description", "")), content.pop("report", False)
-    if not isinstance(report, bool):
-        raise InputError(f"in {path}, report must be true or false")
+    labels = content.pop("labels", {})
+    if not (isinstance(report, bool | dict) and isinstance(labels, dict)):
+        raise InputError(f"in {path}, labels must be a mapping, and report true, false or a mapping")
+    presentation = {"labels": labels, "report": report if isinstance(report, dict) else {}}
     chosen = _defaults_list(content.pop("defaults", []), path)
     settings = {key.removeprefix("hydra.sweeper.params."): value for key, value in flatten(content).items()}
     settings.pop("hydra.mode", None)
-    return Experiment(path.stem, chosen | settings, [flatten(cell) for cell in cells], path.parent, description, report)
+    return Experiment(
+        path.stem,
+        chosen | settings,
+        [flatten(cell) for cell in cells],
+        path.parent,
+        description,
+        report is not False,
+        presentation,
+    )
 
 
 def _defaults_list(entries: Any, path: Path) -> Settings:

@@ -1,0 +1,1 @@
+"""One way to load, describe, fingerprint and call a model, estimator or metric, ours or a user's."""

@@ -1,0 +1,1 @@
+"""Overrides and experiment files, read into settings."""

@@ -1,0 +1,91 @@
+"""What is stored about a run. It is plain data, so loading it runs no code."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from simstudy.checks import Array
+
+KEPT = ("estimate", "variance", "theta")  # What `keep` stores for each of its coordinates.
+_PLAIN_TEXT = re.compile(r"(?!(true|false|null|inf|nan)$)[^\W\d][\w./:\\-]*|[./~][\w./:\\-]*[a-z_]\w*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One estimator on one cell: a row of the summary."""
+
+    cell: dict[str, Any]
+    estimator: dict[str, Any]
+    label: str
+    form: str
+    draws: str  # Records that have this in common saw the same data.
+    series: str
+    columns: dict[str, str]  # The stored name of the loss, of each metric and of what `keep` stores.
+    code: dict[str, str]
+    bounds: dict[str, float | None]
+    replicates: int  # Under a precision target, the count reached so far.
+    precision: float | None
+    max_replicates: int
+    keep: list[int] = field(default_factory=list)
+    heavy_noise: bool = False  # The noise law gives squared errors no variance.
+    unrepeatable: dict[str, str] = field(default_factory=dict)  # For a column that did not repeat, the code behind it.
+
+    def overrides(self) -> list[str]:
+        """The overrides that select this row alone."""
+        return as_overrides({**self.cell, **self.estimator})
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one run asked for. `presentation` holds its `labels` and the choices under `report`."""
+
+    name: str
+    records: list[Record]
+    skipped: list[dict[str, Any]]
+    provenance: dict[str, Any]
+    presentation: dict[str, Any] = field(default_factory=dict)
+
+
+class Stretch(NamedTuple):
+    """Values of one column from replicate `start` on. `errors` is keyed by replicate, whose value is NaN."""
+
+    series: str
+    column: str
+    start: int
+    values: Array
+    errors: dict[int, str]
+
+    def between(self, start: int, stop: int) -> "Stretch":
+        start = max(start, self.start)
+        errors = {replicate: error for replicate, error in self.errors.items() if start <= replicate < stop}
+        return self._replace(start=start, values=self.values[start - self.start : stop - self.start], errors=errors)
+
+
+def kept_name(what: str, coordinate: int) -> str:
+    return f"{what}[{coordinate}]"
+
+
+def show(value: Any) -> str:
+    """A value as one would type it, without loss."""
+    if isinstance(value, list):
+        return f"[{','.join(map(show, value))}]"
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, bool) or value is None:
+        return json.dumps(value)
+    return str(value)
+
+
+def as_overrides(params: Mapping[str, Any]) -> list[str]:
+    def typed(value: Any) -> str:
+        if isinstance(value, str) and not _PLAIN_TEXT.fullmatch(value):
+            return "'" + value.replace("'", "\\'") + "'"
+        return f"[{','.join(map(typed, value))}]" if isinstance(value, list) else show(value)
+
+    return [f"{key}={typed(value)}" for key, value in params.items()]
+
+
+def display_label(label: str, form: str | None) -> str:
+    return f"{label} [{form}]" if form else label
