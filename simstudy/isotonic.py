@@ -135,10 +135,11 @@ def _pool_rising_runs(sums: Array, masses: Array, ends: Indices, count: int) -> 
         for i in range(_ONE, np.uint64(count)):
             block_sum, block_mass = sums[i], masses[i]
             sums[kept], masses[kept], ends[kept] = run_sum, run_mass, ends[i - _ONE]
-            falls = block_sum * last_mass <= last_sum * block_mass
-            kept += np.uint64(falls)
-            run_sum = (0.0 if falls else run_sum) + block_sum
-            run_mass = (0.0 if falls else run_mass) + block_mass
+            this, last = block_sum * last_mass, last_sum * block_mass
+            # One test, written three ways: without AVX-512, a test that is used twice compiles to a branch.
+            kept += np.uint64(this <= last)
+            run_sum = (run_sum if this > last else 0.0) + block_sum
+            run_mass = (run_mass if this - last >= 5e-324 else 0.0) + block_mass
             last_sum, last_mass = block_sum, block_mass
         sums[kept], masses[kept], ends[kept] = run_sum, run_mass, ends[count - 1]
         before, count = count, int(np.int64(kept)) + 1

@@ -38,8 +38,7 @@ def _stretch(point: Array, factor: float, centre: Array, first: int, last: int) 
         a += (factor * point[i] - centre[i]) ** 2
         i += u(1)
     total = (a + b) + (c + d)
-    if factor == 0:
-        return total
+    end = end if factor else i  # Not an early return, with which numba counts references at every call.
     a = b = c = d = 0.0
     while i + u(4) <= end:
         a += point[i] ** 2
