@@ -1,0 +1,185 @@
+"""A table's cells as they were typed, and what they mean."""
+
+import contextlib
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from simstudy.checks import Array, InputError, unknown
+from simstudy.sheets.numbers import (
+    MISSING,
+    NUMBER,
+    are_dates,
+    matches,
+    not_a_number,
+    parse_dates,
+    parse_numbers,
+    present,
+)
+
+Kind = Literal["empty", "numbers", "dates", "text"]
+
+_SUMMARY = (
+    r"(?i:\W*(?:(?:grand|sub|overall|column)\W*)?(?:totals?|sums?|means?|averages?|avg|median|overall|pooled|sd|std)"
+    r"\W*(?:\(.*\))?|.* total)"
+)
+_COUNTER_NAME = r"|unnamed:\d+|\.\.\.\d+|(?:row|obs|case|subject|sample)?\.?(?:id|no|nr|number|index|names?|row|obs)\.?"
+
+
+def plain(name: str) -> str:
+    """A name without letter case, spaces, underscores or the # of a comment."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split()).lstrip("#")
+
+
+def listed(items: Sequence[object], most: int = 10) -> str:
+    return ", ".join(map(str, items[:most])) + f", … ({len(items)} in all)" * (len(items) > most)
+
+
+def _stores_numbers(cells: pa.ChunkedArray) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
+    return any(test(cells.type) for test in tests)
+
+
+def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for cells in columns for chunk in cells.chunks], pa.string())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str]
+    columns: list[pa.ChunkedArray]  # Text, or the type that a workbook or Parquet stored.
+    rows: Array  # The row numbers that the user sees in the file.
+    separator: str = ""
+    notes: list[str] = field(default_factory=list)  # What the user should be told.
+    headed: bool = True
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+
+    def find(self, name: str) -> int:
+        exact = [i for i, each in enumerate(self.names) if each == name]
+        similar = exact or [i for i, each in enumerate(self.names) if each and plain(each) == plain(name)]
+        if not similar:
+            raise unknown("column", name, filter(None, self.names))
+        if len(similar) > 1:
+            raise InputError(f"columns {' and '.join(str(i + 1) for i in similar)} are both called {name}; rename one")
+        return similar[0]
+
+    def text(self, column: int) -> pa.ChunkedArray:
+        cells = self.columns[column]
+        try:
+            return cells if cells.type == pa.string() else cells.cast(pa.string())
+        except pa.ArrowException:
+            return pa.chunked_array([[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string())
+
+    def labels(self, column: int) -> pa.ChunkedArray:
+        """Trimmed text, with null for a missing value. Among labels, "none" is one of them."""
+        return present(self.text(column), [mark for mark in self._marks if mark != "none"] + self._own_marks)
+
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """A (rows, columns) array, with NaN for a missing value. Any other cell that is no number is an error."""
+        self._refuse_summary_label()
+        height = len(self.rows)
+        values = np.empty((len(columns), height))
+        typed = [j for j, column in enumerate(columns) if not _stores_numbers(self.columns[column])]
+        for j in set(range(len(columns))).difference(typed):
+            values[j] = self.columns[columns[j]].cast(pa.float64(), safe=False).to_numpy()
+        if typed:
+            values[typed] = parse_numbers(
+                _joined([self.text(columns[j]) for j in typed]),
+                height,
+                self._marks,
+                self.decimal,
+                self.separator in (",", ""),
+                lambda position: self.describe(position % height, columns[typed[position // height]]),
+            ).reshape(-1, height)
+        for mark in self.missing:  # -999 is also written -999.0.
+            with contextlib.suppress(ValueError):
+                values[values == float(mark)] = np.nan
+        for j, row in np.argwhere(np.isinf(values))[:1] if np.isinf(values).any() else ():
+            raise not_a_number(self.describe(row, columns[j]))
+        self._refuse_sums(values)
+        return values.T
+
+    def dates(self, column: int) -> Array:
+        return parse_dates(present(self.text(column), self._marks), lambda row: self.describe(row, column))
+
+    def kinds(self, columns: Sequence[int]) -> list[Kind]:
+        """What most of each column's distinct values are. So a stray word, however often repeated, is no label."""
+        top = present(_joined([self.columns[i][:20].cast(pa.string()) for i in columns if self._is_text(i)]), [""])
+        plainly = iter(matches(top, NUMBER).reshape(-1, min(20, len(self.rows))).all(axis=1).tolist())
+        return ["numbers" if self._is_text(i) and next(plainly) else self._kind(i) for i in columns]
+
+    def _is_text(self, column: int) -> bool:
+        return self.columns[column].type == pa.string()
+
+    def _kind(self, column: int) -> Kind:
+        if _stores_numbers(cells := self.columns[column]):
+            return "numbers" if cells.null_count < len(cells) else "empty"
+        distinct = pa.chunked_array([present(self.text(column), self._marks).drop_null().unique()])
+        if not len(distinct):
+            return "empty"
+        if are_dates(distinct).mean() >= 0.5:
+            return "dates"
+        # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
+        measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if 2 * len(distinct) > len(cells) else NUMBER
+        return "numbers" if matches(distinct, rf"{measured}|#[A-Z/0]+[!?]").mean() >= 0.5 else "text"
+
+    def numbers_the_rows(self, column: int) -> bool:
+        """Whether a column counts the rows from 0 or 1, or holds distinct whole numbers under a name such as Id."""
+        named = re.fullmatch(_COUNTER_NAME, plain(self.names[column]))
+        if not named and str(self.columns[column][0]).strip() not in ("0", "1", "0.0", "1.0"):
+            return False
+        try:
+            values = pc.utf8_trim_whitespace(self.text(column)).cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            return False
+        distinct = named and np.all(values == np.round(values)) and len(np.unique(values)) == len(values)
+        return bool(distinct or np.all(np.diff(values) == 1))
+
+    def describe(self, row: int, column: int) -> str:
+        cell = str(self.columns[column][int(row)])[:40]
+        return f"{cell!r} in column {self.names[column] or column + 1}, row {self.rows[row]}"
+
+    def without_empty_rows(self) -> "Sheet":
+        empty = np.arange(len(self.rows))
+        for cells in self.columns:
+            if not len(empty):
+                return self
+            cells = cells.take(empty) if len(empty) < len(cells) else cells
+            blank = cells.is_null() if _stores_numbers(cells) else pc.equal(pc.utf8_trim_whitespace(cells), "")
+            empty = empty[blank.to_numpy()]
+        kept = np.delete(np.arange(len(self.rows)), empty)
+        return replace(self, columns=[cells.take(kept) for cells in self.columns], rows=self.rows[kept])
+
+    @cached_property
+    def _own_marks(self) -> list[str]:
+        return [form for mark in self.missing for form in (mark.strip(), mark.strip().lower())]
+
+    @cached_property
+    def _marks(self) -> list[str]:
+        return [*MISSING, *self._own_marks]
+
+    def _refuse_summary_label(self) -> None:
+        ends = np.unique(np.clip([0, *range(len(self.rows) - 3, len(self.rows))], 0, None))
+        worded = [i for i, cells in enumerate(self.columns) if not _stores_numbers(cells)]
+        cells = _joined([self.text(i)[row : row + 1] for i in worded for row in ends])
+        for position in np.flatnonzero(matches(cells, _SUMMARY)):
+            row, column = ends[position % len(ends)], worded[position // len(ends)]
+            if pc.sum(pc.equal(self.text(column), cells[position])).as_py() == 1:  # "average" may be a grade.
+                label = cells[position].as_py().strip().lower()
+                raise InputError(f"row {self.rows[row]} looks like a {label} and not an observation; remove it")
+
+    def _refuse_sums(self, values: Array) -> None:
+        """A total under any label, or none."""
+        last, above = values[:, -1], values[:, :-1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = np.isclose(np.nansum(above, axis=1), last, rtol=1e-6, atol=0) & (last != 0)
+        if len(self.rows) > 4 and sums.sum() > max(1, np.isfinite(last).sum() / 2):
+            raise InputError(f"row {self.rows[-1]} holds the total of the rows above it; remove it")

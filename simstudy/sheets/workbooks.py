@@ -1,0 +1,86 @@
+"""Excel and OpenDocument workbooks."""
+
+import datetime
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, CellError
+
+from simstudy.checks import InputError, unknown
+from simstudy.sheets.layout import HEADER_WITHIN, headers, no_header
+from simstudy.sheets.numbers import EITHER_WAY
+from simstudy.sheets.sheet import Sheet, listed
+
+_HIDDEN_ROW = rb'<row\b(?=[^>]*\bhidden="(?:1|true)")[^>]*\br="(\d+)"'
+_FORMULA = rb'<c r="([A-Z]+)(\d+)"[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)'
+_NO_RESULT = rb"(?:<v ?/>|<v></v>|<v>0</v>)?</c>"
+
+
+def read_workbook(path: Path, column: str | None, chosen: str | None) -> Sheet:
+    try:
+        with CalamineWorkbook.from_path(str(path)) as workbook:
+            if chosen is not None and chosen not in workbook.sheet_names:
+                raise unknown("sheet", chosen, workbook.sheet_names)
+            sheets = {
+                name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False, preserve_errors=True
+                )
+                for name in (workbook.sheet_names if chosen is None else [chosen])
+            }
+    except CalamineError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    tops = {name: [list(map(_text, row)) for row in rows[: HEADER_WITHIN + 20]] for name, rows in sheets.items()}
+    found = {name: each for name, rows in tops.items() if (each := list(headers(rows, column)))}
+    if not found:
+        raise no_header(path, column, (row for rows in tops.values() for row in rows))
+    if len(found) > 1:
+        problem = f"a column {column}; choose one with --sheet" if column else "a table; keep one"
+        raise InputError(f"the sheets {' and '.join(found)} all have {problem}")
+    ((name, candidates),) = found.items()
+    header, rows = max(candidates, key=lambda each: each.merit), sheets[name]
+    hidden = _inspect(path, name, rows) if path.suffix.lower() in (".xlsx", ".xlsm") else []
+    columns = [_column(cells) for cells in zip(*rows[header.body :])]
+    names = header.names or [str(j + 1) for j in range(len(columns))]
+    numbers = np.arange(header.body, len(rows)) + 1
+    sheet = Sheet([each.strip() for each in names], columns, numbers, headed=bool(header.names)).without_empty_rows()
+    if len(hidden := np.intersect1d(hidden, sheet.rows).tolist()):
+        sheet.notes.append(f"rows that are hidden or filtered out in the workbook are used: {listed(hidden)}")
+    return sheet
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
+    if isinstance(cell, float):
+        # A stored 1.234 is no thousand, and its last 0 says so.
+        return repr(cell).removesuffix(".0") + "0" * bool(re.fullmatch(EITHER_WAY, repr(cell)))
+    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
+
+
+def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
+    if all(isinstance(cell, int | float) or cell == "" for cell in cells):
+        return pa.chunked_array([[None if cell == "" else float(cell) for cell in cells]], pa.float64())
+    return pa.chunked_array([[str(int(cell)) if isinstance(cell, bool) else _text(cell) for cell in cells]])
+
+
+def _inspect(path: Path, name: str, rows: list[list[Any]]) -> list[int]:
+    """Two things that Calamine does not tell: marks formulas that have no result, and returns the hidden rows."""
+    with zipfile.ZipFile(path) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == name)
+        key = next(value for attribute, value in entry.items() if attribute.endswith("}id"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+        xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    # A program that cannot calculate stores 0 or nothing, and asks the spreadsheet to calculate on opening.
+    if any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr")):
+        for letters, number in re.findall(_FORMULA + _NO_RESULT, xml):
+            j = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+            if int(number) <= len(rows) and j < len(rows[0]):
+                rows[int(number) - 1][j] = "#UNCALCULATED!"
+    return [int(number) for number in re.findall(_HIDDEN_ROW, xml)]
