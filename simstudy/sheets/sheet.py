@@ -48,7 +48,9 @@ def _stores_numbers(cells: pa.ChunkedArray) -> bool:
 
 
 def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    return pa.chunked_array([chunk for cells in columns for chunk in cells.chunks], pa.string())
+    chunks = [chunk for cells in columns for chunk in cells.chunks]
+    # Arrow compiles a pattern anew for each chunk.
+    return pa.chunked_array([pa.concat_arrays(chunks[i : i + 500]) for i in range(0, len(chunks), 500)], pa.string())
 
 
 @dataclass(frozen=True)
