@@ -113,7 +113,7 @@ class Sheet:
         return parse_dates(present(self.text(column), self._marks), lambda row: self.describe(row, column))
 
     def kinds(self, columns: Sequence[int]) -> list[Kind]:
-        """What most of each column's distinct values are. So a stray word, however often repeated, is no label."""
+        """What half of each column's cells, or of its distinct values, are. So a repeated stray word is no label."""
         top = present(_joined([self.columns[i][:20].cast(pa.string()) for i in columns if self._is_text(i)]), [""])
         plainly = iter(matches(top, NUMBER).reshape(-1, min(20, len(self.rows))).all(axis=1).tolist())
         return ["numbers" if self._is_text(i) and next(plainly) else self._kind(i) for i in columns]
@@ -124,14 +124,20 @@ class Sheet:
     def _kind(self, column: int) -> Kind:
         if _stores_numbers(cells := self.columns[column]):
             return "numbers" if cells.null_count < len(cells) else "empty"
-        distinct = pa.chunked_array([present(self.text(column), self._marks).drop_null().unique()])
-        if not len(distinct):
+        cells = present(self.text(column), self._marks).drop_null()
+        if not len(cells):
             return "empty"
-        if are_dates(distinct).mean() >= 0.5:
+        tally = cells.take(np.linspace(0, len(cells) - 1, min(len(cells), 10_000)).astype(int)).value_counts()
+        distinct, counts = pa.chunked_array([tally.field(0)]), tally.field(1).to_numpy()
+
+        def most(chosen: Array) -> bool:
+            return bool(max(chosen.mean(), np.average(chosen, weights=counts)) >= 0.5)
+
+        if most(are_dates(distinct)):
             return "dates"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
-        measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if 2 * len(distinct) > len(cells) else NUMBER
-        return "numbers" if matches(distinct, rf"{measured}|#[A-Z/0]+[!?]").mean() >= 0.5 else "text"
+        measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
+        return "numbers" if most(matches(distinct, rf"{measured}|#[A-Z/0]+[!?]|(?i:[+-]?inf)")) else "text"
 
     def numbers_the_rows(self, column: int) -> bool:
         """Whether a column counts the rows from 0 or 1, or holds distinct whole numbers under a name such as Id."""
