@@ -1,14 +1,27 @@
-import base64
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jupyter_client.manager import run_kernel
 
 import simstudy
-from simstudy.plots.latex import escape
-from simstudy.plots.risk import risk_plots
+from simstudy.plots.answer import answer
 from simstudy.results.text import plus_minus
+from tests.made_up import made_up
+
+
+def stems(folder, suffix="pdf"):
+    return {path.stem for path in Path(folder).glob(f"*.{suffix}")}
+
+
+def read(path):
+    return Path(path).read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -28,31 +41,51 @@ def test_rounding_to_the_standard_error(value, se, text):
     assert plus_minus(value, se) == text
 
 
-def test_the_report(cli):
-    study = simstudy.run("p=20,40,80", "noise.n=1,9", "estimator=isotonic_eb,cloned_eb", "metrics=coverage", out="out")
+def test_the_report_opens_with_the_answer_and_shows_every_metric(cli):
+    study = simstudy.run("p=20,400", "estimator=isotonic_eb,mle", "metrics=coverage", "replicates=50", out="out", jobs=1)
     assert cli("report", "out").code == 0
-    page, table = Path("out/report.html").read_text("utf-8"), Path("out/table.tex").read_text("utf-8")
-    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == 2
-    assert all(b"<svg" in base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")) for source in sources)
-    ratio = study.compare("cloned_eb", "isotonic_eb").iloc[0]
-    assert plus_minus(ratio["ratio"], ratio["ratio_se"]) in page
-    assert "cloned_eb [repaired]" in page
-    assert "source hash" in page
-    assert sorted(path.name for path in Path("out").glob("*.pdf")) == ["risk_vs_noise_n.pdf", "risk_vs_p.pdf"]
-    for row in study.rows:
-        assert plus_minus(row["risk"], row["risk_se"]).replace(" ± ", r"\ (") in table
-    simstudy.run("p=20", out="out")
-    cli("report", "out")
-    assert [path.name for path in Path("out").glob("*.pdf")] == ["risk_vs_estimator.pdf"]
+    page = read("out/report.html")
+    order = ["<strong>Isotonic EB</strong> is best in all 2 settings", "<table", "<img", "<h2>Coverage", "Provenance"]
+    assert sorted(order, key=page.index) == order
+    assert all(source.startswith("data:image/png") for source in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert stems("out") == stems("out", "png") == {"risk_vs_p", "risk_ratio_vs_p", "coverage_vs_p"}
+    assert stems("out", "tex") == stems("out", "md") == {"table", "table_risk_ratio", "table_coverage"}
+    assert read("out/table.tex") == study.table().to_latex()
+
+    kept = Path("out/risk_vs_p.pdf").rename("out/risk_vs_p_final.pdf")
+    words = ["--metric", "coverage", "--estimators", "mle", "--where", "p=20", "--labels", "mle=Raw $y$, a=b"]
+    assert cli("report", "out", *words).code == 0
+    assert stems("out") == {kept.stem, "risk_vs_estimator", "coverage_vs_estimator"}
+    table = study.table("coverage", estimators="mle", where={"p": 20}, labels={"mle": "Raw $y$, a=b"})
+    assert read("out/table.md") == table.to_markdown()
+    result = cli("report", "out", "--columns", "pp")
+    assert (result.code, "Did you mean p?" in result.err) == (2, True)
+    assert read("out/table.md") == table.to_markdown()
 
 
-def test_a_plot_shows_the_summarys_numbers_even_for_tied_keys():
-    study = simstudy.run("p=20,40,80", "noise.n=${p}", "replicates=20")
-    (axes,) = next(risk_plots(study)).figure.axes
-    lines = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
-    assert lines["isotonic_eb"] == list(study.summary["risk"])
-    assert lines["minimax lower bound"] == list(study.summary["lower_bound"])
+@given(st.lists(st.booleans(), min_size=12, max_size=12))
+def test_the_answer_names_exactly_the_settings_won(wins):
+    keys, noise = {"i": [1, 2], "j": [1, 2], "k": [1, 2, 3]}, np.linspace(0, 1, 20)
+    won = np.reshape(wins, (2, 2, 3))
+    study = made_up(["a", "b"], keys, lambda m, at, _: noise + (won[at["i"] - 1, at["j"] - 1, at["k"] - 1] == (m == "b")))
+    for name, verdict in answer(study._grid()):
+        covered = np.zeros_like(won)
+        for condition in verdict.rstrip(".").partition(": ")[2].split("; "):
+            chosen = dict(re.findall(r"\$(\w)\$ = ([\d or]+)", condition.replace("1 to 3", "1 or 2 or 3")))
+            covered[np.ix_(*(np.array(chosen[k].split("or") if k in chosen else keys[k], int) - 1 for k in keys))] = True
+        assert "more" in verdict or np.array_equal(covered, won == (name == "a")), verdict
+
+
+def test_an_experiment_holds_choices_and_labels_and_changing_one_recomputes_nothing(cli, write):
+    text = "p: [20, 40]\nreplicates: 9\nestimator: [mle, ridge]\nreport: {baseline: mle}\nlabels: {ridge: %s}"
+    assert cli("run", f"experiment={write('e.yaml', text % 'First')}", "--jobs", 1).code == 0
+    assert "| First |" in read("results/e/table.md")
+    assert "relative to MLE" in read("results/e/table.md")
+    values = {path: path.read_bytes() for path in Path("results/e/replicates").iterdir()}
+    result = cli("run", f"experiment={write('e.yaml', text % 'Second')}", "estimator=ridge", "--jobs", 1)
+    assert (result.code, "unknown estimator mle" in result.err) == (0, True)
+    assert "| Second |" in read("results/e/table.md")
+    assert values == {path: path.read_bytes() for path in Path("results/e/replicates").iterdir()}
 
 
 def test_users_text_stays_text(cli):
@@ -63,25 +96,47 @@ def test_users_text_stays_text(cli):
 
     simstudy.run("p=20,30", "replicates=5", estimators={name: lambda y, v: y, "fails": fails}, out="out", jobs=1)
     assert cli("report", "out").code == 0
-    page = Path("out/report.html").read_text("utf-8")
-    assert "<script>" not in page
-    assert "&lt;b&gt;bold" in page
-    assert r"\$\textbackslash{}input\{x\}\$ \& 5\%" in Path("out/table.tex").read_text("utf-8")
+    assert "<script>" not in read("out/report.html")
+    assert "&lt;b&gt;bold" in read("out/report.html")
+    assert r"\input{" not in read("out/table.tex")
     assert pd.read_csv("out/summary.csv")["label"][1] == f"'{name}"
-    assert escape("θ é 中\n") == r"$\theta$ é {[}U+4E2D{]} "
+
+
+@pytest.mark.parametrize("losses", [[], [np.nan] * 3])
+def test_a_report_with_no_numbers_says_why(losses):
+    page = read(made_up(["a", "b"], {"p": [1, 2]}, lambda *_: np.array(losses), replicates=3).report("out"))
+    assert ("3 failed" if losses else "This run has not finished") in page
 
 
 def test_a_theorems_experiment_draws_its_plots(cli):
-    result = cli("run", "experiment=theorem7", "replicates=10")
+    result = cli("run", "experiment=theorem7", "replicates=10", "--jobs", 1)
     assert "[printed]" in result.out
     assert "[repaired]" in result.out
-    drawn = {path.stem for path in Path("results/theorem7").glob("*.pdf")}
-    assert drawn == {f"risk_vs_{key}" for key in ("signal_s", "p", "noise_n", "signal_R")}
+    assert stems("results/theorem7") >= {f"risk_vs_{key}" for key in ("signal_s", "p", "noise_n", "signal_R")}
 
 
-def test_a_renamed_plot_survives_the_next_report(cli):
-    simstudy.run("p=20,40", "replicates=5", out="out")
-    cli("report", "out")
-    kept = Path("out/risk_vs_p.pdf").rename("out/risk_vs_p_final.pdf")
-    cli("report", "out")
-    assert kept.exists()
+def test_a_table_loads_nothing_heavy():
+    simstudy.run("p=20", "replicates=5", out="out", jobs=1)
+    code = "import sys, simstudy; repr(simstudy.load('out')); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"matplotlib", "hydra", "numba", "simstudy.estimators"}.isdisjoint(loaded)
+
+
+def test_in_a_real_kernel(monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))  # So that the kernel is this Python's.
+    with run_kernel() as kernel:
+
+        def cell(code):
+            messages = []
+            reply = kernel.execute_interactive(code, output_hook=messages.append, timeout=120)
+            assert reply["content"]["status"] == "ok", reply["content"]
+            return [message["content"]["data"] for message in messages if "data" in message["content"]]
+
+        cell("import matplotlib, simstudy; before = dict(matplotlib.rcParams.copy())")
+        shown = cell("study = simstudy.run('p=20,40', 'estimator=mle,james_stein', 'replicates=50', jobs=1); study")
+        assert "James-Stein</th>" in shown[-1]["text/html"]
+        assert "<table>" in cell("study.table(baseline='mle')")[0]["text/html"]
+        assert ["image/png" in data for data in cell("study.plot()")] == [True]
+        cell("assert dict(matplotlib.rcParams.copy()) == before")
+        assert ["image/png" in data for data in cell("%matplotlib inline\nstudy.plot()")] == [True]

@@ -45,6 +45,28 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("run", "--dry-run", action="store_true", help="list the cells and what is stored, and compute nothing")
     add("run", "-m", "--multirun", action="store_true", help="accepted as in Hydra; a comma list always sweeps")
     add("check", "--quick", action="store_true", help="use fewer replicates")
+    add("report", "--metric", metavar="NAME", help="the metric that leads the report (default: risk)")
+    add("report", "--baseline", metavar="ESTIMATOR", help="show paired ratios to this estimator")
+    add("report", "--estimators", action="append", metavar="A,B", help="show only these, in this order")
+    add("report", "--where", action="append", metavar="KEY=A,B", help="show only these settings")
+    add(
+        "report", "--labels", action="append", metavar="NAME=TEXT", help="the text to print for a name; may be repeated"
+    )
+    add("report", "--columns", action="append", metavar="KEY,KEY", help="the keys across the top of a table")
+    add("report", "--best", metavar="RULE", help="what is bold: lowest, highest, none, or the nearest to a number")
+    add("report", "--digits", metavar="N", help="significant digits of a standard error in a table")
+    add("report", "--kind", metavar="KIND", help="of plot: curves, nested or zip")
+    add("report", "--x", metavar="KEY", help="the horizontal axis (default: a plot along each swept key)")
+    add("report", "--facet", action="append", metavar="KEY,KEY", help="the keys that divide a plot into panels")
+    add(
+        "report",
+        "--bounds",
+        action="append",
+        metavar="A,B",
+        help="all, none, or of rate, rate_theorem23, lower_bound, oracle_risk",
+    )
+    add("report", "--share", action=argparse.BooleanOptionalAction, help="whether panels share the metric's axis")
+    add("report", "--coordinate", metavar="I", help="the kept coordinate of a zip plot")
     add("report", "--all", action="store_true", help="cover all that is stored, not only the latest request")
     add("fit", "--y", required=True, metavar="COLUMN", help="the response")
     add("fit", "--x", nargs="+", action="extend", metavar="COLUMN", help="predictors (default: all other columns)")

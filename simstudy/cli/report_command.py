@@ -1,10 +1,36 @@
+import re
 from argparse import Namespace
 
-from simstudy.plots.report import write_report
+from simstudy.checks import InputError
 from simstudy.results.loading import load_results
 from simstudy.study import Study
 
+_LISTS = ("estimators", "columns", "facet", "bounds")
+_SINGLE = ("metric", "baseline", "best", "digits", "kind", "x", "share", "coordinate")
+
+
+def _items(text: str) -> list[str]:
+    """Split at commas, but not at those inside `ridge(a=1, b=2)` or `[1,2]`."""
+    return [item.strip() for item in re.findall(r"(?:\([^)]*\)|\[[^\]]*\]|[^,])+", text)]
+
+
+def _pairs(option: str, words: list[str] | None) -> dict[str, str]:
+    """NAME=TEXT. The name may be `ridge(penalty=2)`, or `KEY=VALUE` in `signal.shape=flat=Level`."""
+    pairs = {}
+    for word in words or []:
+        valued = r"(?:signal|noise|model|estimator|loss)\.\w+=\w+(?==)|" * (option == "labels")
+        if not (match := re.fullmatch(rf"({valued}(?:\([^)]*\)|[^=(])+)=(.*)", word, re.DOTALL)):
+            raise InputError(f"--{option} takes NAME=VALUE, and {word} was given")
+        pairs[match[1].strip()] = match[2]
+    return pairs
+
 
 def main(arguments: Namespace) -> int:
-    print(write_report(Study(*load_results(arguments.directory, arguments.all)), arguments.out or arguments.directory))
+    given = vars(arguments)
+    choices = {name: given[name] for name in _SINGLE}
+    choices |= {name: given[name] and _items(",".join(given[name])) for name in _LISTS}
+    choices["where"] = {key: _items(values) for key, values in _pairs("where", arguments.where).items()} or None
+    choices["labels"] = _pairs("labels", arguments.labels)
+    study = Study(*load_results(arguments.directory, arguments.all))
+    print(study.report(arguments.out or arguments.directory, **choices))
     return 0

@@ -3,10 +3,16 @@
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from simstudy.plots.text import to_html, to_plain
+
+_PAGES = Environment(
+    loader=PackageLoader("simstudy.plots"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_PAGES.filters["html"] = lambda label: Markup(to_html(label))
+_PAGES.filters["plain"] = to_plain
 
 
 def page(template: str, **content: Any) -> bytes:
-    environment = Environment(
-        loader=PackageLoader("simstudy.plots"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    return environment.get_template(template).render(content).encode(errors="replace")
+    return _PAGES.get_template(template).render(content).encode(errors="replace")

@@ -1,59 +1,153 @@
-"""A study's report: report.html, table.tex, and its plots as PDF and PNG."""
+"""A study's report: report.html, and each of its tables and plots as a file for a paper."""
 
+import base64
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from simstudy.outputs import publish
-from simstudy.plots import latex
+from simstudy.plots.answer import answer, judged
+from simstudy.plots.choices import Choices, choose
+from simstudy.plots.curves import Curves, panels_along, require_bounds
+from simstudy.plots.grid import Grid, caveat_notes
+from simstudy.plots.nested import nested_loop
 from simstudy.plots.pages import page
-from simstudy.plots.risk import risk_plots
-from simstudy.plots.style import data_uri, journal_style, rendered
-from simstudy.results.records import display_label
+from simstudy.plots.plot import plot
+from simstudy.plots.sheet import Sheet
+from simstudy.plots.style import journal_style, rendered
+from simstudy.plots.table import Table
+from simstudy.plots.zip_plot import coordinates, zip_plot
 from simstudy.results.results import Results
-from simstudy.results.text import cell_text, plus_minus, summary_table
+from simstudy.results.text import cell_text, plus_minus
 
-_MOST_ROWS = 2000
+_MOST_PANELS = 6
+_MOST_CURVES = 12
+_MOST_ZIPS = 3
+_MOST_ENTRIES = 12_000
+_MOST_ROWS = 500
 
-
-def _comparisons(study: Results) -> list[dict[str, str]]:
-    """Every estimator against the first."""
-    names = {record.label: display_label(record.label, record.form) for record in study.records}
-    reference, *others = names
-    table = []
-    for label in others:
-        for row in study.comparison_rows(label, reference):
-            line = {key: cell_text(row[key]) for key in study.swept}
-            line |= {
-                "estimator": names[label],
-                "against": names[reference],
-                "shared replicates": str(row["replicates"]),
-            }
-            table.append(line | {name: plus_minus(row[name], row[f"{name}_se"]) for name in ("difference", "ratio")})
-        if len(table) > _MOST_ROWS:
-            break
-    return table
+Plot = tuple[str, Sheet, str]  # The end of its files' names, the figure and its caption.
 
 
-def write_report(study: Results, out: Path) -> Path:
-    plots, files = [], {"table.tex": latex.table(study).encode()}
+def _plots(grid: Grid, leading: bool) -> Iterator[Plot]:
+    """The plot that the user chose, or else one along each key. A large factorial study gets a nested-loop plot."""
+    choices = grid.choices
+    if choices.kind in ("nested", "zip"):
+        yield choices.kind, plot(grid), f"{grid.title}." if choices.kind == "nested" else "Zip plot."
+        return
+    counts = {x: len(panels_along(grid, x)[1]) for x in ([choices.x] if choices.x else grid.axes)}
+    if not choices.x:  # A key whose values are names makes panels, if there is a numeric one to go along.
+        numeric = {x: count for x, count in counts.items() if count and grid.is_numeric(x)}
+        named = {x: count for x, count in counts.items() if count and x in grid.keys}
+        counts = numeric or (named if len(grid.methods) <= _MOST_CURVES else {}) or {"estimator": len(grid.settings)}
+    crowded = max(counts.values()) > 2 * _MOST_PANELS and len(grid.keys) > 1 and len(grid.methods) <= _MOST_CURVES
+    if crowded and not choices.x:
+        yield "nested", nested_loop(grid, []), f"{grid.title} in every setting. The steps below it show each key."
+    for x, count in counts.items():
+        if choices.x or leading or not crowded:
+            facet = None if choices.facet is None else [key for key in choices.facet if key != x]
+            most = None if facet else _MOST_PANELS * (1 if crowded and not choices.x else 2)
+            caption = f"{grid.title} against {grid.labels.key(x)}." if x != "estimator" else f"{grid.title}."
+            caption += f" These are the first {most} of {count} panels; choose others with --where." * (
+                most is not None and count > most
+            )
+            yield f"vs_{x}", Curves(grid, x, facet, most).draw(), caption
+
+
+def _grids(results: Results, choices: Choices) -> Iterator[Grid]:
+    """The chosen metric, its ratio to a baseline, and then every other metric."""
+    first = Grid(results, choices).require_points()
+    require_bounds(first)
+    yield first
+    others = replace(choices, baseline=None, kind=None if choices.kind == "zip" else choices.kind)
+    if choices.baseline:
+        yield Grid(results, others)
+    elif len(first.methods) > 1:
+        yield Grid(results, replace(others, baseline=next(iter(first.methods))))
+    for metric in ("risk", *results.metrics):
+        if metric != choices.metric:
+            yield Grid(results, replace(others, metric=metric, best=None))
+
+
+def _performance(grid: Grid) -> list[dict[str, str]]:
+    results, rows = grid.results, []
+    measures = {
+        "bias": "Bias",
+        "empirical_se": "Empirical SE",
+        "model_se": "Model SE",
+        "mse": "MSE",
+        "coverage": "Coverage",
+    }
+    shown = {id(point.record): point for point in grid.points}
+    records = (record for record in results.records for _ in record.keep)
+    for record, row in zip(records, results.performance_rows):
+        if point := shown.get(id(record)):
+            line = {"Setting": grid.labels.settings(point.at, grid.keys)} if grid.keys else {}
+            line |= {"Method": f"{grid.methods[record.label]} {point.marks}", "Coordinate": str(row["coordinate"])}
+            line |= {title: plus_minus(row[name], row[f"{name}_se"]) for name, title in measures.items()}
+            rows.append(line | {"Caveat": "" if row["se_usable"] else "± not usable"})
+    return rows
+
+
+def write_report(results: Results, out: Path, **given: Any) -> Path:
+    choices = choose(results.request, **given)
+    files: dict[str, bytes] = {}
+    uses: dict[str, int] = defaultdict(int)
+
+    def unique(name: str) -> str:
+        name = re.sub(r"[^A-Za-z0-9]", "_", name)[:100]
+        uses[name.lower()] += 1
+        return name + f"_{uses[name.lower()]}" * (uses[name.lower()] > 1)
+
+    def image(name: str, figure: Sheet, caption: str) -> dict[str, str]:
+        name = unique(name)
+        files.update(rendered(figure, f"{name}.png", f"{name}.pdf"))
+        return {"png": base64.b64encode(files[f"{name}.png"]).decode(), "file": f"{name}.pdf", "caption": caption}
+
+    sections: list[dict[str, Any]] = []
+    grids = [grid for grid in _grids(results, choices) if grid.points]
     with journal_style():
-        for plot in risk_plots(study):
-            stem = f"risk_vs_{re.sub(r'[^A-Za-z0-9]', '_', plot.key)}"
-            files |= rendered(plot.figure, f"{stem}.pdf", f"{stem}.png")
-            plots.append({"image": data_uri(plot.figure), "caption": plot.caption})
-    fixed = dict.fromkeys((key, cell_text(value)) for record in study.records for key, value in record.cell.items())
+        for grid in grids:
+            stem, leading, table = grid.metric + "_ratio" * bool(grid.baseline), grid is grids[0], None
+            name = unique("table" if leading else f"table_{stem}")
+            if len(grid.points) <= _MOST_ENTRIES:
+                table = Table(grid)
+                files[f"{name}.tex"] = table.to_latex().encode()
+                files[f"{name}.md"] = table.to_markdown().encode()
+            drawn = _plots(grid, leading) if any(point.value is not None for point in grid.points) else iter(())
+            plots = [image(f"{stem}_{end}", figure, caption) for end, figure, caption in drawn]
+            sections.append({"title": grid.title, "table": table, "file": f"{name}.tex", "plots": plots})
+        lead = grids[0]
+        kept = [] if choices.kind == "zip" else coordinates(lead)[:_MOST_ZIPS]
+        caption = f"Intervals for coordinate {{}}, in at most {2 * _MOST_PANELS} panels."
+        zips = [image(f"zip_{at}", zip_plot(lead, at, 2 * _MOST_PANELS), caption.format(at)) for at in kept]
+    shown = [point.at for point in lead.points]
     files["report.html"] = page(
         "report.html",
-        title=f"Risk study: {study.request.name}",
-        fixed=[f"{key}={value}" for key, value in fixed if key not in study.swept],
-        incomplete=any(row["replicates"] < record.replicates for row, record in zip(study.rows, study.records)),
-        plots=plots,
-        summary=summary_table(study),
-        comparisons=_comparisons(study),
-        failures=[{key: cell_text(value) for key, value in row.items()} for row in study.failure_rows],
-        skipped=study.request.skipped,
-        provenance=study.request.provenance,
+        title=f"Simulation study: {results.request.name}",
+        answer=answer(lead),
+        judged=judged(lead),
+        caveats=caveat_notes(lead.points, advice=True),
+        unfinished=results.unfinished,
+        imprecise=sum(not results.precision_met(record) for record in results.records if record.precision),
+        sections=sections,
+        performance=_performance(lead),
+        zips=zips,
+        fixed=dict.fromkeys(
+            f"{key}={cell_text(at[key])}"
+            for at in shown
+            for key in results.cell_keys
+            if key not in lead.keys and at[key] is not None
+        ),
+        methods=lead.methods,
+        failures=[{key: cell_text(value) for key, value in row.items()} for row in results.failure_rows],
+        skipped=results.request.skipped,
+        provenance=results.request.provenance,
         most_rows=_MOST_ROWS,
+        most_entries=_MOST_ENTRIES,
     )
     publish(out, "report", files)
     return out / "report.html"

@@ -9,8 +9,8 @@ from simstudy.results.results import Results
 from simstudy.theory.rates import BOUNDS
 
 
-def rounded(value: float, se: float | None) -> tuple[str, str, int]:
-    """The value and its standard error, both to the error's second digit, and a power of ten that multiplies them."""
+def rounded(value: float, se: float | None, figures: int = 2) -> tuple[str, str, int]:
+    """The value and its standard error, both to the error's first `figures`, and a power of ten that scales them."""
     size = max(abs(value), se or 0)
     if not math.isfinite(size):
         return f"{value:.4g}", "" if se is None else f"{se:.2g}", 0
@@ -19,7 +19,7 @@ def rounded(value: float, se: float | None) -> tuple[str, str, int]:
     if not se:
         return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}", "" if se is None else "0", power
     se /= 10.0**power
-    digits = min(1 - math.floor(math.log10(float(f"{se:.2g}"))), 15)
+    digits = min(figures - 1 - math.floor(math.log10(float(f"{se:.{figures}g}"))), 15)
     return f"{round(value, digits) + 0:.{max(digits, 0)}f}", f"{round(se, digits):.{max(digits, 0)}f}", power
 
 

@@ -1,0 +1,257 @@
+"""A metric against one key, in a panel for each setting of the others."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from simstudy.checks import InputError
+from simstudy.plots import sheet
+from simstudy.plots.grid import Grid, Point, caveat_notes
+from simstudy.plots.labels import GROUPS, changed_keys
+from simstudy.plots.layout import ordered
+from simstudy.plots.looks import DASHES, looks
+from simstudy.plots.style import BLACK, GREY, TEXT_WIDTH
+
+MOST_PANELS = 24
+_BOUND_LOOKS = {
+    "rate": (BLACK, (0, (7, 2.5))),
+    "rate_theorem23": (BLACK, (0, (7, 2, 1, 2))),
+    "lower_bound": (BLACK, (0, (1, 2))),
+    "oracle_risk": (GREY, "-"),
+}
+# The paper's own ordered estimators, and the rate that it sets beside each.
+_RATES = {
+    "isotonic_eb": "rate",
+    "isotonic_eb_unknown_sigma": "rate",
+    "cloned_eb": "rate",
+    "crossfit_eb": "rate_theorem23",
+}
+
+Look = dict[str, Any]
+Panels = dict[str, list[Point]]
+
+
+def _group(grid: Grid, points: Iterable[Point], keys: Sequence[str]) -> Panels:
+    groups = defaultdict(list)
+    for point in points:
+        groups[tuple(point.at[key] for key in keys)].append(point)
+    order = ordered([group[0].at for group in groups.values()], keys)
+    return {grid.labels.settings(groups[values][0].at, keys): groups[values] for values in order}
+
+
+def panels_along(grid: Grid, x: str) -> tuple[list[str], Panels]:
+    """The keys that stay fixed while x moves, and the points at each setting of them where it does move."""
+    points = [point for point in grid.points if point.at[x] is not None or x.startswith("estimator.")]
+
+    def moves_with_x(other: str) -> bool:
+        pairs = {(point.at[x], point.at[other]) for point in points}
+        follows = len(pairs) == len({pair[0] for pair in pairs}) and len({pair[1] for pair in pairs}) > 1
+        return other.startswith(f"{x}.") or (follows and other not in GROUPS)
+
+    fixed = [key for key in grid.keys if key != x and (x.startswith("estimator") or not moves_with_x(key))]
+    groups = _group(grid, points, fixed)
+    moving = {title: group for title, group in groups.items() if len({point.at[x] for point in group}) > 1}
+    return fixed, groups if x == "estimator" else moving
+
+
+def require_bounds(grid: Grid) -> None:
+    """A bound that was asked for by name must be one that can be drawn."""
+    for name in grid.choices.bounds if isinstance(grid.choices.bounds, list) else []:
+        if not any(point.record.bounds.get(name) for point in grid.points):
+            raise InputError(f"the bound {name} holds in none of these settings")
+
+
+def _chosen_bounds(grid: Grid) -> list[str]:
+    chosen = grid.choices.bounds if grid.metric == "risk" and grid.baseline is None else False
+    if chosen is None:
+        rates = {_RATES.get(point.record.estimator["estimator"]) for point in grid.points} - {None}
+        return [name for name in _BOUND_LOOKS if rates and (name in rates or not name.startswith("rate"))]
+    return list(_BOUND_LOOKS) if chosen is True else chosen or []
+
+
+def _curve(point: Point, x: str) -> str:
+    """The estimator's label, less the key that is on the axis."""
+    if not x.startswith("estimator.") or point.at[x] is None:
+        return point.record.label
+    changed, rest = changed_keys(point.record)
+    others = ", ".join(f"{key.partition('.')[2]}={value}" for key, value in changed.items() if key != x)
+    return point.record.estimator["estimator"] + f"({others})" * bool(others) + rest
+
+
+def numbers(points: Sequence[Point]) -> tuple[np.ndarray, np.ndarray]:
+    """The values, with a gap where there is none, and twice their standard errors."""
+    values, errors = np.array([(point.value, point.se) for point in points], dtype=float).T
+    return np.where(np.isfinite(values), values, np.nan), 2 * np.where(np.isfinite(errors), errors, 0)
+
+
+def mark(axes: Axes, points: Sequence[Point], xs: Iterable[float], ys: Iterable[float]) -> None:
+    """The signs of caveats, beside the points that have them. On a crowded curve the legend alone has them."""
+    marked = [(point.marks, x, y) for point, x, y in zip(points, xs, ys) if point.marks and np.isfinite(x + y)]
+    for marks, x, y in marked if len(marked) <= 40 else []:
+        axes.annotate(marks, (x, y), (3, 2), textcoords="offset points", fontsize=8).set_in_layout(False)
+
+
+def with_marks(name: str, points: Iterable[Point]) -> str:
+    return f"{name} {''.join(dict.fromkeys(''.join(point.marks for point in points)))}".rstrip()
+
+
+def reference_line(grid: Grid, draw: Any) -> None:
+    level = 1 if grid.baseline else grid.target
+    if level is not None:
+        draw(level, color=GREY, lw=0.6, zorder=0)
+
+
+def _heights(points: Sequence[Point], bounds: Sequence[str]) -> list[float]:
+    values = [
+        value for point in points for value in (point.value, *(point.record.bounds.get(b) or None for b in bounds))
+    ]
+    return [value for value in values if value is not None and np.isfinite(value)]
+
+
+def _bounds(grid: Grid, points: Sequence[Point], bounds: Sequence[str]) -> Iterator[tuple[list[Point], str, Look]]:
+    """Each bound with the points where it holds. One column has the rates of two theorems, which are kept apart."""
+    for name in bounds:
+        holding = defaultdict(list)
+        for point in points:
+            if point.record.bounds.get(name):
+                holding[grid.labels.bound(name, point.record)].append(point)
+        colour, dashes = _BOUND_LOOKS[name]
+        for label, where in holding.items():
+            yield where, name, {"color": colour, "ls": dashes, "lw": 0.8, "zorder": 1, "label": label}
+
+
+def _draw_curve(axes: Axes, points: list[Point], xs: list[Any], look: Look, joined: bool) -> None:
+    values, errors = numbers(points)
+    band = {"color": look["color"], "alpha": 0.2, "lw": 0}
+    if xs[0] is None:  # A rival that lacks the key.
+        if np.isfinite(values[0]):
+            axes.axhspan(values[0] - errors[0], values[0] + errors[0], **band)
+        across = {"transform": axes.get_yaxis_transform(), "markevery": [1, 4, 7]}
+        axes.plot(np.linspace(0, 1, 9), np.full(9, values[0]), lw=1.1, **across, **look)
+        return
+    if joined and len(xs) > 1:
+        axes.fill_between(xs, values - errors, values + errors, **band)
+    else:
+        axes.vlines(xs, values - errors, values + errors, color=look["color"], lw=0.9)
+    mark(axes, points, xs, values)
+    axes.plot(xs, values, lw=1.1, markevery=max(1, len(xs) // 15), **look if joined else look | {"linestyle": ""})
+
+
+class Curves:
+    """Keys that are neither x nor in `facet` give an estimator one curve for each of their values."""
+
+    def __init__(self, grid: Grid, x: str, facet: list[str] | None, most_panels: int | None = None) -> None:
+        self.grid, self.x = grid, x
+        fixed, panels = panels_along(grid, x)
+        if not panels:
+            raise InputError(f"{x} does not vary while the other keys stay fixed; choose x from {', '.join(grid.axes)}")
+        if facet is not None:
+            if x in facet or not set(facet) <= set(grid.keys):
+                raise InputError(f"facet takes swept keys other than x: {', '.join(fixed) or 'there are none'}")
+            panels = _group(grid, (point for group in panels.values() for point in group), facet)
+        self.panels = dict(list(panels.items())[:most_panels])
+        self.points = [point for group in self.panels.values() for point in group]
+        self.facet = fixed if facet is None else facet
+        self.within = [key for key in fixed if key not in self.facet and len({p.at[key] for p in self.points}) > 1]
+        self.variants = list(_group(grid, self.points, self.within))
+        if len(self.panels) > MOST_PANELS or len(self.variants) > len(DASHES):
+            raise InputError(
+                f"this plot would have {len(self.panels)} panel(s) and {len(self.variants)} curve(s) an estimator, "
+                f"where the most are {MOST_PANELS} and {len(DASHES)}. Fix some of {', '.join(fixed)} with `where`, "
+                "or choose the kind `nested`"
+            )
+        by_curve = defaultdict(list)
+        for point in self.points:
+            by_curve[_curve(point, x)].append(point)
+        names = grid.labels.methods({curve: each[0].record for curve, each in by_curve.items()}, x * ("." in x))
+        self.names = {curve: with_marks(name, by_curve[curve]) for curve, name in names.items()}
+        self.looks = looks([*(record.label for record in grid.results.records), *names])
+        self.levels = [value for (value,) in ordered([point.at for point in self.points], [x]) if value is not None]
+        self.numeric = grid.is_numeric(x)
+
+    def _each(self, points: list[Point]) -> Iterator[tuple[int, list[Point], Look]]:
+        """Each curve of a panel, with its rank among all the curves."""
+        for variant, members in _group(self.grid, points, self.within).items():
+            turn = self.variants.index(variant)
+            for number, (curve, name) in enumerate(self.names.items()):
+                if mine := [point for point in members if _curve(point, self.x) == curve]:
+                    look = self.looks[curve] | {"label": name + f", {variant}" * bool(variant)}
+                    yield (
+                        number * len(self.variants) + turn,
+                        mine,
+                        look | ({"linestyle": DASHES[turn]} if variant else {}),
+                    )
+
+    def _place(self, point: Point) -> Any:
+        value = point.at[self.x]
+        return value if self.numeric or value is None else self.levels.index(value)
+
+    def _upright(self, axes: Axes, points: list[Point], bounds: list[str], inches: float) -> None:
+        for rank, mine, look in self._each(points):
+            mine.sort(key=lambda point: self._place(point) or 0)
+            aside = 0 if self.numeric else 0.6 * ((rank + 0.5) / (len(self.names) * len(self.variants)) - 0.5)
+            xs = [None if (place := self._place(point)) is None else place + aside for point in mine]
+            _draw_curve(axes, mine, xs, look, self.numeric)
+        for members in _group(self.grid, points, self.within).values():
+            for holding, name, look in _bounds(self.grid, members, bounds):
+                if self.x.startswith("estimator."):
+                    axes.axhline(holding[0].record.bounds[name], **look)
+                    continue
+                curve = dict(sorted((self._place(point), point.record.bounds[name]) for point in holding))
+                if self.numeric:
+                    axes.plot(list(curve), list(curve.values()), marker="_" * (len(curve) == 1), **look)
+                else:
+                    steps = np.repeat(list(curve.values()), 3) * np.tile([1, 1, np.nan], len(curve))
+                    axes.plot(np.add.outer(list(curve), [-0.4, 0.4, 0.5]).ravel(), steps, **look)
+        reference_line(self.grid, axes.axhline)
+        if self.numeric:
+            sheet.scale(axes.xaxis, [point.at[self.x] for point in points if point.at[self.x] is not None], True)
+        else:
+            ticks = [sheet.fitted(self.grid.labels.value(self.x, v), inches / len(self.levels)) for v in self.levels]
+            axes.set_xticks(range(len(ticks)), ticks)
+
+    def _sideways(self, axes: Axes, points: list[Point], bounds: list[str]) -> None:
+        """The estimators down the side."""
+        for rank, mine, look in self._each(points):
+            values, errors = numbers(mine)
+            axes.hlines([rank], values - errors, values + errors, color=look["color"], lw=0.9)
+            axes.plot(values, [rank], **look | {"linestyle": "", "label": None})
+            mark(axes, mine, values, [rank])
+        for members in _group(self.grid, points, self.within).values():
+            for holding, name, look in _bounds(self.grid, members, bounds):
+                axes.axvline(holding[0].record.bounds[name], **look)
+        reference_line(self.grid, axes.axvline)
+        ticks = [name + f", {variant}" * bool(variant) for name in self.names.values() for variant in self.variants]
+        axes.set_yticks(range(len(ticks)), [sheet.fitted(tick, 3) for tick in ticks])
+        axes.set_ylim(len(ticks) - 0.5, -0.5)
+        axes.grid(axis="y", lw=0.3, color="0.88")
+
+    def draw(self) -> sheet.Sheet:
+        bounds, share = _chosen_bounds(self.grid), self.grid.choices.share
+        heights = [_heights(points, bounds) for points in self.panels.values()]
+        share = sheet.can_share(heights) if share is None else share
+        count, last = len(self.panels), len({point.at[key] for point in self.points for key in self.facet[-1:]})
+        columns = last if last in (2, 3, 4) and count % last == 0 and count > 4 else 2 if count == 4 else min(count, 3)
+        if sideways := self.x == "estimator":
+            height = 0.6 + 0.18 * len(self.names) * len(self.variants)
+            figure, panels = sheet.panels(list(self.panels), columns, height, sharex=share, sharey=True)
+        else:
+            figure, panels = sheet.panels(list(self.panels), columns, (3, 2.3, 1.9, 1.7)[columns - 1], sharey=share)
+        for index, (axes, points) in enumerate(zip(panels, self.panels.values())):
+            if sideways:
+                self._sideways(axes, points, bounds)
+            else:
+                self._upright(axes, points, bounds, (TEXT_WIDTH - 1.5) / columns)
+            sheet.scale(axes.xaxis if sideways else axes.yaxis, list(chain(*heights)) if share else heights[index])
+            if index + columns >= count:
+                name = self.grid.title if sideways else self.grid.labels.key(self.x)
+                axes.set_xlabel(sheet.fitted(name, (TEXT_WIDTH - 2) / columns, 10))
+            if index % columns == 0 and not sideways and count == columns:
+                axes.set_ylabel(sheet.fitted(self.grid.title, figure.get_figheight() - 0.6, 10))
+        if count > columns and not sideways:
+            figure.supylabel(sheet.fitted(self.grid.title, figure.get_figheight() - 0.6, 10), fontsize=10)
+        return sheet.finish(figure, caveat_notes(self.points))

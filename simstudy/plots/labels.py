@@ -1,0 +1,102 @@
+"""The names that tables and plots print for estimators, keys, values and metrics."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from simstudy.plots.maths import SYMBOLS
+from simstudy.results.records import Record, show
+
+DEFAULTS: dict[str, dict[str, str]] = yaml.safe_load((files("simstudy.plots") / "labels.yaml").read_bytes())
+_NAMES = {name: text for group in ("metrics", "bounds", "keys", "values") for name, text in DEFAULTS[group].items()}
+_LONGEST_VALUE = 48
+GROUPS = ("signal", "noise", "model", "loss")  # Keys whose values are named choices.
+
+
+def _function_name(name: str) -> str:
+    """`taper` for mine.py:taper, and `RidgeCV` for sklearn.linear_model.RidgeCV."""
+    match = re.fullmatch(r".+\.(?:py|R|r):([\w.]+)|(?:.*/)?(\w+)\.ya?ml|(?:[A-Za-z_]\w*\.)+([A-Za-z_]\w*)", name)
+    return "".join(match.groups("")).replace("_", " ") if match else name
+
+
+def changed_keys(record: Record) -> tuple[dict[str, str], str]:
+    """The keys that a record's label spells out, with their values as typed, and whatever follows them."""
+    rest = record.label.removeprefix(record.estimator["estimator"])
+    if not (match := re.fullmatch(r"\((.*?)\)( \(.*)?", rest, re.DOTALL)):
+        return {}, rest
+    names = "|".join(re.escape(key.partition(".")[2]) for key in record.estimator if "." in key)
+    parts = re.split(f"(?:^|, )({names})=", match[1])
+    return {f"estimator.{key}": value for key, value in zip(parts[1::2], parts[2::2])}, match[2] or ""
+
+
+class Labels:
+    def __init__(self, chosen: Mapping[str, str]) -> None:
+        self._chosen = chosen
+        self._names = {**_NAMES, **chosen}
+
+    def name(self, name: str) -> str:
+        """Of a metric."""
+        return self._names.get(name) or _function_name(name)
+
+    def bound(self, name: str, record: Record) -> str:
+        sobolev = name == "rate" and name not in self._chosen and record.cell.get("signal") == "sobolev"
+        return self._names["rate_corollary26" if sobolev else name]
+
+    def key(self, key: str) -> str:
+        last = key.rpartition(".")[2]
+        if key in self._chosen or key in DEFAULTS["keys"]:
+            return self._names[key]
+        if f"\\{last}" in [name for sign, name in SYMBOLS.items() if sign.isalpha()]:
+            return f"$\\{last}$"
+        return f"${last}$" if len(last) == 1 and last.isascii() else last.replace("_", " ")
+
+    def _named_value(self, key: str, value: Any) -> str | None:
+        if isinstance(value, str) and value in self._chosen and key in GROUPS:
+            return self._chosen[value]
+        named = self._names.get(f"{key}={show(value)}")
+        return named or (_function_name(str(value)) if key in GROUPS else None)
+
+    def value(self, key: str, value: Any) -> str:
+        if named := self._named_value(key, value):
+            return named
+        text = show(value)
+        if tie := re.fullmatch(r"\$\{([\w.]+)\}", text):
+            return self.key(tie[1])
+        if power := re.fullmatch(r"(\d(?:\.\d+)?)e\+?(-?)0*(\d+)|(\d)(0{5,})", text):
+            first, exponent = (power[1], power[2] + power[3]) if power[1] else (power[4], len(power[5]))
+            return "$" + f"{first}\\times" * (first != "1") + f"10^{{{exponent}}}$"
+        if len(text) > _LONGEST_VALUE:  # The checksum tells apart two long lists that begin alike.
+            return f"{text[: _LONGEST_VALUE - 12]}… #{zlib.crc32(text.encode(errors='replace')):08x}"
+        return re.sub(r"^-(?=\d)", "−", text)
+
+    def setting(self, key: str, value: Any) -> str:
+        """`s = 10`, or just `Sobolev` where the value speaks for itself."""
+        return self._named_value(key, value) or f"{self.key(key)} = {self.value(key, value)}"
+
+    def settings(self, at: Mapping[str, Any], keys: Iterable[str]) -> str:
+        return ", ".join(self.setting(key, at[key]) for key in keys if at[key] is not None)
+
+    def method(self, record: Record, without: str = "", shorten: bool = True) -> str:
+        """The estimator and its changed keys, but for the one that is on an axis."""
+        name = record.estimator["estimator"]
+        changed, rest = changed_keys(record)
+        if record.label in self._chosen and without not in record.estimator:
+            return self._chosen[record.label]
+        details = [self.setting(key, value) for key, value in changed.items() if key != without]
+        if record.form and record.form not in " ".join(details):
+            details.insert(0, record.form)
+        shown = (
+            self._chosen.get(name) or DEFAULTS["estimators"].get(name) or (_function_name(name) if shorten else name)
+        )
+        return shown + f" ({', '.join(details)})" * bool(details) + rest
+
+    def methods(self, records: Mapping[str, Record], without: str = "") -> dict[str, str]:
+        """The name of each. Functions of the same name from two files keep their files."""
+        short = {identity: self.method(record, without) for identity, record in records.items()}
+        uses = Counter(short.values())
+        return {identity: self.method(records[identity], without, uses[name] == 1) for identity, name in short.items()}

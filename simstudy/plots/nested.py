@@ -1,0 +1,56 @@
+"""The nested-loop plot of Rücker and Schwarzer (2014): every setting of a factorial study along one axis."""
+
+import numpy as np
+
+from simstudy.checks import InputError
+from simstudy.plots import sheet
+from simstudy.plots.curves import mark, numbers, reference_line, with_marks
+from simstudy.plots.grid import Grid, Point, caveat_notes
+from simstudy.plots.layout import ordered
+from simstudy.plots.looks import looks
+from simstudy.plots.style import GREY, TEXT_WIDTH
+from simstudy.plots.text import to_figure
+
+
+def nested_loop(grid: Grid, outer: list[str]) -> sheet.Sheet:
+    """The keys in `outer` change slowest. A staircase under the plot shows the value of each key."""
+    keys = list(dict.fromkeys([*outer, *grid.keys]))
+    if not keys or not set(keys) <= set(grid.keys):
+        raise InputError(f"a nested-loop plot runs over swept keys; this study has {', '.join(grid.keys) or 'none'}")
+    places = [point.at for point in grid.points]
+    position = {setting: index for index, setting in enumerate(ordered(places, keys))}
+    edges = np.arange(len(position) + 1)
+    figure = sheet.Sheet((TEXT_WIDTH, 3 + 0.36 * len(keys)))
+    axes, guide = figure.subplots(2, sharex=True, height_ratios=(2.9, 0.36 * len(keys)))
+    look = looks(record.label for record in grid.results.records)
+    by_method: dict[str, list[Point]] = {label: [] for label in grid.methods}
+    for point in grid.points:
+        by_method[point.record.label].append(point)
+    for rank, (label, points) in enumerate(by_method.items()):
+        where = np.array([position[tuple(point.at[key] for key in keys)] for point in points])
+        values, errors = np.full((2, len(position)), np.nan)
+        values[where], errors[where] = numbers(points)
+        band = {"color": look[label]["color"], "alpha": 0.2, "lw": 0, "rasterized": len(position) > 200}
+        sides, twice = np.repeat(edges, 2)[1:-1], np.repeat([values, errors], 2, axis=1)
+        axes.fill_between(sides, twice[0] - twice[1], twice[0] + twice[1], **band)
+        # Each step has a point in its middle, for the marker.
+        stride = max(1, len(position) // 14)
+        style = look[label] | {"markevery": (3 * (rank * stride // len(by_method)) + 1, 3 * stride)}
+        style |= {"lw": 1} if len(position) <= 100 else {"lw": 0.5, "linestyle": "-"}
+        name = with_marks(grid.methods[label], points)
+        axes.plot(np.add.outer(edges[:-1], [0, 0.5, 1]).ravel(), np.repeat(values, 3), label=name, **style)
+        mark(axes, points, where + 0.5, values[where])
+    reference_line(grid, axes.axhline)
+    sheet.scale(axes.yaxis, [point.value for point in grid.points if point.value is not None])
+    axes.set(xlim=(0, len(position)), xticks=[], ylabel=sheet.fitted(grid.title, 2.7, 10))
+    for line, key in enumerate(keys):
+        rank_of = {value: index for index, (value,) in enumerate(ordered(places, [key]))}
+        stairs = np.array([rank_of[setting[line]] for setting in position]) / max(len(rank_of) - 1, 1)
+        guide.step(edges, 0.42 * np.append(stairs, stairs[-1]) - line, where="post", color=GREY, lw=0.7)
+        shown = ["none" if value is None else grid.labels.value(key, value) for value in rank_of]
+        shown = shown if len(shown) <= 10 else [*shown[:3], "…", shown[-1]]
+        text = guide.text(0, 0.5 - line, to_figure(f"{grid.labels.key(key)}: {', '.join(shown)}"), fontsize=8.5)
+        text.set(va="bottom", in_layout=False)
+    guide.set_ylim(0.9 - len(keys), 0.95)
+    guide.set_axis_off()
+    return sheet.finish(figure, caveat_notes(grid.points))

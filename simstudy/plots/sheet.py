@@ -1,0 +1,123 @@
+"""The figure that a study's plots are drawn on: its panels, scales, legend and notes."""
+
+import io
+import math
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, NullLocator
+
+from simstudy.plots.latex import ems, wrap
+from simstudy.plots.style import GREY, TEXT_WIDTH, journal_style
+from simstudy.plots.text import to_figure
+
+_LOG_BEYOND = 15
+
+
+class Sheet(Figure):
+    """Matplotlib reads fonts and tick styles when it draws, so this figure brings its own at that moment."""
+
+    def draw(self, renderer: Any) -> None:
+        with journal_style():
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with journal_style():
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """A notebook shows it without pyplot."""
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue(), {"width": round(100 * self.get_figwidth())}
+
+
+def fitted(label: str, inches: float, size: float = 9) -> str:
+    """A label for Matplotlib, in lines of at most this width. Its font is narrower than TeX's."""
+    return "\n".join(map(to_figure, wrap(label, 1.1 * 72 * inches / size)))
+
+
+def panels(titles: Sequence[str], columns: int, height: float, **sharing: bool) -> tuple[Sheet, list[Axes]]:
+    lines = math.ceil(len(titles) / columns)
+    figure = Sheet((TEXT_WIDTH, lines * height + 0.3))
+    grid = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()  # type: ignore[call-overload]
+    for index, (axes, title) in enumerate(zip(grid, titles)):
+        letter = f"({chr(ord('a') + index)}) " * (len(titles) > 1)
+        axes.set_title(fitted(letter + title, (TEXT_WIDTH - 1.2) / columns), fontsize=9, y=1)
+        axes.xaxis.set_tick_params(labelbottom=index + columns >= len(titles) or not sharing.get("sharex"))
+    for axes in grid[len(titles) :]:
+        axes.remove()
+    return figure, list(grid[: len(titles)])
+
+
+def is_wide(values: Iterable[float]) -> bool:
+    """Whether they call for a logarithmic axis."""
+    values = list(values)
+    return bool(values) and min(values) > 0 and max(values) >= _LOG_BEYOND * min(values)
+
+
+def can_share(groups: Sequence[Sequence[float]]) -> bool:
+    """Whether panels with these values can share an axis, without flattening what the typical one shows."""
+    log = is_wide(value for group in groups for value in group)
+    ends = np.array([(min(group), max(group)) for group in groups if group] or [(0, 0)], dtype=float)
+    ends = np.log(ends) if log else ends
+    return bool(np.median(np.ptp(ends, axis=1)) >= 0.08 * np.ptp(ends))
+
+
+def _tick(value: float, _: Any = None) -> str:
+    if value == 0 or 1e-3 <= abs(value) < 1e5:
+        return f"{value:g}".replace("-", "−")
+    first, power = f"{value:.2e}".split("e")
+    return "$" + f"{float(first):g}{{\\times}}" * (float(first) != 1) + f"10^{{{int(power)}}}$"
+
+
+def scale(axis: Axis, values: Sequence[float], at_values: bool = False) -> None:
+    """A linear or logarithmic axis. With `at_values`, a few values that lie apart are themselves the ticks."""
+    log = is_wide(values)
+    if log:
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+        short = max(values) < 150 * min(values)  # It may hold a single power of ten.
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if short else (1,), numticks=12 if short else 7))
+        axis.set_major_formatter(_tick)
+        axis.set_minor_formatter(NullFormatter())
+        axis.set_minor_locator(NullLocator())
+    elif at_values:
+        axis.set_major_locator(
+            MaxNLocator(5, integer=all(value == round(value) for value in values), steps=[1, 2, 5, 10])
+        )
+    distinct = np.unique(np.array(values, dtype=float))
+    gaps = np.diff(np.log(distinct) if log else distinct)
+    if at_values and len(distinct) <= 7 and all(gaps >= 0.13 * gaps.sum()) and max(map(len, map(_tick, distinct))) < 10:
+        axis.set_major_locator(FixedLocator(list(distinct)))
+
+
+def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors") -> Sheet:
+    """The legend and the notes go below the panels, which keep their size."""
+    lines_drawn = sorted((line for axes in figure.axes for line in axes.lines), key=lambda line: -line.get_zorder())
+    legend: dict[str, Any] = {str(line.get_label()): line for line in lines_drawn}
+    legend = {name: line for name, line in legend.items() if not re.fullmatch(r"_child\d+|None|", name)}
+    legend[band] = Patch(color=GREY, alpha=0.3, lw=0)
+    names = {name: fitted(name, TEXT_WIDTH - 1) for name in legend}
+    widest = max(map(ems, legend))
+    columns = max(1, min(4, int(TEXT_WIDTH * 72 / 9 / (0.92 * widest + 4.6))))
+    lines = math.ceil(len(legend) / columns)
+    note = "\n".join(line for text in notes for line in textwrap.wrap(text, 135))
+    note_height = 0.135 * len(note.splitlines())
+    below = note_height + 0.17 + 0.19 * (lines + sum(name.count("\n") for name in names.values()))
+    height = figure.get_figheight() + below
+    figure.set_figheight(height)
+    figure.set_layout_engine("constrained", rect=(0, below / height, 1, 1 - below / height))
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, below / height), "borderaxespad": 0}
+    spacing = {"ncols": math.ceil(len(legend) / lines), "handlelength": 2.8, "columnspacing": 1.2}
+    # Matplotlib would leave out a name that starts with an underscore.
+    figure.legend(legend.values(), [" " * name.startswith("_") + name for name in names.values()], **place, **spacing)
+    if note:
+        figure.text(0.01, 0.03 / height, note, fontsize=8, va="bottom", parse_math=False)
+    return figure

@@ -1,0 +1,183 @@
+import csv
+import io
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import simstudy
+from simstudy.results.text import plus_minus
+from tests.made_up import made_up
+
+SIX = ["isotonic_eb", "james_stein", "soft_threshold", "block_james_stein", "spike_and_slab", "horseshoe"]
+TWELVE = {"signal.s": [5, 20, 50], "p": [100, 300, 1000, 3000]}
+
+
+def entries(table):
+    return list(csv.DictReader(io.StringIO(table.to_csv())))
+
+
+def bold(table):
+    return [entry["label"] for entry in entries(table) if entry["bold"] == "True"]
+
+
+def test_methods_go_down_the_side_and_settings_across_the_top():
+    study = simstudy.run("signal.s=2,5", "p=40,20", "estimator=mle,james_stein", "replicates=50", jobs=1)
+    table = study.table()
+    assert table.layout.columns == [(f"$s$ = {s}", p) for s in (2, 5) for p in ("20", "40")]
+    assert [row.label for row in table.layout.rows] == ["MLE", "James-Stein"]
+    for row in study.rows:
+        line = table.to_markdown().splitlines()[2 + (row["label"] != "mle")].replace("*", "").split(" | ")
+        text = plus_minus(row["risk"], row["risk_se"])
+        assert line[1 + 2 * (row["signal.s"] == 5) + (row["p"] == 40)].removesuffix(" |") == text
+        assert text.replace(" ± ", r" \pm ") in re.sub(r"\\mathbf\{(.*?)\}", r"\1", table.to_latex())
+        assert text in re.sub("<.*?>", "", table.to_html()).replace("&nbsp;", " ")
+    assert "± one Monte Carlo standard error, from 50 replicates" in table.to_markdown()
+    ratios = [entry for entry in entries(study.table(baseline="mle")) if entry["label"] == "james_stein"]
+    expected = study.compare("james_stein", "mle")
+    assert [(float(e["value"]), float(e["se"])) for e in ratios] == list(zip(expected["ratio"], expected["ratio_se"]))
+
+
+def test_choosing_columns_estimators_and_settings():
+    study = made_up(SIX, TWELVE)
+    layout = study.table(columns="p", estimators=["horseshoe", "james_stein"], where={"s": [5, 50]}).layout
+    assert [row[:2] for row in layout.rows] == [(f"$s$ = {s}", m) for s in (5, 50) for m in ("Horseshoe", "James-Stein")]
+    assert study.table(columns=["p", "signal.s"]).layout.columns[1] == ("$p$ = 100", "20")
+    turned = study.table(columns="estimator").layout
+    assert (turned.columns[0], turned.rows[1].label) == (("Isotonic EB",), "$s$ = 5, $p$ = 300")
+    assert "Risk at $p$ = 1000," in study.table(where={"p": 1e3}).notes[0]
+    assert made_up(SIX[:2], {"p": range(1, 100)}).table().layout.names == ["Isotonic EB", "James-Stein"]
+
+
+def test_bold_agrees_with_paired_t_statistics():
+    """The shared noise is large, so an unpaired comparison would separate nothing."""
+    shared, losses = np.random.default_rng(1).normal(100, 20, 200), {}
+
+    def values(method, cell, rng):
+        return losses.setdefault((cell["p"], method), shared + rng.normal(0.1 * SIX.index(method), 1, 200))
+
+    found = entries(made_up(SIX, {"p": range(30)}, values).table())
+    for entry in found:
+        best = min((losses[int(entry["p"]), method] for method in SIX), key=np.mean)
+        mine = losses[int(entry["p"]), entry["label"]]
+        assert (entry["bold"] == "True") == (mine is best or stats.ttest_rel(mine, best).statistic <= 2)
+    assert 40 < sum(entry["bold"] == "True" for entry in found) < 120
+
+
+def test_what_is_best_depends_on_the_metric():
+    means = {"low": 0.8, "under": 0.9451, "over": 0.955, "high": 0.99}
+
+    def values(method, cell, rng):
+        noise = 0.01 * np.tile([-1, 1, 0.5, -0.5], 25)
+        return {name: means[method] + noise for name in ("loss", "coverage", "power")}
+
+    study = made_up(list(means), values=values)
+    assert bold(study.table()) == bold(study.table(baseline="high")) == ["low"]
+    assert bold(study.table("coverage")) == ["under", "over"]
+    assert bold(study.table("power")) == []
+    assert bold(study.table("power", best="highest")) == ["high"]
+
+
+def test_an_estimator_that_fails_on_the_hard_cases_does_not_win_by_it():
+    hard = np.arange(100) % 2 * 50.0 + np.linspace(1, 2, 100)
+    study = made_up(["a", "b"], values=lambda m, cell, rng: hard if m == "a" else np.where(hard > 9, np.nan, hard + 1))
+    assert bold(study.table()) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("values", "fields", "sign", "words"),
+    [
+        ([np.nan, *range(49)], {}, "†", "failed"),
+        ([0] * 49 + [1], {}, "‡", "not usable"),
+        (range(50), {"unrepeatable": {"loss": "mine.py:f"}}, "§", "mine.py:f gave other numbers"),
+        (range(50), {"replicates": 80}, "¶", "50 of 80"),
+    ],
+)
+def test_each_caveat_is_marked_everywhere(values, fields, sign, words):
+    def losses(method, cell, rng):
+        return np.array(values, dtype=float) if method == "a" else rng.normal(9, 1, 50)
+
+    study = made_up(["a", "b"], {"p": [1, 2]}, losses, **fields)
+    for table in (study.table(), study.table(baseline="a", estimators="b")):
+        assert all(sign in entry.marks for entry in table.layout.rows[0].entries)
+        assert all(words in text for text in (table.to_latex(), table.to_markdown(), table.to_html(), table.to_csv()))
+    for figure in (study.plot(), study.plot(kind="nested"), study.plot("estimator")):
+        assert sign in [text.get_text() for text in figure.axes[0].texts]
+        assert words in " ".join(text.get_text() for text in figure.texts).replace("\n", " ")
+
+
+def test_keys_that_move_one_at_a_time_each_get_a_group():
+    study = simstudy.run("experiment=theorem7", "replicates=3", jobs=1)
+    layout = study.table().layout
+    assert [(text, n) for text, _, n in layout.spans(0)] == [("$s$", 6), ("$R$", 8), ("$p$", 7), ("$n$", 5)]
+    shown = {entry.value for row in layout.rows for entry in row.entries}
+    assert shown == {row["risk"] for row in study.rows}
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"columns": "signal.z"}, "Did you mean signal.s"),
+        ({"metric": "rsk"}, "Did you mean risk"),
+        ({"baseline": "horsehoe"}, "Did you mean horseshoe"),
+        ({"labels": {"james_stien": "JS"}}, "Did you mean james_stein"),
+        ({"where": {"p": 3001}}, "Did you mean 300"),
+        ({"labels": ["JS"]}, "labels must map"),
+        ({"best": "higest"}, "Did you mean highest"),
+    ],
+)
+def test_a_wrong_name_gets_the_nearest_right_one(choices, message):
+    with pytest.raises(simstudy.InputError, match=message):
+        made_up(SIX, TWELVE).table(**choices)
+
+
+def test_text_stays_text_even_from_someone_elses_folder():
+    name = r"=<script>$\input{x}$ & 5%|"
+    study = made_up([name, "b"], presentation={"labels": {"b": f"@{name}", "risk": name}})
+    table = study.table()
+    assert "<script" not in table.to_html() + table.to_markdown().replace(r"\<", "")
+    assert r"\input" not in table.to_latex()
+    assert [entry["method"] for entry in entries(table)] == [f"'{name}", f"'@{name}"]
+
+
+def scattered(method, cell, rng):
+    return rng.choice([-1, 1]) * 10.0 ** rng.integers(-9, 10) * rng.normal(1, 10.0 ** rng.integers(-4, 1), 20)
+
+
+def typical(method, cell, rng):
+    return cell["signal.s"] * (1 + 3 * SIX.index(method)) * rng.chisquare(20, 1000) / 20
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@pytest.mark.parametrize(("size", "in_float"), [(10, True), (12, False)])
+def test_tables_of_any_shape_fit_the_page(size, in_float):
+    long = ["A method with a very long name, " * 3, "W" * 70, r"$\hat\theta_{\mathrm{JS}}^{+}$ – Šidák θ 中文", "[a]", "*b"]
+    names = {"signal": [f"A long name for signal number {i}" for i in range(4)], "model.design": ["M" * 40, "$x$_%"]}
+    six = made_up(SIX, TWELVE, typical)
+    tables = [
+        *(six.table(), six.table(baseline="horseshoe"), six.table(columns="estimator"), six.table(digits=3)),
+        made_up(["mle"]).table(),
+        made_up(SIX, TWELVE, scattered).table(),
+        made_up(long, names, scattered).table(),
+        made_up(long, names).table(columns="estimator"),
+        made_up([f"rule {i}" for i in range(70)], {"p": range(14)}).table(),
+        made_up(SIX[:3], {"signal.s": range(6), "p": range(7), "noise.n": range(9)}).table(),
+        made_up(SIX[:2], {"p": range(100)}).table(),
+        made_up(SIX[:2], {"p": range(100)}).table(columns="p"),
+    ]
+    assert tables[0].to_latex().count(r"\toprule") == 1
+    caption = r"\caption{" + "A caption of two lines. " * 5 + "}"
+    wrapper = rf"\begin{{table}}{caption}\input{{t%d}}\end{{table}}\clearpage" if in_float else r"\input{t%d}"
+    for index, table in enumerate(tables):
+        Path(f"t{index}.tex").write_text(table.to_latex(), "utf-8")
+    Path("narrow.tex").write_text(six.table().to_latex(width=230), "utf-8")
+    body = "\n".join(wrapper % index for index in range(len(tables))) + r"\par\parbox{230pt}{\input{narrow}}"
+    preamble = rf"\documentclass[{size}pt]{{article}}\usepackage{{booktabs}}\parindent=0pt"
+    Path("a.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}", "utf-8")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a"], capture_output=True, errors="replace")
+    assert re.findall(r"^(?:!|Overfull|.*Float too large).*", done.stdout, re.MULTILINE) == []
+    assert done.returncode == 0
