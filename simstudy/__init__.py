@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `simstudy --help` loads no numerical library.
 _HOMES = {
     "run": "api",
-    "load": "api",
+    "load": "study",
     "replicate": "api",
     "Study": "study",
     "batched": "estimators.contract",

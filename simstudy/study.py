@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simstudy.results.loading import load_results
 from simstudy.results.results import Results
 
 if TYPE_CHECKING:
@@ -106,3 +107,8 @@ class Study(Results):
 
     def _repr_html_(self) -> str | None:
         return self.table().to_html() if len(self.records) <= _MOST_ROWS_SHOWN else None
+
+
+def load(directory: str | PathLike[str], *, everything: bool = False) -> Study:
+    """The latest request in a results folder, or `everything` stored there. No code from the folder is run."""
+    return Study(*load_results(Path(directory), everything))

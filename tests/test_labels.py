@@ -26,7 +26,11 @@ def test_every_built_in_has_a_label():
     for path in CONF.glob("*/*.yaml"):
         group, name = path.parent.name, path.stem
         assert name in named[group] if group in named else f"{group}={name}" in DEFAULTS["values"], path
-    assert all(maths.plain(formula) for names in DEFAULTS.values() for formula in re.findall(r"\$(.+?)\$", str(names).replace("\\\\", "\\")))
+    assert all(
+        maths.plain(formula)
+        for names in DEFAULTS.values()
+        for formula in re.findall(r"\$(.+?)\$", str(names).replace("\\\\", "\\"))
+    )
 
 
 def test_default_labels():
@@ -42,7 +46,11 @@ def test_default_labels():
 
 def test_labels_follow_an_estimators_keys_and_can_be_replaced():
     study = simstudy.run("p=20", "replicates=5", "estimator=james_stein,cloned_eb", "estimator.t=1,2", jobs=1)
-    assert [row.label for row in study.table().layout.rows] == ["James-Stein", "James-Stein ($t$ = 2)", "Cloned EB (repaired)"]
+    assert [row.label for row in study.table().layout.rows] == [
+        "James-Stein",
+        "James-Stein ($t$ = 2)",
+        "Cloned EB (repaired)",
+    ]
     rows = study.table(labels={"james_stein": "JS", "estimator.t": "$c$", "cloned_eb": "Ours"}).layout.rows
     assert [row.label for row in rows] == ["JS", "JS ($c$ = 2)", "Ours"]
     assert study.table(labels={"james_stein(t=2)": "Double"}).layout.rows[1].label == "Double"

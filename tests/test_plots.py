@@ -88,7 +88,7 @@ def test_facets_and_shared_axes():
 def test_a_nested_loop_plot_has_every_setting_in_order():
     keys = {"a": [1, 2, 3, 4], "b": [3, 2, 1], "c": [1, 2, 3, 4, 5], "d": [1, 2]}
     study = made_up(["m"], keys, lambda method, cell, rng: np.full(3, float("{b}{a}{c}{d}".format(**cell))))
-    steps = lines(study.plot(kind="nested", facet="b").axes[0])["m"].get_ydata()[::3]
+    steps = lines(study.plot(kind="nested", facet="b").axes[0])["m ‡"].get_ydata()[::3]
     assert list(steps) == sorted(study.summary["risk"])
     assert len(study.plot().axes) == 2
 

@@ -42,7 +42,9 @@ def test_rounding_to_the_standard_error(value, se, text):
 
 
 def test_the_report_opens_with_the_answer_and_shows_every_metric(cli):
-    study = simstudy.run("p=20,400", "estimator=isotonic_eb,mle", "metrics=coverage", "replicates=50", out="out", jobs=1)
+    study = simstudy.run(
+        "p=20,400", "estimator=isotonic_eb,mle", "metrics=coverage", "replicates=50", out="out", jobs=1
+    )
     assert cli("report", "out").code == 0
     page = read("out/report.html")
     order = ["<strong>Isotonic EB</strong> is best in all 2 settings", "<table", "<img", "<h2>Coverage", "Provenance"]
@@ -67,12 +69,16 @@ def test_the_report_opens_with_the_answer_and_shows_every_metric(cli):
 def test_the_answer_names_exactly_the_settings_won(wins):
     keys, noise = {"i": [1, 2], "j": [1, 2], "k": [1, 2, 3]}, np.linspace(0, 1, 20)
     won = np.reshape(wins, (2, 2, 3))
-    study = made_up(["a", "b"], keys, lambda m, at, _: noise + (won[at["i"] - 1, at["j"] - 1, at["k"] - 1] == (m == "b")))
+    study = made_up(
+        ["a", "b"], keys, lambda m, at, _: noise + (won[at["i"] - 1, at["j"] - 1, at["k"] - 1] == (m == "b"))
+    )
     for name, verdict in answer(study._grid()):
         covered = np.zeros_like(won)
         for condition in verdict.rstrip(".").partition(": ")[2].split("; "):
             chosen = dict(re.findall(r"\$(\w)\$ = ([\d or]+)", condition.replace("1 to 3", "1 or 2 or 3")))
-            covered[np.ix_(*(np.array(chosen[k].split("or") if k in chosen else keys[k], int) - 1 for k in keys))] = True
+            covered[np.ix_(*(np.array(chosen[k].split("or") if k in chosen else keys[k], int) - 1 for k in keys))] = (
+                True
+            )
         assert "more" in verdict or np.array_equal(covered, won == (name == "a")), verdict
 
 

@@ -45,7 +45,9 @@ def test_methods_go_down_the_side_and_settings_across_the_top():
 def test_choosing_columns_estimators_and_settings():
     study = made_up(SIX, TWELVE)
     layout = study.table(columns="p", estimators=["horseshoe", "james_stein"], where={"s": [5, 50]}).layout
-    assert [row[:2] for row in layout.rows] == [(f"$s$ = {s}", m) for s in (5, 50) for m in ("Horseshoe", "James-Stein")]
+    assert [row[:2] for row in layout.rows] == [
+        (f"$s$ = {s}", m) for s in (5, 50) for m in ("Horseshoe", "James-Stein")
+    ]
     assert study.table(columns=["p", "signal.s"]).layout.columns[1] == ("$p$ = 100", "20")
     turned = study.table(columns="estimator").layout
     assert (turned.columns[0], turned.rows[1].label) == (("Isotonic EB",), "$s$ = 5, $p$ = 300")
@@ -73,7 +75,7 @@ def test_what_is_best_depends_on_the_metric():
 
     def values(method, cell, rng):
         noise = 0.01 * np.tile([-1, 1, 0.5, -0.5], 25)
-        return {name: means[method] + noise for name in ("loss", "coverage", "power")}
+        return dict.fromkeys(("loss", "coverage", "power"), means[method] + noise)
 
     study = made_up(list(means), values=values)
     assert bold(study.table()) == bold(study.table(baseline="high")) == ["low"]
@@ -155,7 +157,13 @@ def typical(method, cell, rng):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 @pytest.mark.parametrize(("size", "in_float"), [(10, True), (12, False)])
 def test_tables_of_any_shape_fit_the_page(size, in_float):
-    long = ["A method with a very long name, " * 3, "W" * 70, r"$\hat\theta_{\mathrm{JS}}^{+}$ – Šidák θ 中文", "[a]", "*b"]
+    long = [
+        "A method with a very long name, " * 3,
+        "W" * 70,
+        r"$\hat\theta_{\mathrm{JS}}^{+}$ – Šidák θ 中文",
+        "[a]",
+        "*b",
+    ]
     names = {"signal": [f"A long name for signal number {i}" for i in range(4)], "model.design": ["M" * 40, "$x$_%"]}
     six = made_up(SIX, TWELVE, typical)
     tables = [

@@ -2,8 +2,7 @@ import re
 from argparse import Namespace
 
 from simstudy.checks import InputError
-from simstudy.results.loading import load_results
-from simstudy.study import Study
+from simstudy.study import load
 
 _LISTS = ("estimators", "columns", "facet", "bounds")
 _SINGLE = ("metric", "baseline", "best", "digits", "kind", "x", "share", "coordinate")
@@ -31,6 +30,6 @@ def main(arguments: Namespace) -> int:
     choices |= {name: given[name] and _items(",".join(given[name])) for name in _LISTS}
     choices["where"] = {key: _items(values) for key, values in _pairs("where", arguments.where).items()} or None
     choices["labels"] = _pairs("labels", arguments.labels)
-    study = Study(*load_results(arguments.directory, arguments.all))
+    study = load(arguments.directory, everything=arguments.all)
     print(study.report(arguments.out or arguments.directory, **choices))
     return 0

@@ -112,16 +112,18 @@ def _heights(points: Sequence[Point], bounds: Sequence[str]) -> list[float]:
     return [value for value in values if value is not None and np.isfinite(value)]
 
 
-def _bounds(grid: Grid, points: Sequence[Point], bounds: Sequence[str]) -> Iterator[tuple[list[Point], str, Look]]:
-    """Each bound with the points where it holds. One column has the rates of two theorems, which are kept apart."""
+def _bounds(
+    grid: Grid, points: Sequence[Point], x: str, bounds: Sequence[str]
+) -> Iterator[tuple[dict[Any, float], Look]]:
+    """Each bound at the values of x where it holds. One column has the rates of two theorems, which are kept apart."""
     for name in bounds:
-        holding = defaultdict(list)
+        holding: dict[str, dict[Any, float]] = defaultdict(dict)
         for point in points:
-            if point.record.bounds.get(name):
-                holding[grid.labels.bound(name, point.record)].append(point)
+            if bound := point.record.bounds.get(name):
+                holding[grid.labels.bound(name, point.record)][point.at[x]] = bound
         colour, dashes = _BOUND_LOOKS[name]
         for label, where in holding.items():
-            yield where, name, {"color": colour, "ls": dashes, "lw": 0.8, "zorder": 1, "label": label}
+            yield where, {"color": colour, "ls": dashes, "lw": 0.8, "zorder": 1, "label": label}
 
 
 def _draw_curve(axes: Axes, points: list[Point], xs: list[Any], look: Look, joined: bool) -> None:
@@ -130,7 +132,7 @@ def _draw_curve(axes: Axes, points: list[Point], xs: list[Any], look: Look, join
     if xs[0] is None:  # A rival that lacks the key.
         if np.isfinite(values[0]):
             axes.axhspan(values[0] - errors[0], values[0] + errors[0], **band)
-        across = {"transform": axes.get_yaxis_transform(), "markevery": [1, 4, 7]}
+        across: Look = {"transform": axes.get_yaxis_transform(), "markevery": [1, 4, 7]}
         axes.plot(np.linspace(0, 1, 9), np.full(9, values[0]), lw=1.1, **across, **look)
         return
     if joined and len(xs) > 1:
@@ -186,22 +188,21 @@ class Curves:
                         look | ({"linestyle": DASHES[turn]} if variant else {}),
                     )
 
-    def _place(self, point: Point) -> Any:
-        value = point.at[self.x]
+    def _place(self, value: Any) -> Any:
         return value if self.numeric or value is None else self.levels.index(value)
 
     def _upright(self, axes: Axes, points: list[Point], bounds: list[str], inches: float) -> None:
         for rank, mine, look in self._each(points):
-            mine.sort(key=lambda point: self._place(point) or 0)
+            mine.sort(key=lambda point: self._place(point.at[self.x]) or 0)
             aside = 0 if self.numeric else 0.6 * ((rank + 0.5) / (len(self.names) * len(self.variants)) - 0.5)
-            xs = [None if (place := self._place(point)) is None else place + aside for point in mine]
+            xs = [None if (place := self._place(point.at[self.x])) is None else place + aside for point in mine]
             _draw_curve(axes, mine, xs, look, self.numeric)
         for members in _group(self.grid, points, self.within).values():
-            for holding, name, look in _bounds(self.grid, members, bounds):
+            for holding, look in _bounds(self.grid, members, self.x, bounds):
                 if self.x.startswith("estimator."):
-                    axes.axhline(holding[0].record.bounds[name], **look)
+                    axes.axhline(max(holding.values()), **look)
                     continue
-                curve = dict(sorted((self._place(point), point.record.bounds[name]) for point in holding))
+                curve = dict(sorted((self._place(value), bound) for value, bound in holding.items()))
                 if self.numeric:
                     axes.plot(list(curve), list(curve.values()), marker="_" * (len(curve) == 1), **look)
                 else:
@@ -219,11 +220,12 @@ class Curves:
         for rank, mine, look in self._each(points):
             values, errors = numbers(mine)
             axes.hlines([rank], values - errors, values + errors, color=look["color"], lw=0.9)
-            axes.plot(values, [rank], **look | {"linestyle": "", "label": None})
+            look.update(linestyle="", label=None)
+            axes.plot(values, [rank], **look)
             mark(axes, mine, values, [rank])
         for members in _group(self.grid, points, self.within).values():
-            for holding, name, look in _bounds(self.grid, members, bounds):
-                axes.axvline(holding[0].record.bounds[name], **look)
+            for holding, look in _bounds(self.grid, members, self.x, bounds):
+                axes.axvline(max(holding.values()), **look)
         reference_line(self.grid, axes.axvline)
         ticks = [name + f", {variant}" * bool(variant) for name in self.names.values() for variant in self.variants]
         axes.set_yticks(range(len(ticks)), [sheet.fitted(tick, 3) for tick in ticks])

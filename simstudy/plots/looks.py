@@ -7,8 +7,8 @@ from typing import Any
 from simstudy.plots.labels import DEFAULTS
 from simstudy.plots.style import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
 
-_COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#555555", "#332288", "#882255", SKY, "#999933", "#8C510A")
-_COLOURS += ("#44AA99", "#222222", "#AA4499", "#117733", "#EE3377", "#6699CC")
+_COLOURS = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#555555", "#332288", "#882255", SKY, "#999933", "#8C510A"]
+_COLOURS += ["#44AA99", "#222222", "#AA4499", "#117733", "#EE3377", "#6699CC"]
 _MARKERS = "os^Dv<>*PXph"
 _FILLS = ("full", "none", "left", "bottom")
 DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)), (0, (4, 1, 1, 1, 1, 1)), (0, (8, 2)))

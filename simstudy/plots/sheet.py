@@ -44,10 +44,10 @@ def fitted(label: str, inches: float, size: float = 9) -> str:
     return "\n".join(map(to_figure, wrap(label, 1.1 * 72 * inches / size)))
 
 
-def panels(titles: Sequence[str], columns: int, height: float, **sharing: bool) -> tuple[Sheet, list[Axes]]:
+def panels(titles: Sequence[str], columns: int, height: float, **sharing: Any) -> tuple[Sheet, list[Axes]]:
     lines = math.ceil(len(titles) / columns)
     figure = Sheet((TEXT_WIDTH, lines * height + 0.3))
-    grid = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()  # type: ignore[call-overload]
+    grid = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()
     for index, (axes, title) in enumerate(zip(grid, titles)):
         letter = f"({chr(ord('a') + index)}) " * (len(titles) > 1)
         axes.set_title(fitted(letter + title, (TEXT_WIDTH - 1.2) / columns), fontsize=9, y=1)
@@ -114,10 +114,10 @@ def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors
     height = figure.get_figheight() + below
     figure.set_figheight(height)
     figure.set_layout_engine("constrained", rect=(0, below / height, 1, 1 - below / height))
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, below / height), "borderaxespad": 0}
-    spacing = {"ncols": math.ceil(len(legend) / lines), "handlelength": 2.8, "columnspacing": 1.2}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, below / height), "borderaxespad": 0}
+    place |= {"ncols": math.ceil(len(legend) / lines), "handlelength": 2.8, "columnspacing": 1.2}
     # Matplotlib would leave out a name that starts with an underscore.
-    figure.legend(legend.values(), [" " * name.startswith("_") + name for name in names.values()], **place, **spacing)
+    figure.legend(legend.values(), [" " * name.startswith("_") + name for name in names.values()], **place)
     if note:
         figure.text(0.01, 0.03 / height, note, fontsize=8, va="bottom", parse_math=False)
     return figure

@@ -40,7 +40,7 @@ def _render(label: str, as_text: Callable[[str], str], as_maths: Callable[[str],
 
 def _latex_letter(match: re.Match[str]) -> str:
     """One letter with its accents. What pdfLaTeX has no glyph for is printed as its code point."""
-    base, *accents = match[0]
+    base, accents = match[0][0], match[0][1:]
     position = re.match(r"<(super|sub)>", unicodedata.decomposition(base))
     if base in _IN_LATEX or base.isascii():
         letter = _IN_LATEX.get(base, base)
