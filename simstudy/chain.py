@@ -3,24 +3,44 @@
 θᵢ ~ N(0, vᵢ), where v takes its values on a grid of levels that starts with 0, and is constant on fixed
 blocks of indices. The first block's level is drawn from the levels' masses. From one block to the next the
 profile stays, or drops to a lower level drawn in proportion to the same masses. So the levels are a Markov
-chain, and one pass forward and one back give their posterior.
+chain, and one pass forward and one back give their posterior. Nothing here checks its input.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.chain_passes import _smooth, by_block, by_coordinate
 from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy.sums import block_energies
 
-DROP_RATE = 0.75  # Expected drops for each unit of log i.
-ZERO_MASS = 0.3
-LOWEST = -4.0  # The prior has no mass at 0 < v/λ < e^LOWEST.
-_CENTRE, _SPREAD = 2.0, 3.0  # Above that, log(v/λ) is Cauchy.
+
+class Prior(NamedTuple):
+    """Drops come at the rate `rate`/(`delay` + i). A drop weighs the level 0 by `ending`, in place of its mass.
+
+    Apart from `zero_mass` at 0, log(v/λ) is Cauchy with this `centre` and `spread`, cut off below `lowest`.
+    """
+
+    rate: float
+    delay: float
+    ending: float
+    lowest: float
+    centre: float
+    spread: float
+    zero_mass: float = 0.1
+
+
+# No single chain suits both a signal that fades into the noise and one that stops while it is still strong.
+FADING = Prior(rate=1.35, delay=5, ending=0.03, lowest=-4, centre=0.5, spread=0.75)
+ABRUPT = Prior(rate=1.25, delay=25, ending=1e6, lowest=0.6, centre=3, spread=0.75)
+ABRUPT_SHARE = 0.4
+
+# Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
+NODES = np.r_[2 * np.sinh(np.arange(-7, 16) / 5), 26, 36, 60, 150, 645]
 _BLOCK_GROWTH = 40  # A block is at most 1/40 of what precedes it, so a cut-off inside one costs at most 2.5%.
-_HEADROOM = 2.0**500  # A factor on the forward probabilities, which keeps that of any path from underflow.
 
 
 class Levels(NamedTuple):
@@ -30,149 +50,107 @@ class Levels(NamedTuple):
     mass: Array
 
 
-def levels_at(log_variances: Array) -> Levels:
-    """The prior, rounded to this rising grid of log(v/λ). Nodes below `LOWEST` go, and so does mass above the grid."""
-    nodes = log_variances[log_variances >= LOWEST]
-    edges = np.r_[LOWEST, (nodes[1:] + nodes[:-1]) / 2, 1.5 * nodes[-1] - 0.5 * nodes[-2]]
-    above = np.arctan2(_SPREAD, edges - _CENTRE)
-    return Levels(np.r_[0, np.exp(nodes)], np.r_[ZERO_MASS, (1 - ZERO_MASS) * -np.diff(above) / above[0]])
+class Shrinkage(NamedTuple):
+    """Each row's log density under a prior, and by column the posterior mean and variance of w = v/(v + λ)."""
+
+    log_evidence: Array
+    weights: Array
+    spread: Array
+
+    def variance(self, y: Array, noise_var: float | Array) -> Array:
+        """That of θᵢ, which is N(w·yᵢ, w·λᵢ) given w."""
+        return self.weights * noise_var + self.spread * y * y
+
+    def by_coordinate(self, ends: Array) -> "Shrinkage":
+        """With each block's column repeated for its coordinates."""
+        sizes = np.diff(ends, prepend=0)
+        return Shrinkage(self.log_evidence, np.repeat(self.weights, sizes, 1), np.repeat(self.spread, sizes, 1))
 
 
-# Closest near v = λ, where the level matters most to the estimate, and reaching past any y²/λ that is accepted.
-LEVELS = levels_at(2 * np.sinh(np.arange(-7, 33) / 4.95))
+def mixture(first: Shrinkage, second: Shrinkage, share: float) -> Shrinkage:
+    """The posterior under a prior that is the second one with probability `share`, and else the first."""
+    log_second = second.log_evidence + math.log(share)
+    log_evidence = np.logaddexp(first.log_evidence + math.log(1 - share), log_second)
+    chance, gap = np.exp(log_second - log_evidence)[:, None], second.weights - first.weights
+    move = chance * gap
+    spread = (1 - chance) * (first.spread + move * gap) + chance * second.spread
+    return Shrinkage(log_evidence, first.weights + move, spread)
 
 
 @lru_cache(maxsize=64)
 def block_ends(p: int) -> Array:
-    """Block b is `ends[b - 1]:ends[b]`. There are about 40·log(p/22) of them."""
+    """Block b is `ends[b - 1]:ends[b]`. For large p there are about 40·log(p/20) of them."""
     ends = [1]
     while ends[-1] < p:
         ends.append(min(p, ends[-1] + 1 + ends[-1] // _BLOCK_GROWTH))
     return np.array(ends)
 
 
-def stay_probabilities(ends: Array) -> Array:
-    """The chance that the profile does not drop after each block."""
-    return ((np.r_[0, ends[:-1]] + 1) / (ends + 1)) ** DROP_RATE
+def levels_at(nodes: Array, prior: Prior = FADING) -> Levels:
+    """The prior, rounded to this rising grid of log(v/λ). Nodes that are too low go, as does mass above the grid."""
+    nodes = nodes[nodes >= prior.lowest]
+    edges = np.concatenate([[prior.lowest], (nodes[1:] + nodes[:-1]) / 2, [1.5 * nodes[-1] - 0.5 * nodes[-2]]])
+    above = np.arctan2(prior.spread, edges - prior.centre)
+    mass = (1 - prior.zero_mass) * (above[:-1] - above[1:]) / above[0]
+    return Levels(np.append(0, np.exp(nodes)), np.append(prior.zero_mass, mass))
 
 
-def smooth(log_likelihood: Array, ends: Array, mass: Array) -> tuple[float, Array]:
-    """The log marginal likelihood and P(level | all data), from finite log-likelihoods of shape (blocks, levels)."""
-    table = np.array(log_likelihood, dtype=np.float64, order="C")
-    return _smooth(table, stay_probabilities(ends), mass, np.empty_like(table)), table
+def _drops(ends: Array, prior: Prior) -> tuple[Array, float]:
+    """The chance of no drop after each block, and the weight of the level 0 in a drop."""
+    return ((np.append(0, ends[:-1]) + prior.delay) / (ends + prior.delay)) ** prior.rate, float(prior.ending)
+
+
+def block_posterior(energies: Array, ends: Array, levels: Levels, prior: Prior = FADING) -> Shrinkage:
+    """One chain's posterior by block, for data of unit noise variance with these (rows, blocks) sums of squares."""
+    return Shrinkage(*by_block(energies, ends - np.append(0.0, ends[:-1]), *levels, *_drops(ends, prior)))
+
+
+def _over_both(fit: Callable[[Prior], Shrinkage]) -> Shrinkage:
+    return mixture(fit(FADING), fit(ABRUPT), ABRUPT_SHARE)
+
+
+def ordered_blocks(energies: Array, ends: Array, nodes: Array = NODES) -> Shrinkage:
+    """`block_posterior` under the mixture of the two chains."""
+    return _over_both(lambda prior: block_posterior(energies, ends, levels_at(nodes, prior), prior))
+
+
+def stretched(prior: Prior, low: float, high: float) -> tuple[Levels, Prior]:
+    """The prior for noise variances whose logarithms span `low` to `high` about λ's, and a grid that is fine there."""
+    across = np.linspace(low, high, 1 + min(round(2 * (high - low)), 40))
+    nodes = np.minimum(np.r_[NODES[NODES < 0] + low, across, NODES[NODES > 0] + high], NODES[-1])
+    prior = prior._replace(lowest=prior.lowest + low, spread=prior.spread + (high - low) / 4)
+    return levels_at(np.unique(nodes), prior), prior
 
 
 class Posterior(NamedTuple):
-    """With the shape of y: the posterior mean of wᵢ = vᵢ/(vᵢ + λᵢ), so that θ̂ = w·y, and the variance of θᵢ.
-
-    `log_evidence` is the log density of each row of y under the prior, with all its constants.
-    """
+    """Each row's log density under the prior. With the shape of y: w, where θ̂ = w·y, and the variance of θᵢ."""
 
     log_evidence: Array
     weights: Array
     variance: Array
 
 
-def posterior(y: Array, noise_var: float | Array, levels: Levels = LEVELS, unit: float | None = None) -> Posterior:
-    """For y of shape (rows, p) with yᵢ ~ N(θᵢ, λᵢ), where θᵢ has variance `unit` times its level.
+def posterior(y: Array, noise_var: float | Array, *, unit: float | None = None, ends: Array | None = None) -> Posterior:
+    """Under the mixture of the two chains, for y of shape (rows, p) with yᵢ ~ N(θᵢ, λᵢ) and the prior on θ itself.
 
-    `noise_var` is one number or has shape (p,), and `unit` defaults to its smallest value. Nothing is checked.
+    `noise_var` is one number or has shape (p,). Levels are multiples of `unit`, by default its median.
     """
-    noise = np.broadcast_to(noise_var, y.shape[1:])
-    unit = unit or float(noise.min())
-    ends = block_ends(y.shape[1])
-    log_evidence, weights, spread = _by_coordinate(
-        y * y / unit, noise / unit, ends, stay_probabilities(ends), levels.variances, levels.mass
-    )
-    return Posterior(
-        log_evidence - y.shape[1] / 2 * math.log(2 * math.pi * unit), weights, weights * noise + spread * y * y
-    )
+    p, unit = y.shape[1], unit or float(np.median(noise_var))
+    ends = block_ends(p) if ends is None else ends
+    noise = np.broadcast_to(noise_var, p) / unit
+
+    def unequal(prior: Prior) -> Shrinkage:
+        levels, prior = stretched(prior, math.log(noise.min()), math.log(noise.max()))
+        return Shrinkage(*by_coordinate(y * y / unit, noise, ends, *levels, *_drops(ends, prior)))
+
+    if np.all(noise == 1):
+        fit = ordered_blocks(block_energies(y, ends) / unit, ends).by_coordinate(ends)
+    else:
+        fit = _over_both(unequal)
+    return Posterior(fit.log_evidence - p / 2 * math.log(unit), fit.weights, fit.variance(y, noise_var))
 
 
-@kernel
-def _by_coordinate(
-    squares: Array, noise: Array, ends: Array, stay: Array, variances: Array, mass: Array
-) -> tuple[Array, Array, Array]:
-    log_evidence, weights, spread = np.empty(len(squares)), np.empty(squares.shape), np.empty(squares.shape)
-    constant = np.zeros((len(ends), len(mass)))
-    table, factors = np.empty_like(constant), np.empty_like(constant)
-    for block in range(len(ends)):
-        for i in range(ends[block - 1] if block else 0, ends[block]):
-            for k in range(len(mass)):
-                constant[block, k] -= 0.5 * math.log(variances[k] + noise[i])
-    for row in range(len(squares)):
-        for block in range(len(ends)):
-            for k in range(len(mass)):
-                table[block, k] = constant[block, k]
-            for i in range(ends[block - 1] if block else 0, ends[block]):
-                for k in range(len(mass)):
-                    table[block, k] -= 0.5 * squares[row, i] / (variances[k] + noise[i])
-        log_evidence[row] = _smooth(table, stay, mass, factors)
-        for block in range(len(ends)):
-            for i in range(ends[block - 1] if block else 0, ends[block]):
-                kept = removed = removed_square = 0.0
-                for k in range(len(mass)):
-                    inverse = 1 / (variances[k] + noise[i])
-                    kept += table[block, k] * (variances[k] * inverse)
-                    removed += table[block, k] * (noise[i] * inverse)
-                    removed_square += table[block, k] * (noise[i] * inverse) ** 2
-                weights[row, i], spread[row, i] = kept / (kept + removed), max(removed_square - removed**2, 0.0)
-    return log_evidence, weights, spread
-
-
-@kernel
-def _smooth(table: Array, stay: Array, mass: Array, factors: Array) -> float:
-    """Replace log-likelihoods by posterior probabilities, and return the log marginal likelihood.
-
-    Each forward probability is held relative to the likelihood of the best path to its own state. With one scale
-    for each block, a high level that seems ruled out would underflow before a late, large y proved it right.
-    """
-    blocks, count = table.shape
-    per_lower_mass = np.zeros(count)
-    per_lower_mass[1:] = 1 / np.cumsum(mass)[:-1]
-    best = np.zeros(count)
-    for block in range(blocks):
-        above = -np.inf
-        for k in range(count - 1, -1, -1):
-            own = best[k] + table[block, k]
-            gap = own - above
-            factors[block, k] = math.copysign(math.exp(-abs(gap)), gap)
-            best[k] = above = max(own, above)
-
-    for k in range(count):
-        table[0, k] = _HEADROOM * mass[k]
-    for block in range(blocks - 1):
-        falling = 0.0
-        for k in range(count - 1, -1, -1):
-            own, rest = _shares(factors[block, k])
-            own *= table[block, k]
-            falling *= rest
-            table[block + 1, k] = own * (stay[block] if k else 1.0) + falling * mass[k]
-            falling += own * (1 - stay[block]) * per_lower_mass[k]
-    total = 0.0
-    for k in range(count - 1, -1, -1):
-        own, rest = _shares(factors[blocks - 1, k])
-        total = total * rest + own * table[blocks - 1, k]
-
-    # Back: a state's probability is its forward value times the derivative of the total by that value.
-    later, rising = np.empty(count), 1 / total
-    for k in range(count):
-        own, rest = _shares(factors[blocks - 1, k])
-        later[k] = rising * own
-        rising *= rest
-        table[blocks - 1, k] *= later[k]
-    for block in range(blocks - 2, -1, -1):
-        rising = 0.0
-        for k in range(count):
-            own, rest = _shares(factors[block, k])
-            onward = later[k] * (stay[block] if k else 1.0) + rising * (1 - stay[block]) * per_lower_mass[k]
-            rising = (rising + later[k] * mass[k]) * rest
-            later[k] = own * onward
-            table[block, k] *= later[k]
-    return best[0] + math.log(total) - math.log(_HEADROOM)
-
-
-@kernel
-def _shares(factor: float) -> tuple[float, float]:
-    """The best likelihood at a level, and the best above it, as fractions of the better of the two."""
-    return (1.0, factor) if math.copysign(1.0, factor) > 0 else (-factor, 1.0)
+def smooth(log_likelihood: Array, ends: Array, mass: Array, prior: Prior = FADING) -> tuple[float, Array]:
+    """The log marginal likelihood and P(level | all data), from finite log-likelihoods of shape (blocks, levels)."""
+    table, tops = np.array(log_likelihood, dtype=np.float64, order="C"), np.full(len(ends), len(mass) - 1)
+    return _smooth(table, mass, *_drops(ends, prior), tops, np.empty((3, table.size))), table

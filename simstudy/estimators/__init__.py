@@ -10,6 +10,7 @@ from simstudy.estimators.centred import efron_morris, sure_centre
 from simstudy.estimators.contract import Estimate, batched
 from simstudy.estimators.coordinatewise import garotte, grc, gri, gri1, grn, grp, hard_threshold, soft_threshold
 from simstudy.estimators.horseshoe_prior import horseshoe
+from simstudy.estimators.integrated import global_local, ordered_bayes
 from simstudy.estimators.linear import g_prior, mle, oracle, pcr, pinsker, ridge
 from simstudy.estimators.mixtures import adaptive_shrinkage, npmle
 from simstudy.estimators.one_way import random_effects
@@ -17,3 +18,4 @@ from simstudy.estimators.ordered import cp_truncation, deaton, isotonic_eb, isot
 from simstudy.estimators.spike_slab import spike_and_slab
 from simstudy.estimators.stein import block_james_stein, global_eb, james_stein, mackay
 from simstudy.estimators.theorems import cloned_eb, crossfit_eb
+from simstudy.estimators.unknown_sigma import global_local_unknown_sigma, ordered_bayes_unknown_sigma

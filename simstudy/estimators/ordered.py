@@ -70,13 +70,13 @@ def _above_fitted_noise(y: Array, fitted: int, final_sum: Array, final_mass: flo
     return Stepwise(y, steps, steps.levels / level, scale * floor[:, None], level, fitted_noise_var=scale * floor)
 
 
-def _too_few_degrees(arguments: Mapping[str, Any]) -> str | None:
+def too_few_degrees(arguments: Mapping[str, Any]) -> str | None:
     if (arguments["rss"] is None) != (arguments["residual_df"] == 0):
         return "needs rss and a positive residual_df together"
     return "needs p ≥ 2, or a residual sum of squares" if arguments["p"] + arguments["residual_df"] < 2 else None
 
 
-@estimator(equal_variances=True, unmet=_too_few_degrees)
+@estimator(equal_variances=True, unmet=too_few_degrees)
 def isotonic_eb_unknown_sigma(
     y: Array,
     noise_var: float | None = None,

@@ -1,0 +1,2 @@
+_target_: simstudy.estimators.ordered_bayes
+prior_on: standardised

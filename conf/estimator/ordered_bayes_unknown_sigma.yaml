@@ -1,0 +1,1 @@
+_target_: simstudy.estimators.ordered_bayes_unknown_sigma
