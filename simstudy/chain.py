@@ -2,8 +2,8 @@
 
 θᵢ ~ N(0, vᵢ), where v takes its values on a grid of levels that starts with 0, and is constant on fixed
 blocks of indices. The first block's level is drawn from the levels' masses. From one block to the next the
-profile stays, or drops to a lower level drawn in proportion to the same masses. So the levels are a Markov
-chain, and one pass forward and one back give their posterior. Nothing here checks its input.
+level stays, or is drawn again from those that are no higher. So the levels are a Markov chain, and
+one pass forward and one back give their posterior. Nothing here checks its input.
 """
 
 import math
@@ -19,8 +19,9 @@ from simstudy.sums import block_energies
 
 
 class Prior(NamedTuple):
-    """Drops come at the rate `rate`/(`delay` + i). A drop weighs the level 0 by `ending`, in place of its mass.
+    """The level is drawn again at the rate `rate`/(`delay` + i).
 
+    Such a draw weighs the present level by `holding`, 0 by `ending`, and those between by their masses.
     Apart from `zero_mass` at 0, log(v/λ) is Cauchy with this `centre` and `spread`, cut off below `lowest`.
     """
 
@@ -31,12 +32,13 @@ class Prior(NamedTuple):
     centre: float
     spread: float
     zero_mass: float = 0.1
+    holding: float = 0.0
 
 
 # No single chain suits both a signal that fades into the noise and one that stops while it is still strong.
-FADING = Prior(rate=1.35, delay=5, ending=0.03, lowest=-4, centre=0.5, spread=0.75)
-ABRUPT = Prior(rate=1.25, delay=25, ending=1e6, lowest=0.6, centre=3, spread=0.75)
-ABRUPT_SHARE = 0.4
+FADING = Prior(rate=3.75, delay=5, ending=0.02, lowest=-4, centre=0.7, spread=0.65, holding=0.3)
+ABRUPT = Prior(rate=1.5, delay=20, ending=200, lowest=0.6, centre=3, spread=0.85)
+ABRUPT_SHARE = 0.35
 
 # Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
 NODES = np.r_[2 * np.sinh(np.arange(-7, 16) / 5), 26, 36, 60, 150, 645]
@@ -95,9 +97,10 @@ def levels_at(nodes: Array, prior: Prior = FADING) -> Levels:
     return Levels(np.append(0, np.exp(nodes)), np.append(prior.zero_mass, mass))
 
 
-def _drops(ends: Array, prior: Prior) -> tuple[Array, float]:
-    """The chance of no drop after each block, and the weight of the level 0 in a drop."""
-    return ((np.append(0, ends[:-1]) + prior.delay) / (ends + prior.delay)) ** prior.rate, float(prior.ending)
+def _drops(ends: Array, prior: Prior) -> tuple[Array, tuple[float, float]]:
+    """The chance of no new draw after each block, and the two weights that a draw adds to the masses."""
+    stay = ((np.append(0, ends[:-1]) + prior.delay) / (ends + prior.delay)) ** prior.rate
+    return stay, (float(prior.ending), float(prior.holding))
 
 
 def block_posterior(energies: Array, ends: Array, levels: Levels, prior: Prior = FADING) -> Shrinkage:

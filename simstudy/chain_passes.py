@@ -14,7 +14,7 @@ _TAYLOR = tuple(1 / math.factorial(n) for n in range(12))
 
 @kernel
 def by_block(
-    energies: Array, sizes: Array, variances: Array, mass: Array, stay: Array, ending: float
+    energies: Array, sizes: Array, variances: Array, mass: Array, stay: Array, extra: tuple[float, float]
 ) -> tuple[Array, Array, Array]:
     """For unit noise variance, where a block's size and sum of squares are all that matters."""
     log_evidence, weights, spread = np.empty(len(energies)), np.empty(energies.shape), np.empty(energies.shape)
@@ -33,7 +33,7 @@ def by_block(
             tops[block] = top
             for k in range(len(mass)):
                 table[block, k] = size * log_density[k] - half * removed[k]
-        log_evidence[row] = _smooth(table, mass, stay, ending, tops, work)
+        log_evidence[row] = _smooth(table, mass, stay, extra, tops, work)
         for block in range(len(sizes)):
             weights[row, block], spread[row, block] = _moments(table[block, : tops[block] + 1], kept, removed)
     return log_evidence, weights, spread
@@ -41,7 +41,7 @@ def by_block(
 
 @kernel
 def by_coordinate(
-    squares: Array, noise: Array, ends: Array, variances: Array, mass: Array, stay: Array, ending: float
+    squares: Array, noise: Array, ends: Array, variances: Array, mass: Array, stay: Array, extra: tuple[float, float]
 ) -> tuple[Array, Array, Array]:
     """For unequal noise variances, where each coordinate has a weight of its own."""
     log_evidence, weights, spread = np.empty(len(squares)), np.empty(squares.shape), np.empty(squares.shape)
@@ -58,7 +58,7 @@ def by_coordinate(
             for i in range(ends[block - 1] if block else 0, ends[block]):
                 for k in range(len(mass)):
                     table[block, k] -= 0.5 * squares[row, i] / (variances[k] + noise[i])
-        log_evidence[row] = _smooth(table, mass, stay, ending, np.full(len(ends), len(mass) - 1), work)
+        log_evidence[row] = _smooth(table, mass, stay, extra, np.full(len(ends), len(mass) - 1), work)
         for block in range(len(ends)):
             for i in range(ends[block - 1] if block else 0, ends[block]):
                 for k in range(len(mass)):
@@ -80,7 +80,7 @@ def _moments(chance: Array, kept: Array, removed: Array) -> tuple[float, float]:
 
 
 @kernel
-def _smooth(table: Array, mass: Array, stay: Array, ending: float, tops: Array, work: Array) -> float:
+def _smooth(table: Array, mass: Array, stay: Array, extra: tuple[float, float], tops: Array, work: Array) -> float:
     """Replace log-likelihoods by posterior probabilities, and return the log marginal likelihood.
 
     Each forward probability is held relative to the likelihood of the best path to its own state. With one scale
@@ -91,11 +91,12 @@ def _smooth(table: Array, mass: Array, stay: Array, ending: float, tops: Array, 
     """
     u = np.uint64  # Unsigned indices spare numba its test for negative ones.
     (blocks, count), own, rest = table.shape, work[0], work[1]
-    best, later, per_lower_mass = np.zeros(count), np.zeros(count), np.zeros(count)
-    later[0], lower_mass = _HEADROOM * mass[0], ending
+    best, later, per_choices = np.zeros(count), np.zeros(count), np.zeros(count)
+    ending, holding = extra
+    later[0], choices = _HEADROOM * mass[0], ending + holding
     for k in range(1, count):
-        later[k], per_lower_mass[k] = _HEADROOM * mass[k], 1 / lower_mass
-        lower_mass += mass[k]
+        later[k], per_choices[k] = _HEADROOM * mass[k], 1 / choices
+        choices += mass[k]
 
     top, cells = count - 1, 0
     for block in range(blocks):
@@ -118,8 +119,9 @@ def _smooth(table: Array, mass: Array, stay: Array, ending: float, tops: Array, 
         for k in range(tops[block], 0, -1):
             table[u(block), u(k)] = here = own[u(first + k)] * later[u(k)]
             falling *= rest[u(first + k)]
-            later[u(k)] = here * stays + falling * mass[u(k)]
-            falling += here * ((1 - stays) * per_lower_mass[u(k)])
+            drawing = here * ((1 - stays) * per_choices[u(k)])
+            later[u(k)] = here * stays + drawing * holding + falling * mass[u(k)]
+            falling += drawing
         table[block, 0] = own[first] * later[0]
         later[0] = table[block, 0] + falling * rest[first] * ending
         first += tops[block] + 1
@@ -141,7 +143,7 @@ def _smooth(table: Array, mass: Array, stay: Array, ending: float, tops: Array, 
         table[block, 0] *= later[0]
         later[0] *= own[first]
         for k in range(1, tops[block] + 1):
-            onward = later[u(k)] * stays + rising * ((1 - stays) * per_lower_mass[u(k)])
+            onward = later[u(k)] * stays + (rising + later[u(k)] * holding) * ((1 - stays) * per_choices[u(k)])
             rising = (rising + later[u(k)] * mass[u(k)]) * rest[u(first + k)]
             table[u(block), u(k)] *= onward
             later[u(k)] = own[u(first + k)] * onward

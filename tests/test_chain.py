@@ -13,7 +13,7 @@ from simstudy import chain
 def profiles(ends, mass, prior):
     """Every nonincreasing sequence of levels, and its log prior probability."""
     paths = np.array(list(itertools.combinations_with_replacement(range(len(mass) - 1, -1, -1), len(ends))))
-    drop = np.tril(np.tile(np.r_[prior.ending, mass[1:]], (len(mass), 1)), -1)
+    drop = np.tril(np.tile(np.r_[prior.ending, mass[1:]], (len(mass), 1)), -1) + prior.holding * np.eye(len(mass))
     drop[0, 0] = 1
     drop /= drop.sum(axis=1, keepdims=True)
     log_prior = np.log(mass[paths[:, 0]])
@@ -26,7 +26,7 @@ def profiles(ends, mass, prior):
 def ordered_prior(p, levels_of=lambda prior: (chain.levels_at(chain.NODES, prior), prior)):
     """Every profile of both chains, for p single coordinates, and its log prior probability."""
     variances, log_priors = [], []
-    for prior, share in [(chain.FADING, 0.6), (chain.ABRUPT, 0.4)]:
+    for prior, share in [(chain.FADING, 0.65), (chain.ABRUPT, 0.35)]:
         levels, prior = levels_of(prior)
         paths, log_prior = profiles(np.arange(1, p + 1), levels.mass, prior)
         variances.append(levels.variances[paths])

@@ -13,8 +13,11 @@ from simstudy.estimators.ordered import too_few_degrees
 from simstudy.estimators.unordered import unordered_posterior
 from simstudy.sums import block_energies
 
-_NEGLIGIBLE = 12.0  # A log-probability.
+_NEGLIGIBLE = 15.0  # A log-probability.
 _BATCH = 2**18  # Coordinates.
+_UNSHRUNK = math.exp(12)  # This many rough noise standard deviations from 0, a value is kept whole.
+# Values of log(v/λ), evenly spaced: wide gaps would pull λ toward values that put the signal on a node.
+NODES = np.arange(-3.75, 32, 0.5)
 
 
 @estimator(equal_variances=True, unmet=too_few_degrees)
@@ -51,35 +54,33 @@ def global_local_unknown_sigma(
 
 
 def _each_row(y: Array, rss: Array | None, df: int, n: int | None, unordered: bool) -> Estimate:
-    residuals = np.zeros(len(y)) if rss is None else rss / (n or y.shape[1] + df)
-    rows = [_integrated(row, residual, df, unordered) for row, residual in zip(y, residuals)]
-    weights, variance, fitted = map(np.array, zip(*rows))
+    p = y.shape[1]
+    free = p if df else p - math.ceil(p / 40)
+    weights, variance, fitted = np.empty_like(y), np.empty_like(y), np.empty(len(y))
+    for row, squares in enumerate(y * y):
+        residual = 0.0 if rss is None else rss[row] / (n or p + df)
+        rough = residual / df if df else squares[free:].mean()
+        if rough == 0:  # That would send λ to 0, so the noise is put down to rounding: of the data, or of floats.
+            rough = 1e-32 * squares.max() if df else squares[squares > 0].min(initial=squares.max()) / 12
+            residual = rough * (df + p - free)
+        if unordered and not df:  # The last coordinates may hold a signal.
+            rough = min(rough, np.median(squares) or rough)
+        rough = max(rough, 1e-300)
+        size = np.minimum(np.abs(y[row]) / math.sqrt(rough), _UNSHRUNK)
+        kept, spread, within, scale = _integrated(size, free, residual / rough, df, unordered)
+        weights[row] = np.where(size < _UNSHRUNK, kept, 1.0)
+        variance[row], fitted[row] = rough * (within + spread * size**2), rough * scale
     return Estimate(weights * y, variance, weights, fitted_noise_var=fitted)
 
 
-def even_nodes(log_ratio: float) -> Array:
-    """A grid of log(v/λ) for data with y²/λ up to about e^log_ratio. A coarse one would pull λ toward its nodes."""
-    top = min(max(log_ratio, 0) + 10, 700)
-    step = max(0.4, top / 70)
-    return np.append(np.arange(-3.8, 2, 0.4), np.arange(2.2, top, step))
-
-
-def _integrated(y: Array, residual: float, df: int, unordered: bool) -> tuple[Array, Array, float]:
-    """The weights, the variances and the fitted λ of one row. `residual` is λχ² on df."""
-    p, squares = len(y), y * y
-    free = p if df else p - math.ceil(p / 40)
-    ends = chain.block_ends(free)
-    energies, trailing, total = block_energies(y[None], ends), squares[free:].sum(), squares.sum() + residual
-    if total < 1e-280:  # Nothing but zeros, or their like.
-        return np.zeros(p), np.zeros(p), 0.0
-    # The least that any prior must put down to noise. Noise-free data would send λ to 0, so rounding stands in.
-    least = residual if df else min(trailing, np.median(squares)) if unordered else trailing
-    least = max(least or 1e-32 * total, 1e-280 * total, 1e-300)
-    nodes = even_nodes(math.log(total * (df + p - free) / max(residual + trailing, least)))
+def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) -> tuple[Array, Array, Array, float]:
+    """E w, Var w, E λw and exp E log λ for one row, whose noise variance is roughly 1. `residual` is λχ² on df."""
+    p, ends = len(y), chain.block_ends(free)
+    energies, trailing = block_energies(y[None], ends), np.sum(y[free:] ** 2)
 
     def given(log_noise: Array) -> chain.Shrinkage:
         noise = np.exp(log_noise)
-        log_evidence, *moments = chain.ordered_blocks(energies / noise[:, None], ends, nodes)
+        log_evidence, *moments = chain.ordered_blocks(energies / noise[:, None], ends, NODES)
         log_evidence -= (trailing / noise + (p - free) * math.log(2 * math.pi)) / 2
         fit = chain.Shrinkage(log_evidence, *(np.column_stack([each, 0 * noise]) for each in moments))
         fit = fit.by_coordinate(np.append(ends, p))
@@ -92,8 +93,8 @@ def _integrated(y: Array, residual: float, df: int, unordered: bool) -> tuple[Ar
 
     log_noise, chance = _quadrature(
         lambda values: np.concatenate([given(batch).log_evidence for batch in batches(values)]),
-        math.log(least / (p + df)),
-        math.log(total / (p + df)),
+        math.log((df + p - free) / (p + df)),
+        math.log(max(energies.sum() + trailing + residual, df + p - free) / (p + df)),
         p + df,
     )
     kept, removed, removed_square, within = np.zeros((4, p))
@@ -103,8 +104,8 @@ def _integrated(y: Array, residual: float, df: int, unordered: bool) -> tuple[Ar
         removed += (share * (1 - weights)).sum(axis=0)
         removed_square += (share * (spread + (1 - weights) ** 2)).sum(axis=0)
         within += (share * np.exp(batch)[:, None] * weights).sum(axis=0)
-    variance = within + np.maximum(removed_square - removed**2, 0) * squares
-    return kept / (kept + removed), variance, math.exp((chance * log_noise).sum())
+    spread = np.maximum(removed_square - removed**2, 0)
+    return kept / (kept + removed), spread, within, math.exp((chance * log_noise).sum())
 
 
 def _quadrature(log_density: Callable[[Array], Array], low: float, high: float, degrees: int) -> tuple[Array, Array]:
@@ -115,7 +116,7 @@ def _quadrature(log_density: Callable[[Array], Array], low: float, high: float, 
     That lets coarser lattices rule out whole stretches, without missing a narrow peak beside a broad one.
     """
     step = min(1.3 * math.sqrt(2 / degrees), 0.5)
-    low, high = low - 4 * step, high + 4 * step + 24 / degrees
+    low, high = low - 4 * step, high + 4 * step + 2 * _NEGLIGIBLE / degrees
     last = math.ceil((high - low) / step)
     stride = 2 ** max(0, last.bit_length() - 3)
     points = np.arange(0, last + stride, stride)

@@ -1,0 +1,178 @@
+"""`ordered_bayes`, `global_local` and their forms for unknown σ: against brute force, and what they are for."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+import simstudy
+from simstudy import chain, estimators
+from simstudy.estimators import unknown_sigma, unordered
+from tests.test_chain import enumerated, ordered_prior
+
+NAMES = ["ordered_bayes", "global_local", "ordered_bayes_unknown_sigma", "global_local_unknown_sigma"]
+
+
+def without_order(z, dense=True):
+    """The log evidence, and the posterior mean and variance, with no table and no interpolation."""
+    masses, probability = unordered.priors(len(z), dense)
+    v = unordered.VARIANCES[:, None]
+    density, w = stats.norm.pdf(z, scale=np.sqrt(1 + v)), v / (1 + v)
+    marginal = masses @ density
+    log_joint = np.log(probability) + np.log(marginal).sum(axis=1)
+    mean, square = (special.softmax(log_joint) @ (masses @ (density * x) / marginal) for x in (w * z, w + (w * z) ** 2))
+    return special.logsumexp(log_joint), mean, square - mean**2
+
+
+def averaged(log_evidence, means, variances):
+    chance = special.softmax(log_evidence)
+    mean = chance @ np.array(means)
+    return mean, chance @ (np.array(variances) + (np.array(means) - mean) ** 2)
+
+
+@pytest.mark.parametrize("z", [[5, -2, 0.3, 1], [0.2, 0.1, -6, 0], [300, 0.5], [1.5]], ids=str)
+def test_against_every_profile(z):
+    z, sd = np.array(z), np.linspace(2, 3, len(z))
+    parts = enumerated(z, 1.0, *ordered_prior(len(z))), without_order(z)
+    for noise_sd in (3.0, sd):
+        fit = estimators.ordered_bayes(noise_sd * z, noise_sd**2)
+        assert_allclose(fit.mean / noise_sd, parts[0][1], rtol=1e-9)
+        assert_allclose(fit.variance / noise_sd**2, parts[0][2], rtol=1e-9)
+        fit, (mean, variance) = estimators.global_local(noise_sd * z, noise_sd**2), averaged(*zip(*parts))
+        assert_allclose(fit.mean / noise_sd, mean, atol=2e-4)
+        assert_allclose(fit.variance / noise_sd**2, variance, atol=1e-3)
+        assert fit.ordered_probability == pytest.approx(special.expit(parts[0][0] - parts[1][0]), abs=1e-4)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.parametrize(("p", "s", "size"), [(30, 3, 4), (255, 2, 5), (400, 400, 1), (5000, 5, 5), (50, 10, 500)])
+def test_the_tables_of_the_priors_without_order(p, s, size, dense):
+    z = np.random.default_rng(p).standard_normal(p) + size * (np.arange(p) < s)
+    masses, probability = unordered.priors(p, dense)
+    assert_allclose(np.append(masses.sum(axis=1), probability.sum()), 1)
+    fit, (log_evidence, mean, variance) = unordered.unordered_posterior(z[None], dense), without_order(z, dense)
+    assert_allclose(fit.log_evidence, log_evidence, atol=0.01)
+    assert_allclose(fit.weights[0] * z, mean, atol=2e-3)
+    assert_allclose(fit.variance(z, 1)[0], variance, atol=1e-2)
+
+
+@pytest.mark.parametrize("both", [False, True], ids=["ordered", "global_local"])
+@pytest.mark.parametrize(
+    ("y", "rss", "df"), [([6, -1], 9.0, 12), ([0.5, 20], 2.0, 3), ([30, 4, 0.7], None, 0)], ids=str
+)
+def test_unknown_sigma_against_a_fine_grid(y, rss, df, both):
+    y = np.array(y, dtype=float)
+    v, log_prior = ordered_prior(2, lambda prior: (chain.levels_at(unknown_sigma.NODES, prior), prior))
+    v, cases = np.pad(v, [(0, 0), (0, len(y) - 2)]), []
+    for noise_var in np.exp(np.arange(-6, 16, 0.1)):
+        sd = np.sqrt(noise_var)
+        rest = -len(y) * np.log(sd) + (stats.chi2.logpdf(rss, df, scale=noise_var) if df else 0)
+        parts = [enumerated(y / sd, 1.0, v, log_prior), *([without_order(y / sd, df > 0)] if both else [])]
+        cases += [(log_evidence + rest, mean * sd, variance * noise_var) for log_evidence, mean, variance in parts]
+    mean, variance = averaged(*zip(*cases))
+    rule = estimators.global_local_unknown_sigma if both else estimators.ordered_bayes_unknown_sigma
+    fit = rule(y, rss=rss, residual_df=df, n=1)
+    assert_allclose(fit.mean, mean, rtol=2e-3, atol=1e-3)
+    assert_allclose(fit.variance, variance, rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize(("p", "df"), [(20, 10**7), (100_000, 0), (100_000, 3)])
+def test_with_much_noise_to_see_an_unknown_sigma_is_as_good_as_known(name, p, df):
+    """At large p the peak at the true σ is narrow, and lies at the edge of a plateau."""
+    y = 3 * (np.random.default_rng(p).standard_normal(p) + 6 * (np.arange(p) < 8))
+    fit = getattr(estimators, f"{name}_unknown_sigma")(y, rss=9.0 * df if df else None, residual_df=df, n=1)
+    assert fit.fitted_noise_var == pytest.approx(9, rel=0.02)
+    assert np.sum((fit.mean - getattr(estimators, name)(y, 9.0).mean) ** 2) < 0.3
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("size", [1e3, 1e9, 1e70])
+@pytest.mark.parametrize("place", [0, 150])
+def test_a_huge_value_is_kept_wherever_it_is(name, size, place):
+    y = np.random.default_rng(0).standard_normal(200)
+    y[place] = size
+    fit = getattr(estimators, name)(y, 1.0)
+    assert fit.mean[place] == pytest.approx(size, rel=1e-14, abs=0.3)
+    assert 0.4 < fit.variance[place] < 2.5
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "y",
+    [0.5 ** np.arange(400), 1e80 * 0.9 ** np.arange(3000), np.r_[3, 2, np.zeros(98)], np.ones(50), np.full(9, 1e-160)],
+    ids=["halving", "vast", "zeros", "constant", "tiny"],
+)
+def test_data_without_noise(name, y):
+    fit = getattr(estimators, name)(y, 1e-120)
+    assert np.all((fit.weights >= 0) & (fit.weights <= 1) & (fit.variance >= 0) & np.isfinite(fit.variance))
+    if y[1] < y[0]:
+        assert_allclose(fit.mean[:2], y[:2], rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", NAMES[2:])
+def test_rounded_data_that_end_in_zero_are_still_shrunk(name):
+    y = np.r_[20, -15, np.random.default_rng(0).normal(0, 2, 27).round(), 0]
+    assert 2 < getattr(estimators, name)(y).fitted_noise_var < 6
+
+
+def test_the_longest_grid_with_a_drop_at_every_level():
+    noise_var, y = np.geomspace(1, 1e-40, 3000), np.geomspace(1e30, 1e-19, 3000)
+    fit = estimators.ordered_bayes(y, noise_var, prior_on="theta")
+    assert_allclose(fit.mean[:1000], y[:1000], rtol=1e-6)
+
+
+def test_a_prior_on_theta_itself():
+    """Noise that has nothing to do with the order, and spans eight powers of ten."""
+    rng = np.random.default_rng(0)
+    noise_var, prior_var = 10 ** rng.uniform(-4, 4, 300), 100 / np.arange(1, 301) ** 2
+    theta = np.sqrt(prior_var) * rng.standard_normal((200, 300))
+    y = rng.normal(theta, np.sqrt(noise_var))
+    fit = estimators.ordered_bayes(y, noise_var, prior_on="theta")
+    oracle = prior_var / (prior_var + noise_var) * y
+    assert np.sum((fit.mean - theta)[:, 10:] ** 2) < 1.25 * np.sum((oracle - theta)[:, 10:] ** 2)
+    assert np.mean(np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance)) > 0.92
+    assert_array_equal(fit.mean[7], estimators.ordered_bayes(y[7], noise_var, prior_on="theta").mean)
+
+
+@pytest.mark.parametrize("s", [1, 700])
+def test_the_quick_loss_is_the_loss(s):
+    y, head = np.random.default_rng(0).standard_normal((3, 2000)) * 2, np.ones((1, s))
+    fit = estimators.ordered_bayes.core(y, 1.5)
+    assert_allclose(fit.loss(head), np.sum((fit.mean - np.pad(head, [(0, 0), (0, 2000 - s)])) ** 2, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("cell", "ours", "rival", "most"),
+    [
+        ("signal=ordered_sparse", "ordered_bayes", "isotonic_eb", 0.7),
+        ("signal=xu noise.n=10000", "ordered_bayes", "isotonic_eb", 1.03),
+        ("signal.s=481 signal.R=1e4", "ordered_bayes", "isotonic_eb", 1.03),
+        ("order=shuffled", "ordered_bayes", "isotonic_eb", 1.03),
+        ("order=shuffled", "global_local", "spike_and_slab", 1.1),
+        ("signal=xu noise.n=10000 order=shuffled", "global_local", "horseshoe", 1.1),
+        ("signal=deaton p=20 noise.n=200", "global_local", "block_james_stein", 1.1),
+    ],
+)
+def test_risk_beside_a_rival(cell, ours, rival, most):
+    risk = simstudy.run(*cell.split(), f"estimator={ours},{rival}", jobs=1).summary.set_index("estimator").risk
+    assert risk[ours] <= most * risk[rival]
+
+
+def test_risk_and_trace_do_not_grow_with_p():
+    """A block's sum of squares is all that the rule reads, so χ² draws stand for 10¹² coordinates."""
+    rng, values = np.random.default_rng(0), []
+    head = 3 + rng.standard_normal((1000, 5))
+    for p in (10**3, 10**12):
+        ends = chain.block_ends(p)
+        sizes = np.diff(ends, prepend=0)
+        energies = np.hstack([head**2, rng.chisquare(sizes[5:], (1000, len(ends) - 5))])
+        _, w, spread = chain.ordered_blocks(energies, ends)
+        risk = np.sum((w[:, :5] * head - 3) ** 2) + np.sum((w**2 * energies)[:, 5:])
+        values.append([risk / 1000, np.sum(w * sizes + spread * energies) / 1000])
+    assert np.all(np.array(values[1]) < 1.5 * np.array(values[0]))
+
+
+def test_a_pooled_tail_is_refused():
+    with pytest.raises(ValueError, match="not exact"):
+        simstudy.run("tail=pooled", "estimator=ordered_bayes")
