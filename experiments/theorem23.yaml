@@ -1,6 +1,7 @@
 # simstudy run experiment=theorem23
 description: Theorem 23's estimator, printed and repaired, and the practical one, along s, p, n and R
-report: true
+report:
+  bounds: [rate_theorem23, lower_bound, oracle_risk]
 estimator:
   - crossfit_eb: {fill: interpolate}
   - crossfit_eb: {fill: left}

@@ -1,6 +1,7 @@
 # simstudy run experiment=theorem7
 description: Theorem 7's estimator, printed and repaired, and the practical one, along s, p, n and R
-report: true
+report:
+  bounds: [rate, lower_bound, oracle_risk]
 estimator:
   - cloned_eb: {split: printed, bins: true_scale}
   - cloned_eb: {split: corrected, bins: true_scale}

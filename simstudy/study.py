@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, wraps
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simstudy.results.loading import load_results
+from simstudy.results.records import Record
 from simstudy.results.results import Results
 
 if TYPE_CHECKING:
@@ -20,11 +22,30 @@ Names = str | Sequence[str] | None
 _MOST_ROWS_SHOWN = 1000
 
 
+def _remembered(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A study's values are final, and its tables and plots ask for the same statistics of a record many times."""
+
+    @wraps(method)
+    def remembering(study: Study, record: Record, *names: str, **named: str) -> Any:
+        key = method.__name__, record.series, record.replicates, *record.columns.values(), *names, *named.values()
+        if key not in study._known:
+            study._known[key] = method(study, record, *names, **named)
+        return study._known[key]
+
+    return remembering
+
+
 class Study(Results):
     """`summary`, `replicates`, `failures`, `performance` and `compare` are DataFrames. It shows as its `table`.
 
     A choice that is left out of `table`, `plot` or `report` comes from the experiment file's `report` and `labels`.
     """
+
+    stored, estimate, doubt = map(_remembered, (Results.stored, Results.estimate, Results.doubt))
+
+    @cached_property
+    def _known(self) -> dict[tuple[Any, ...], Any]:
+        return {}
 
     def _grid(self, **given: Any) -> Grid:
         from simstudy.plots.choices import choose

@@ -79,7 +79,7 @@ def judged(grid: Grid) -> str:
     """What `best` means here, or why no method is."""
     metric = grid.labels.name(grid.metric)
     if grid.leaders:
-        return f"{metric} decides: the best is the {grid.aim}."
+        return f"{metric} is compared, and the {grid.aim} is best."
     if grid.best == "none":
         return f"{metric} has no best value. Name one with --best."
     return "No setting has two methods to compare."

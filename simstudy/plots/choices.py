@@ -40,9 +40,8 @@ class Choices:
 
 def keys_of(record: Record) -> dict[str, Any]:
     """A record's keys, with lists as text. `estimator` is its label."""
-    keys = {**record.cell, **record.estimator, "estimator": record.label}
-    keys |= {key: value for key, value in _IMPLIED.items() if key not in keys}
-    return {key: show(value) if isinstance(value, list | dict | bool) else value for key, value in keys.items()}
+    keys = {**_IMPLIED, **record.cell, **record.estimator, "estimator": record.label}
+    return {key: show(value) if type(value) in (list, dict, bool) else value for key, value in keys.items()}
 
 
 def _several(value: Any) -> list[Any]:
@@ -66,6 +65,7 @@ class _Checker:
         self._family = {record.label: record.estimator["estimator"] for record in records}
         columns = (name for record in records for name in record.columns if name != "loss" and name[-1:] != "]")
         self._metrics = list(dict.fromkeys(["risk", *columns]))
+        self._bounds = {name for record in records for name, bound in record.bounds.items() if bound}
         self._kept = sorted({coordinate for record in records for coordinate in record.keep})
         self.metric = partial(_one_of, "metric", self._metrics)
         self.kind = partial(_one_of, "kind of plot", KINDS)
@@ -129,7 +129,12 @@ class _Checker:
 
     def bounds(self, names: Any) -> list[str] | bool:
         names = {"all": True, "none": False}.get(",".join(map(str, _several(names))), names)
-        return names if isinstance(names, bool) else [_one_of("bound", BOUNDS, name) for name in _several(names)]
+        if isinstance(names, bool):
+            return names
+        for name in _several(names):
+            if _one_of("bound", BOUNDS, name) not in self._bounds:
+                raise InputError(f"the bound {name} holds in no setting of this study")
+        return _several(names)
 
     def best(self, rule: Any) -> str | float:
         with suppress(ValueError):

@@ -58,13 +58,6 @@ def panels_along(grid: Grid, x: str) -> tuple[list[str], Panels]:
     return fixed, groups if x == "estimator" else moving
 
 
-def require_bounds(grid: Grid) -> None:
-    """A bound that was asked for by name must be one that can be drawn."""
-    for name in grid.choices.bounds if isinstance(grid.choices.bounds, list) else []:
-        if not any(point.record.bounds.get(name) for point in grid.points):
-            raise InputError(f"the bound {name} holds in none of these settings")
-
-
 def _chosen_bounds(grid: Grid) -> list[str]:
     chosen = grid.choices.bounds if grid.metric == "risk" and grid.baseline is None else False
     if chosen is None:
@@ -140,7 +133,9 @@ def _draw_curve(axes: Axes, points: list[Point], xs: list[Any], look: Look, join
     else:
         axes.vlines(xs, values - errors, values + errors, color=look["color"], lw=0.9)
     mark(axes, points, xs, values)
-    axes.plot(xs, values, lw=1.1, markevery=max(1, len(xs) // 15), **look if joined else look | {"linestyle": ""})
+    axes.plot(
+        xs, values, lw=1.1, markevery=0.07 if len(xs) > 15 else None, **look if joined else look | {"linestyle": ""}
+    )
 
 
 class Curves:

@@ -141,14 +141,20 @@ class Grid:
         """Whether it falls short of the best by more than two standard errors, on the replicates that they share."""
         if point.record.draws != best.record.draws:
             return True
+        (a, a_se), (b, b_se) = (self.results.estimate(each.record, self.metric) for each in (point, best))
+        assert a is not None and b is not None
+        same_replicates = point.record.replicates == best.record.replicates and not {"†", "¶"} & {
+            *point.marks,
+            *best.marks,
+        }
+        if same_replicates and a_se and b_se and self._shortfall(a) - self._shortfall(b) > 2 * (a_se + b_se):
+            return True  # Under any correlation.
         pair = self.results.paired(point.record, best.record, self.metric)
         gap, se = pair["difference"], pair["difference_se"]
         if gap is None or se is None:
             return gap is None
         if self.target is None:
             return self._shortfall(gap) > 2 * se
-        (a, a_se), (b, b_se) = (self.results.estimate(each.record, self.metric) for each in (point, best))
-        assert a is not None and b is not None
         if (a - self.target) * (b - self.target) < 0:  # On opposite sides the gap is a sum, not a difference.
             se = math.sqrt(max(0, 2 * (a_se or 0) ** 2 + 2 * (b_se or 0) ** 2 - se**2))
         return self._shortfall(a) - self._shortfall(b) > 2 * se

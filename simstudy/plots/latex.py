@@ -49,14 +49,14 @@ class Block(NamedTuple):
     height: float
 
 
-@lru_cache(4096)
+@lru_cache(1 << 14)
 def ems(label: str) -> float:
     plain, latex = to_plain(label), to_latex(label)
     maths = sum(len(formula) for formula in re.findall(r"(?<!\\)\$([^$]+)\$", re.sub(r"\\[a-zA-Z]+", "x", latex)))
     return sum(_EM.get(character, 0.85) for character in plain) + 4 * latex.count("{[}U+") + 0.12 * maths
 
 
-@lru_cache(4096)
+@lru_cache(1 << 14)
 def wrap(label: str, width: float) -> list[str]:
     """Lines of at most `width` ems. Maths is never broken, and a word or `s = 5` only if it is longer than a line."""
     unit = r"(?<!\\)\$[^$]{1,200}\$|\S[\u0300-\u036f]*"
@@ -76,21 +76,25 @@ def wrap(label: str, width: float) -> list[str]:
     return lines
 
 
+def _number_ems(number: str) -> float:
+    return 0.5 * len(number) - 0.22 * number.count(".") + 0.28 * number.count("-")
+
+
 @lru_cache(1 << 16)
-def _cell(entry: Entry | None, style: Style) -> tuple[list[str], float]:
+def _cell(entry: Entry | None, stacked: bool, digits: int) -> tuple[list[str], float]:
     """An entry's lines, and their width in ems."""
     if entry is None:
-        return [""] * (1 + style.stacked), 0
+        return [""] * (1 + stacked), 0
     marks = f"\\textsuperscript{{{to_latex(entry.marks)}}}" * bool(entry.marks)
     if entry.value is None:
-        return ["--" + marks, ""][: 1 + style.stacked], 1 + 0.5 * len(entry.marks)
-    shown, error, power = rounded(entry.value, entry.se, style.digits)
+        return ["--" + marks, ""][: 1 + stacked], 1 + 0.5 * len(entry.marks)
+    shown, error, power = rounded(entry.value, entry.se, digits)
     value = f"\\mathbf{{{shown}}}" if entry.bold else shown
     scale = f"{{\\times}}10^{{{power}}}" * bool(power)
     scale_width = (1.85 + 0.55 * len(str(power))) * bool(power)
-    value_width = ems(shown) * (1.15 if entry.bold else 1) + 0.45 * (shown[0] == "-") + 0.5 * len(entry.marks)
-    error_width = (ems(error) + 0.78) * bool(error)
-    if style.stacked:
+    value_width = _number_ems(shown) * (1.15 if entry.bold else 1) + 0.5 * len(entry.marks)
+    error_width = (_number_ems(error) + 0.78) * bool(error)
+    if stacked:
         lines = [f"${value}{scale}${marks}", f"$\\pm{error}{scale}$" * bool(error)]
         return lines, max(value_width, error_width) + scale_width
     text = value + f" \\pm {error}" * bool(error)
@@ -100,7 +104,10 @@ def _cell(entry: Entry | None, style: Style) -> tuple[list[str], float]:
 
 def _widths(layout: Layout, style: Style) -> list[float]:
     """Of the columns, in ems. As in TeX, a heading wider than its columns widens the last."""
-    widths = [max(_cell(entry, style)[1] for entry in column) for column in zip(*(row.entries for row in layout.rows))]
+    widths = [
+        max(_cell(entry, style.stacked, style.digits)[1] for entry in column)
+        for column in zip(*(row.entries for row in layout.rows))
+    ]
     for level in reversed(range(len(layout.columns[0]))):
         for text, first, count in layout.spans(level):
             spanned = sum(widths[first : first + count])
@@ -166,7 +173,11 @@ def _blocks(layout: Layout, style: Style, width: float) -> list[Block]:
 
     def lines(row: Row) -> list[list[str]]:
         label = list(map(to_latex, wrap(row.label, room)))
-        cells = [list(line) for line in zip(*(_cell(entry, style)[0] for entry in row.entries)) if any(line)]
+        cells = [
+            list(line)
+            for line in zip(*(_cell(entry, style.stacked, style.digits)[0] for entry in row.entries))
+            if any(line)
+        ]
         cells += [[""] * len(widths)] * (len(label) - len(cells))
         return [[text, *entries] for text, entries in zip([*label, ""], cells)]
 

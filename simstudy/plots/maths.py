@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _GREEK = "αβγδζηθικλμνξπρστυχψωΓΔΘΛΞΠΣΥΦΨΩ"
 _SIGNS = """εvarepsilon ϵepsilon φvarphi ϕphi ϑvartheta ϱvarrho ςvarsigma ϖvarpi ℓell ∞infty ∂partial ∇nabla ∑sum ∏prod
@@ -36,6 +37,7 @@ _SAME |= {"|": r"\vert", "*": r"\ast", r"\tfrac": r"\frac", **SYMBOLS}
 _LONGEST, _DEEPEST = 200, 6
 
 
+@lru_cache(1024)
 def plain(source: str) -> str | None:
     """`source` in a spelling that all three accept, or None if it is not plain maths."""
     if len(source) > _LONGEST:

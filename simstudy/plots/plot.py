@@ -1,6 +1,6 @@
 """The one plot that a set of choices describes."""
 
-from simstudy.plots.curves import MOST_PANELS, Curves, panels_along, require_bounds
+from simstudy.plots.curves import MOST_PANELS, Curves, panels_along
 from simstudy.plots.grid import Grid
 from simstudy.plots.nested import nested_loop
 from simstudy.plots.sheet import Sheet
@@ -17,7 +17,6 @@ def _default_x(grid: Grid) -> str:
 
 def plot(grid: Grid) -> Sheet:
     choices = grid.choices
-    require_bounds(grid)
     with journal_style():
         if choices.kind == "zip":
             return zip_plot(grid, next(iter(coordinates(grid)), 0))

@@ -11,7 +11,7 @@ from typing import Any
 from simstudy.outputs import publish
 from simstudy.plots.answer import answer, judged
 from simstudy.plots.choices import Choices, choose
-from simstudy.plots.curves import Curves, panels_along, require_bounds
+from simstudy.plots.curves import Curves, panels_along
 from simstudy.plots.grid import Grid, caveat_notes
 from simstudy.plots.nested import nested_loop
 from simstudy.plots.pages import page
@@ -60,7 +60,6 @@ def _plots(grid: Grid, leading: bool) -> Iterator[Plot]:
 def _grids(results: Results, choices: Choices) -> Iterator[Grid]:
     """The chosen metric, its ratio to a baseline, and then every other metric."""
     first = Grid(results, choices).require_points()
-    require_bounds(first)
     yield first
     others = replace(choices, baseline=None, kind=None if choices.kind == "zip" else choices.kind)
     if choices.baseline:
@@ -104,6 +103,7 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
 
     def image(name: str, figure: Sheet, caption: str) -> dict[str, str]:
         name = unique(name)
+        figure.settle()
         files.update(rendered(figure, f"{name}.png", f"{name}.pdf"))
         return {"png": base64.b64encode(files[f"{name}.png"]).decode(), "file": f"{name}.pdf", "caption": caption}
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -31,6 +32,13 @@ class Sheet(Figure):
     def savefig(self, *args: Any, **options: Any) -> None:
         with journal_style():
             super().savefig(*args, **options)
+
+    def settle(self) -> None:
+        """Lay out once. With any layout engine, each `savefig` would draw twice."""
+        if engine := self.get_layout_engine():
+            engine.execute(self)
+        with rc_context({"figure.constrained_layout.use": False}):
+            self.set_layout_engine(None)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         """A notebook shows it without pyplot."""

@@ -61,7 +61,8 @@ def rendered(figure: Figure, *names: str) -> dict[str, bytes]:
     for name in names:
         buffer, suffix = io.BytesIO(), name.rpartition(".")[2]
         figure.savefig(buffer, format=suffix, metadata={"CreationDate": None} if suffix == "pdf" else None)
-        figure.set_layout_engine("none")  # Laid out once, for every format.
+        if figure.get_layout_engine():
+            figure.set_layout_engine("none")  # Laid out once, for every format.
         files[name] = buffer.getvalue()
     return files
 

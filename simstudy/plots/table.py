@@ -43,9 +43,11 @@ class Table:
         self.notes = [*self._meaning(), *caveat_notes(grid.points)]
         if base:
             self.notes.insert(1, f"Each key moves alone from {grid.labels.settings(base, base)}.")
+        self.digits = grid.choices.digits or 2
         # Journals print one digit of a standard error where a second would split the table.
-        two, one = (latex.whole_style(self.layout, latex.ARTICLE_WIDTH, digits) for digits in (2, 1))
-        self.digits = grid.choices.digits or (1 if one and not two and len(self.layout.columns) <= 12 else 2)
+        if not grid.choices.digits and len(self.layout.columns) <= 12 and len(self.layout.rows) <= 30:
+            one, two = (latex.whole_style(self.layout, latex.ARTICLE_WIDTH, digits) for digits in (1, 2))
+            self.digits = 1 if one and not two else 2
 
     def _meaning(self) -> list[str]:
         grid = self._grid

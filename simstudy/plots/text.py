@@ -23,6 +23,7 @@ _IN_LATEX = {
     **{"‡": r"\ensuremath{\ddagger}", "§": r"\ensuremath{\mathsection}", "¶": r"\ensuremath{\mathparagraph}"},
     **{"–": "--", "—": "---", "√": r"\ensuremath{\surd}", "⁻": r"\ensuremath{^-}", "\xa0": "~"},
 }
+_SIGNS = {name: sign for sign, name in maths.SYMBOLS.items()}
 _TEXT_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c", "`'^~=u.\"rHv"))
 _TEXT_ACCENTS |= {"\u0323": "d", "\u0326": "textcommabelow", "\u0327": "c", "\u0328": "k", "\u0331": "b"}
 _MATHS_ACCENTS = {"\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar", "\u0308": "ddot"}
@@ -60,24 +61,31 @@ def _latex_letter(match: re.Match[str]) -> str:
 
 
 def _latex_text(text: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9 =,.()]*", text):
+        return text
     text = re.sub(r"-(?=-)", "-\0", unicodedata.normalize("NFD", text).replace("=\u0338", "≠").replace("∈\u0338", "∉"))
     return re.sub(r"[^\0][\u0300-\u036f]{0,3}", _latex_letter, text).replace("\0", "{}")
 
 
-@lru_cache(4096)
+@lru_cache(1 << 14)
 def to_latex(label: str) -> str:
     return _render(label, _latex_text, "${}$".format)
 
 
-@lru_cache(4096)
-def to_html(label: str) -> str:
+@lru_cache(1024)
+def _mathml(formula: str) -> str:
     from latex2mathml.converter import convert
 
+    return convert(formula)
+
+
+@lru_cache(1 << 14)
+def to_html(label: str) -> str:
     # Jupyter looks for maths between any two dollar signs that share an element.
-    return _render(label, lambda text: html.escape(text).replace("$", "<span>$</span>"), convert)
+    return _render(label, lambda text: html.escape(text).replace("$", "<span>$</span>"), _mathml)
 
 
-@lru_cache(4096)
+@lru_cache(1 << 14)
 def to_markdown(label: str) -> str:
     return _render(label, lambda text: re.sub(r"[\\`*_\[\]<>|$~&#]|:(?=//)", r"\\\g<0>", text), "${}$".format)
 
@@ -86,13 +94,12 @@ def to_figure(label: str) -> str:
     return _render(label, lambda text: text.replace("$", r"\$"), "${}$".format)
 
 
-@lru_cache(4096)
+@lru_cache(1 << 14)
 def to_plain(label: str) -> str:
     """Roughly what a reader sees, for measuring and for descriptions of images."""
-    signs = {name: sign for sign, name in maths.SYMBOLS.items()}
 
     def unmarked(formula: str) -> str:
         formula = re.sub(r"\\(log|ln|exp|min|max|sup|inf|lim|sin|cos|det|Pr|arg)\b", r"\1", formula)
-        return re.sub(r"\\[a-zA-Z]+ ?|[\\{}^_]", lambda command: signs.get(command[0].strip(), ""), formula)
+        return re.sub(r"\\[a-zA-Z]+ ?|[\\{}^_]", lambda command: _SIGNS.get(command[0].strip(), ""), formula)
 
     return _render(label, str, unmarked)
