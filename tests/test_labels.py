@@ -47,12 +47,12 @@ def test_default_labels():
 def test_labels_follow_an_estimators_keys_and_can_be_replaced():
     study = simstudy.run("p=20", "replicates=5", "estimator=james_stein,cloned_eb", "estimator.t=1,2", jobs=1)
     assert [row.label for row in study.table().layout.rows] == [
-        "James-Stein",
+        "James-Stein ($t$ = 1)",
         "James-Stein ($t$ = 2)",
         "Cloned EB (repaired)",
     ]
     rows = study.table(labels={"james_stein": "JS", "estimator.t": "$c$", "cloned_eb": "Ours"}).layout.rows
-    assert [row.label for row in rows] == ["JS", "JS ($c$ = 2)", "Ours"]
+    assert [row.label for row in rows] == ["JS ($c$ = 1)", "JS ($c$ = 2)", "Ours"]
     assert study.table(labels={"james_stein(t=2)": "Double"}).layout.rows[1].label == "Double"
 
 

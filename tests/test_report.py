@@ -14,6 +14,7 @@ import simstudy
 from simstudy.plots.answer import answer
 from simstudy.results.text import plus_minus
 from tests.made_up import made_up
+from tests.test_docs import ROOT, follow
 
 
 def stems(folder, suffix="pdf"):
@@ -119,6 +120,11 @@ def test_a_theorems_experiment_draws_its_plots(cli):
     assert "[printed]" in result.out
     assert "[repaired]" in result.out
     assert stems("results/theorem7") >= {f"risk_vs_{key}" for key in ("signal_s", "p", "noise_n", "signal_R")}
+
+
+def test_the_manual_works_and_its_table_is_what_its_command_gives():
+    follow("docs/reports.md")
+    assert read("results/example/table.md") == read(ROOT / "docs/images/example_table.md")
 
 
 def test_a_table_loads_nothing_heavy():

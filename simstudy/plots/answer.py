@@ -34,7 +34,7 @@ def _conditions(grid: Grid, won: list[Place], every: list[Place], keys: list[str
         values = [value for value, _ in members if value is not None]
         head = _any_of(grid, key, values, list(parts(key))) if values else ""
         for index, text in enumerate(texts):
-            conditions.append((" and ".join(filter(None, [head, text])), sum(inner[index][1] for _, inner in members)))
+            conditions.append((" with ".join(filter(None, [head, text])), sum(inner[index][1] for _, inner in members)))
     return conditions
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
@@ -81,22 +81,33 @@ class Labels:
     def settings(self, at: Mapping[str, Any], keys: Iterable[str]) -> str:
         return ", ".join(self.setting(key, at[key]) for key in keys if at[key] is not None)
 
-    def method(self, record: Record, without: str = "", shorten: bool = True) -> str:
-        """The estimator and its changed keys, but for the one that is on an axis."""
+    def _method(self, record: Record, spelt: set[str], without: str, shorten: bool) -> str:
         name = record.estimator["estimator"]
-        changed, rest = changed_keys(record)
-        if record.label in self._chosen and without not in record.estimator:
+        if record.label != name and record.label in self._chosen and without not in record.estimator:
             return self._chosen[record.label]
-        details = [self.setting(key, value) for key, value in changed.items() if key != without]
+        changed, rest = changed_keys(record)
+        numbers = {
+            key: value for key, value in record.estimator.items() if key in spelt and type(value) in (int, float)
+        }
+        details = [self.setting(key, value) for key, value in (numbers | changed).items() if key != without]
         if record.form and record.form not in " ".join(details):
             details.insert(0, record.form)
-        shown = (
-            self._chosen.get(name) or DEFAULTS["estimators"].get(name) or (_function_name(name) if shorten else name)
-        )
-        return shown + f" ({', '.join(details)})" * bool(details) + rest
+        if record.label in self._chosen and not spelt:
+            details = []
+        default = DEFAULTS["estimators"].get(name) or (_function_name(name) if shorten else name)
+        return self._chosen.get(name, default) + f" ({', '.join(details)})" * bool(details) + rest
 
     def methods(self, records: Mapping[str, Record], without: str = "") -> dict[str, str]:
-        """The name of each. Functions of the same name from two files keep their files."""
-        short = {identity: self.method(record, without) for identity, record in records.items()}
-        uses = Counter(short.values())
-        return {identity: self.method(records[identity], without, uses[name] == 1) for identity, name in short.items()}
+        """Each estimator with its changed keys, but for the one that is on an axis.
+
+        A number that one variant changes is shown for all, and functions of one name from two files keep their files.
+        """
+        spelt: dict[str, set[str]] = defaultdict(set)
+        for record in records.values():
+            spelt[record.estimator["estimator"]].update(changed_keys(record)[0])
+
+        def name(record: Record, shorten: bool) -> str:
+            return self._method(record, spelt[record.estimator["estimator"]], without, shorten)
+
+        uses = Counter(name(record, True) for record in records.values())
+        return {identity: name(record, uses[name(record, True)] == 1) for identity, record in records.items()}

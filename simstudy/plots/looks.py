@@ -9,7 +9,7 @@ from simstudy.plots.style import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
 
 _COLOURS = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#555555", "#332288", "#882255", SKY, "#999933", "#8C510A"]
 _COLOURS += ["#44AA99", "#222222", "#AA4499", "#117733", "#EE3377", "#6699CC"]
-_MARKERS = "os^Dv<>*PXph"
+_MARKERS = "os^Dv<>*PXdp"
 _FILLS = ("full", "none", "left", "bottom")
 DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)), (0, (4, 1, 1, 1, 1, 1)), (0, (8, 2)))
 _SLOTS = len(_MARKERS) * len(_FILLS)
@@ -22,7 +22,7 @@ def _look(slot: int) -> dict[str, Any]:
     return {
         "color": colour,
         "marker": marker,
-        "markersize": {"*": 7, "D": 3.8, "s": 4}.get(marker, 4.8),
+        "markersize": {"*": 7, "D": 3.8, "s": 4, "P": 5.5, "X": 5.5, "p": 5.8}.get(marker, 4.8),
         "markeredgewidth": 0.7,
         "markerfacecolor": "white" if fill == "none" else colour,
         "markerfacecoloralt": "white",

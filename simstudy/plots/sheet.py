@@ -59,7 +59,7 @@ def panels(titles: Sequence[str], columns: int, height: float, **sharing: Any) -
     for index, (axes, title) in enumerate(zip(grid, titles)):
         letter = f"({chr(ord('a') + index)}) " * (len(titles) > 1)
         axes.set_title(fitted(letter + title, (TEXT_WIDTH - 1.2) / columns), fontsize=9, y=1)
-        axes.xaxis.set_tick_params(labelbottom=index + columns >= len(titles) or not sharing.get("sharex"))
+        axes.xaxis.set_tick_params(labelbottom=index + columns >= len(titles) or sharing.get("sharex") is not True)
     for axes in grid[len(titles) :]:
         axes.remove()
     return figure, list(grid[: len(titles)])
@@ -88,7 +88,11 @@ def _tick(value: float, _: Any = None) -> str:
 
 def scale(axis: Axis, values: Sequence[float], at_values: bool = False) -> None:
     """A linear or logarithmic axis. With `at_values`, a few values that lie apart are themselves the ticks."""
+    distinct = np.unique(np.array(values, dtype=float))
     log = is_wide(values)
+    if at_values and len(distinct) > 2 and distinct[0] > 0:  # Whichever spaces them more evenly.
+        linear, logarithmic = (gaps.max() / gaps.sum() for gaps in (np.diff(distinct), np.diff(np.log(distinct))))
+        log = log or (logarithmic < linear and distinct[-1] >= 4 * distinct[0])
     if log:
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         short = max(values) < 150 * min(values)  # It may hold a single power of ten.
@@ -100,7 +104,6 @@ def scale(axis: Axis, values: Sequence[float], at_values: bool = False) -> None:
         axis.set_major_locator(
             MaxNLocator(5, integer=all(value == round(value) for value in values), steps=[1, 2, 5, 10])
         )
-    distinct = np.unique(np.array(values, dtype=float))
     gaps = np.diff(np.log(distinct) if log else distinct)
     if at_values and len(distinct) <= 7 and all(gaps >= 0.13 * gaps.sum()) and max(map(len, map(_tick, distinct))) < 10:
         axis.set_major_locator(FixedLocator(list(distinct)))
