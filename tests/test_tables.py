@@ -84,6 +84,11 @@ def test_what_is_best_depends_on_the_metric():
     assert bold(study.table("power", best="highest")) == ["high"]
 
 
+def test_one_rule_computed_in_two_ways_ties():
+    losses = np.linspace(1, 2, 50)
+    assert bold(made_up(["a", "b"], values=lambda m, *_: losses * (1 + 1e-15 * (m == "a"))).table()) == ["a", "b"]
+
+
 def test_an_estimator_that_fails_on_the_hard_cases_does_not_win_by_it():
     hard = np.arange(100) % 2 * 50.0 + np.linspace(1, 2, 100)
     study = made_up(["a", "b"], values=lambda m, cell, rng: hard if m == "a" else np.where(hard > 9, np.nan, hard + 1))

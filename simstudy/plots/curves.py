@@ -12,13 +12,17 @@ from simstudy.checks import InputError
 from simstudy.plots import sheet
 from simstudy.plots.grid import Grid, Point, caveat_notes
 from simstudy.plots.labels import GROUPS, changed_keys
+from simstudy.plots.latex import ems
 from simstudy.plots.layout import ordered
 from simstudy.plots.looks import DASHES, looks
 from simstudy.plots.style import BLACK, GREY, TEXT_WIDTH
+from simstudy.theory.rates import BOUNDS
 
 MOST_PANELS = 24
+MOST_CURVES = 12  # By default. More cannot be followed.
 _BOUND_LOOKS = {
     "rate": (BLACK, (0, (7, 2.5))),
+    "rate_corollary26": (BLACK, (0, (3, 3))),
     "rate_theorem23": (BLACK, (0, (7, 2, 1, 2))),
     "lower_bound": (BLACK, (0, (1, 2))),
     "oracle_risk": (GREY, "-"),
@@ -62,8 +66,8 @@ def _chosen_bounds(grid: Grid) -> list[str]:
     chosen = grid.choices.bounds if grid.metric == "risk" and grid.baseline is None else False
     if chosen is None:
         rates = {_RATES.get(point.record.estimator["estimator"]) for point in grid.points} - {None}
-        return [name for name in _BOUND_LOOKS if rates and (name in rates or not name.startswith("rate"))]
-    return list(_BOUND_LOOKS) if chosen is True else chosen or []
+        return [name for name in BOUNDS if rates and (name in rates or not name.startswith("rate"))]
+    return list(BOUNDS) if chosen is True else chosen or []
 
 
 def _curve(point: Point, x: str) -> str:
@@ -73,6 +77,17 @@ def _curve(point: Point, x: str) -> str:
     changed, rest = changed_keys(point.record)
     others = ", ".join(f"{key.partition('.')[2]}={value}" for key, value in changed.items() if key != x)
     return point.record.estimator["estimator"] + f"({others})" * bool(others) + rest
+
+
+def numeric_axes(grid: Grid) -> list[str]:
+    """The keys that make a good x without being asked for."""
+    return [
+        x
+        for x in grid.axes
+        if grid.is_numeric(x)
+        and (x in grid.keys or len({_curve(point, x) for point in grid.points}) <= MOST_CURVES)
+        and panels_along(grid, x)[1]
+    ]
 
 
 def numbers(points: Sequence[Point]) -> tuple[np.ndarray, np.ndarray]:
@@ -113,9 +128,11 @@ def _bounds(
         holding: dict[str, dict[Any, float]] = defaultdict(dict)
         for point in points:
             if bound := point.record.bounds.get(name):
-                holding[grid.labels.bound(name, point.record)][point.at[x]] = bound
-        colour, dashes = _BOUND_LOOKS[name]
-        for label, where in holding.items():
+                sobolev = name == "rate" and point.at.get("signal") == "sobolev"
+                holding["rate_corollary26" if sobolev else name][point.at[x]] = bound
+        for which, where in holding.items():
+            colour, dashes = _BOUND_LOOKS[which]
+            label = grid.labels.name(name if name in grid.choices.labels else which)
             yield where, {"color": colour, "ls": dashes, "lw": 0.8, "zorder": 1, "label": label}
 
 
@@ -176,12 +193,10 @@ class Curves:
             turn = self.variants.index(variant)
             for number, (curve, name) in enumerate(self.names.items()):
                 if mine := [point for point in members if _curve(point, self.x) == curve]:
-                    look = self.looks[curve] | {"label": name + f", {variant}" * bool(variant)}
-                    yield (
-                        number * len(self.variants) + turn,
-                        mine,
-                        look | ({"linestyle": DASHES[turn]} if variant else {}),
-                    )
+                    rank = number * len(self.variants) + turn
+                    # The first estimator lies on top, and the legend follows that order.
+                    look = {"label": name + f", {variant}" * bool(variant), "zorder": 2 + 1 / (3 + rank)}
+                    yield rank, mine, self.looks[curve] | look | ({"linestyle": DASHES[turn]} if variant else {})
 
     def _place(self, value: Any) -> Any:
         return value if self.numeric or value is None else self.levels.index(value)
@@ -235,7 +250,8 @@ class Curves:
         columns = last if last in (2, 3, 4) and count % last == 0 and count > 4 else 2 if count == 4 else min(count, 3)
         if sideways := self.x == "estimator":
             height = 0.6 + 0.18 * len(self.names) * len(self.variants)
-            figure, panels = sheet.panels(list(self.panels), columns, height, sharex=share, sharey=True)
+            margin = 0.9 + min(3, max(map(ems, self.names.values())) / 8)
+            figure, panels = sheet.panels(list(self.panels), columns, height, margin, sharex=share, sharey=True)
         else:
             figure, panels = sheet.panels(list(self.panels), columns, (3, 2.3, 1.9, 1.7)[columns - 1], sharey=share)
         for index, (axes, points) in enumerate(zip(panels, self.panels.values())):

@@ -153,6 +153,8 @@ class Grid:
         gap, se = pair["difference"], pair["difference_se"]
         if gap is None or se is None:
             return gap is None
+        if abs(gap) <= 1e-12 * abs(b):  # One rule, computed in two ways.
+            return False
         if self.target is None:
             return self._shortfall(gap) > 2 * se
         if (a - self.target) * (b - self.target) < 0:  # On opposite sides the gap is a sum, not a difference.

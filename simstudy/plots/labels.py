@@ -40,12 +40,8 @@ class Labels:
         self._names = {**_NAMES, **chosen}
 
     def name(self, name: str) -> str:
-        """Of a metric."""
+        """Of a metric or a bound."""
         return self._names.get(name) or _function_name(name)
-
-    def bound(self, name: str, record: Record) -> str:
-        sobolev = name == "rate" and name not in self._chosen and record.cell.get("signal") == "sobolev"
-        return self._names["rate_corollary26" if sobolev else name]
 
     def key(self, key: str) -> str:
         last = key.rpartition(".")[2]

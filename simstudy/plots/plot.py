@@ -1,6 +1,6 @@
 """The one plot that a set of choices describes."""
 
-from simstudy.plots.curves import MOST_PANELS, Curves, panels_along
+from simstudy.plots.curves import MOST_PANELS, Curves, numeric_axes, panels_along
 from simstudy.plots.grid import Grid
 from simstudy.plots.nested import nested_loop
 from simstudy.plots.sheet import Sheet
@@ -10,8 +10,7 @@ from simstudy.plots.zip_plot import coordinates, zip_plot
 
 def _default_x(grid: Grid) -> str:
     """The numeric key with the most values. Without one, the estimators go down the side."""
-    keys = [key for key in grid.axes if key not in (grid.choices.facet or []) and key != "seed"]
-    keys = [key for key in keys if grid.is_numeric(key) and panels_along(grid, key)[1]]
+    keys = [key for key in numeric_axes(grid) if key not in (grid.choices.facet or []) and key != "seed"]
     return max(keys, key=lambda key: len({point.at[key] for point in grid.points}), default="estimator")
 
 

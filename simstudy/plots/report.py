@@ -11,7 +11,7 @@ from typing import Any
 from simstudy.outputs import publish
 from simstudy.plots.answer import answer, judged
 from simstudy.plots.choices import Choices, choose
-from simstudy.plots.curves import Curves, panels_along
+from simstudy.plots.curves import MOST_CURVES, MOST_PANELS, Curves, numeric_axes, panels_along
 from simstudy.plots.grid import Grid, caveat_notes
 from simstudy.plots.nested import nested_loop
 from simstudy.plots.pages import page
@@ -23,8 +23,7 @@ from simstudy.plots.zip_plot import coordinates, zip_plot
 from simstudy.results.results import Results
 from simstudy.results.text import cell_text, plus_minus
 
-_MOST_PANELS = 6
-_MOST_CURVES = 12
+_FEW_PANELS = 6
 _MOST_ZIPS = 3
 _MOST_ENTRIES = 12_000
 _MOST_ROWS = 500
@@ -38,18 +37,17 @@ def _plots(grid: Grid, leading: bool) -> Iterator[Plot]:
     if choices.kind in ("nested", "zip"):
         yield choices.kind, plot(grid), f"{grid.title}." if choices.kind == "nested" else "Zip plot."
         return
-    counts = {x: len(panels_along(grid, x)[1]) for x in ([choices.x] if choices.x else grid.axes)}
-    if not choices.x:  # A key whose values are names makes panels, if there is a numeric one to go along.
-        numeric = {x: count for x, count in counts.items() if count and grid.is_numeric(x)}
-        named = {x: count for x, count in counts.items() if count and x in grid.keys}
-        counts = numeric or (named if len(grid.methods) <= _MOST_CURVES else {}) or {"estimator": len(grid.settings)}
-    crowded = max(counts.values()) > 2 * _MOST_PANELS and len(grid.keys) > 1 and len(grid.methods) <= _MOST_CURVES
+    # A key whose values are names makes panels, if there is a numeric one to go along.
+    axes = [choices.x] if choices.x else numeric_axes(grid) or grid.keys * (len(grid.methods) <= MOST_CURVES)
+    counts = {x: count for x in axes if (count := len(panels_along(grid, x)[1])) or choices.x}
+    counts = counts or {"estimator": len(grid.settings)}
+    crowded = max(counts.values()) > 2 * _FEW_PANELS and len(grid.keys) > 1 and len(grid.methods) <= MOST_CURVES
     if crowded and not choices.x:
         yield "nested", nested_loop(grid, []), f"{grid.title} in every setting. The steps below it show each key."
     for x, count in counts.items():
         if choices.x or leading or not crowded:
             facet = None if choices.facet is None else [key for key in choices.facet if key != x]
-            most = None if facet else _MOST_PANELS * (1 if crowded and not choices.x else 2)
+            most = None if facet else _FEW_PANELS if crowded and not choices.x else MOST_PANELS
             caption = f"{grid.title} against {grid.labels.key(x)}." if x != "estimator" else f"{grid.title}."
             caption += f" These are the first {most} of {count} panels; choose others with --where." * (
                 most is not None and count > most
@@ -122,8 +120,8 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
             sections.append({"title": grid.title, "table": table, "file": f"{name}.tex", "plots": plots})
         lead = grids[0]
         kept = [] if choices.kind == "zip" else coordinates(lead)[:_MOST_ZIPS]
-        caption = f"Intervals for coordinate {{}}, in at most {2 * _MOST_PANELS} panels."
-        zips = [image(f"zip_{at}", zip_plot(lead, at, 2 * _MOST_PANELS), caption.format(at)) for at in kept]
+        caption = f"Intervals for coordinate {{}}, in at most {2 * _FEW_PANELS} panels."
+        zips = [image(f"zip_{at}", zip_plot(lead, at, 2 * _FEW_PANELS), caption.format(at)) for at in kept]
     shown = [point.at for point in lead.points]
     files["report.html"] = page(
         "report.html",

@@ -52,14 +52,17 @@ def fitted(label: str, inches: float, size: float = 9) -> str:
     return "\n".join(map(to_figure, wrap(label, 1.1 * 72 * inches / size)))
 
 
-def panels(titles: Sequence[str], columns: int, height: float, **sharing: Any) -> tuple[Sheet, list[Axes]]:
+def panels(
+    titles: Sequence[str], columns: int, height: float, margin: float = 1.2, **sharing: Any
+) -> tuple[Sheet, list[Axes]]:
+    """`height` is each panel's, and `margin` the width that labels take from them all, in inches."""
     lines = math.ceil(len(titles) / columns)
     figure = Sheet((TEXT_WIDTH, lines * height + 0.3))
     grid = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()
     for index, (axes, title) in enumerate(zip(grid, titles)):
         letter = f"({chr(ord('a') + index)}) " * (len(titles) > 1)
-        axes.set_title(fitted(letter + title, (TEXT_WIDTH - 1.2) / columns), fontsize=9, y=1)
-        axes.xaxis.set_tick_params(labelbottom=index + columns >= len(titles) or sharing.get("sharex") is not True)
+        axes.set_title(fitted(letter + title, (TEXT_WIDTH - margin) / columns), fontsize=9, y=1)
+        axes.xaxis.set_tick_params(labelbottom=True)
     for axes in grid[len(titles) :]:
         axes.remove()
     return figure, list(grid[: len(titles)])
@@ -116,9 +119,13 @@ def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors
     legend = {name: line for name, line in legend.items() if not re.fullmatch(r"_child\d+|None|", name)}
     legend[band] = Patch(color=GREY, alpha=0.3, lw=0)
     names = {name: fitted(name, TEXT_WIDTH - 1) for name in legend}
-    widest = max(map(ems, legend))
-    columns = max(1, min(4, int(TEXT_WIDTH * 72 / 9 / (0.92 * widest + 4.6))))
-    lines = math.ceil(len(legend) / columns)
+    widths = [9 / 72 * (0.88 * ems(name) + 4.8) for name in legend]
+
+    def fits(lines: int) -> bool:
+        return sum(max(widths[start : start + lines]) for start in range(0, len(widths), lines)) <= TEXT_WIDTH
+
+    lines = next(filter(fits, range(1, len(widths))), len(widths))
+    columns = math.ceil(len(widths) / lines)
     note = "\n".join(line for text in notes for line in textwrap.wrap(text, 135))
     note_height = 0.135 * len(note.splitlines())
     below = note_height + 0.17 + 0.19 * (lines + sum(name.count("\n") for name in names.values()))
@@ -126,7 +133,7 @@ def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors
     figure.set_figheight(height)
     figure.set_layout_engine("constrained", rect=(0, below / height, 1, 1 - below / height))
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, below / height), "borderaxespad": 0}
-    place |= {"ncols": math.ceil(len(legend) / lines), "handlelength": 2.8, "columnspacing": 1.2}
+    place |= {"ncols": columns, "handlelength": 2.8, "columnspacing": 1.2}
     # Matplotlib would leave out a name that starts with an underscore.
     figure.legend(legend.values(), [" " * name.startswith("_") + name for name in names.values()], **place)
     if note:
