@@ -5,6 +5,8 @@ from scipy import optimize, special
 
 from benchmarks import scripts
 from benchmarks.scripts import falling
+from simstudy import chain
+from simstudy.estimators import unordered
 
 RNG = np.random.default_rng(0)
 
@@ -97,7 +99,56 @@ def toward_mean(lost):
     return rule
 
 
+def one_chain(z, prior):
+    """The log evidence and the weights, by the textbook forward-backward pass."""
+    (v, mass), ends = chain.levels_at(chain.NODES, prior), chain.block_ends(z.shape[1])
+    starts = np.append(0, ends[:-1])
+    energies = np.add.reduceat(z**2, starts, axis=1).T[:, :, None]
+    table = -((ends - starts)[:, None, None] * np.log(2 * np.pi * (1 + v)) + energies / (1 + v)) / 2
+    likelihood = np.exp(table - table.max(axis=2, keepdims=True))
+    draw = np.tril(np.tile(np.append(prior.ending, mass[1:]), (len(v), 1))) * (1 - np.eye(len(v)))
+    draw += np.diag(np.append(1, np.full(len(v) - 1, prior.holding)))
+    stay = (((prior.delay + starts) / (prior.delay + ends)) ** prior.rate)[:, None, None]
+    moves = stay * np.eye(len(v)) + (1 - stay) * draw / draw.sum(axis=1, keepdims=True)
+    forward, ahead, scales = np.empty_like(table), mass, np.empty((len(ends), len(z), 1))
+    for block in range(len(ends)):
+        scales[block] = (ahead * likelihood[block]).sum(axis=1, keepdims=True)
+        forward[block] = ahead * likelihood[block] / scales[block]
+        ahead = forward[block] @ moves[block]
+    back = 1.0
+    for block in range(len(ends) - 1, 0, -1):
+        back = (back * likelihood[block] / scales[block]) @ moves[block - 1].T
+        forward[block - 1] *= back
+    log_evidence = (np.log(scales[:, :, 0]) + table.max(axis=2)).sum(axis=0)
+    return log_evidence, np.repeat((forward @ (v / (1 + v))).T, ends - starts, axis=1)
+
+
+def without_order(z):
+    """The same for one row under the priors without order, on 400 bins of |z|."""
+    (masses, probability), v = unordered.priors(len(z), True), unordered.VARIANCES[:, None]
+    centres = np.linspace(0, np.abs(z).max(), 400)
+    density = np.exp(-(centres**2) / (2 + 2 * v)) / np.sqrt(2 * np.pi * (1 + v))
+    marginal, counts = masses @ density, np.bincount(np.rint(np.abs(z) / centres[1]).astype(int))
+    log_joint = np.log(probability) + np.log(marginal) @ counts
+    kept = special.softmax(log_joint) @ (masses @ (density * v / (1 + v)) / marginal)
+    return special.logsumexp(log_joint), np.interp(np.abs(z), centres, kept)
+
+
+def integrated(shares):
+    def rule(y, v, theta):
+        z = y / np.sqrt(v)
+        fits = [one_chain(z, chain.FADING), one_chain(z, chain.ABRUPT)]
+        fits += [zip(*map(without_order, z))] if len(shares) > 2 else []
+        log_evidence, weights = map(np.array, zip(*fits))
+        chance = special.softmax(log_evidence + np.log(shares)[:, None], axis=0)
+        return (chance[:, :, None] * weights).sum(axis=0) * y
+
+    return rule
+
+
 PLAIN = {
+    "ordered_bayes": integrated([0.65, 0.35]),
+    "global_local": integrated([0.65, 0.35, 1]),
     "isotonic_eb": rowwise(scripts.isotonic_eb),
     "isotonic_eb_unknown_sigma": rowwise(unknown_sigma),
     "deaton": rowwise(scripts.deaton),

@@ -6,6 +6,7 @@ estimator:
   - isotonic_eb: {margin: 0.25}
   - glob(*, exclude=random_effects)
   - soft_threshold: {threshold: sure}
+  - spike_and_slab: {summary: median}
 cells:
   - {signal: ordered_sparse, noise: &laws [gaussian, student_t, ar1]}
   - {signal: ordered_sparse, order: shuffled}

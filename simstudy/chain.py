@@ -65,8 +65,8 @@ class Shrinkage(NamedTuple):
 
     def by_coordinate(self, ends: Array) -> "Shrinkage":
         """With each block's column repeated for its coordinates."""
-        sizes = np.diff(ends, prepend=0)
-        return Shrinkage(self.log_evidence, np.repeat(self.weights, sizes, 1), np.repeat(self.spread, sizes, 1))
+        block = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+        return Shrinkage(self.log_evidence, self.weights.take(block, axis=1), self.spread.take(block, axis=1))
 
 
 def mixture(first: Shrinkage, second: Shrinkage, share: float) -> Shrinkage:

@@ -8,7 +8,7 @@ from simstudy.checks import Array
 from simstudy.compiled import kernel
 
 _HEADROOM = 2.0**900  # A factor on the forward probabilities, which keeps that of any path from underflow.
-_HOPELESS = 50.0  # A log-likelihood ratio.
+_HOPELESS = 40.0  # A log-likelihood ratio.
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(12))
 
 
@@ -35,7 +35,7 @@ def by_block(
                 table[block, k] = size * log_density[k] - half * removed[k]
         log_evidence[row] = _smooth(table, mass, stay, extra, tops, work)
         for block in range(len(sizes)):
-            weights[row, block], spread[row, block] = _moments(table[block, : tops[block] + 1], kept, removed)
+            weights[row, block], spread[row, block] = _moments(table, block, tops[block], kept, removed)
     return log_evidence, weights, spread
 
 
@@ -64,18 +64,18 @@ def by_coordinate(
                 for k in range(len(mass)):
                     inverse = 1 / (variances[k] + noise[i])
                     removed[k], kept[k] = noise[i] * inverse, variances[k] * inverse
-                weights[row, i], spread[row, i] = _moments(table[block], kept, removed)
+                weights[row, i], spread[row, i] = _moments(table, block, len(mass) - 1, kept, removed)
     return log_evidence, weights, spread
 
 
 @kernel
-def _moments(chance: Array, kept: Array, removed: Array) -> tuple[float, float]:
+def _moments(chance: Array, block: int, top: int, kept: Array, removed: Array) -> tuple[float, float]:
     """The mean and variance of w. Both w and 1 − w are given, so that neither loses its digits near 0."""
     mean = rest = rest_square = 0.0
-    for k in range(len(chance)):
-        mean += chance[k] * kept[k]
-        rest += chance[k] * removed[k]
-        rest_square += chance[k] * removed[k] * removed[k]
+    for k in range(top + 1):
+        mean += chance[block, k] * kept[k]
+        rest += chance[block, k] * removed[k]
+        rest_square += chance[block, k] * removed[k] * removed[k]
     return mean / (mean + rest), max(rest_square - rest * rest, 0.0)
 
 

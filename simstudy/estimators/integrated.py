@@ -39,8 +39,8 @@ def _ordered(z: Array) -> chain.Shrinkage:
     return chain.ordered_blocks(block_energies(z, ends), ends).by_coordinate(ends)
 
 
-def _estimate(y: Array, noise_var: NoiseVar, fit: chain.Shrinkage, **details: Array) -> Estimate:
-    return Estimate(fit.weights * y, fit.variance(y, noise_var), fit.weights, **details)
+def _estimate(y: Array, z: Array, noise_var: NoiseVar, fit: chain.Shrinkage, **details: Array) -> Estimate:
+    return Estimate(fit.weights * y, lambda: fit.variance(z, 1.0) * noise_var, fit.weights, **details)
 
 
 @estimator()
@@ -56,7 +56,8 @@ def ordered_bayes(
     if prior_on == "theta":
         _, weights, variance = chain.posterior(y, noise_var)
         return Estimate(weights * y, variance, weights)
-    return _estimate(y, noise_var, _ordered(y / np.sqrt(noise_var)))
+    z = y / np.sqrt(noise_var)
+    return _estimate(y, z, noise_var, _ordered(z))
 
 
 @estimator()
@@ -70,4 +71,4 @@ def global_local(y: Array, noise_var: NoiseVar) -> Estimate:
     ordered = _ordered(z)
     fit = chain.mixture(ordered, unordered_posterior(z), UNORDERED_SHARE)
     chance = np.minimum((1 - UNORDERED_SHARE) * np.exp(ordered.log_evidence - fit.log_evidence), 1)
-    return _estimate(y, noise_var, fit, ordered_probability=chance)
+    return _estimate(y, z, noise_var, fit, ordered_probability=chance)

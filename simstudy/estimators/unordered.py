@@ -16,7 +16,7 @@ from simstudy.compiled import kernel
 
 _LOG_VARIANCES = np.arange(-10, 42, 0.5)
 VARIANCES = np.append(0, np.exp(_LOG_VARIANCES))
-_SPARSE_SLABS = np.array([0, 1, 2, 3, 4, 5, 6.5, 8, 10, 13, 17, 22])
+_SPARSE_SLABS = np.array([1.5, 2.5, 3.5, 4.5, 6, 8, 10, 13, 17, 22])  # Values of log(v/λ).
 _DENSE_SLABS = np.r_[np.arange(-4, 4, 0.5), 4:9, 10:27:2]
 _OUTLIERS = 0.01  # The share of each normal slab that is a horseshoe, so that one large θᵢ cannot rule it out.
 _UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
@@ -40,7 +40,8 @@ def priors(p: int, dense: bool) -> tuple[Array, Array]:
     spike_and_slab = ((1 - share) * (VARIANCES == 0) + share * _slabs(_SPARSE_SLABS)).reshape(-1, len(VARIANCES))
     horseshoes = _horseshoes(np.arange(6 if dense else 0, -2 * math.log(p) - 0.5, -2 / 3))
     families = [spike_and_slab, horseshoes, *([_slabs(_DENSE_SLABS)] if dense else [])]
-    return np.vstack(families), np.concatenate([np.full(len(each), 1 / len(each) / len(families)) for each in families])
+    weights = np.concatenate([np.full(len(each), odds / len(each)) for each, odds in zip(families, (6, 3, 1))])
+    return np.vstack(families), weights / weights.sum()
 
 
 def unordered_posterior(z: Array, dense: bool = True) -> Shrinkage:
