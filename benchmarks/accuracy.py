@@ -1,6 +1,6 @@
-"""Held-out error and interval coverage of the regressors.
+"""The regressors' errors beside mgcv's and ridge's, and the coverage of their intervals. It needs Rscript with mgcv.
 
-python -m benchmarks.accuracy [FILE.csv:RESPONSE ...]
+python -m benchmarks.accuracy [curves] [noise] [real] [ridge] [coverage] [FILE.csv:RESPONSE ...]
 """
 
 import sys
@@ -8,110 +8,155 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import make_smoothing_spline
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import BayesianRidge, RidgeCV
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks import coverage, curves
 from simstudy.regression import SeriesRegressor, SpectralRegressor
-from simstudy.results.statistics import mean_and_se
-from simstudy.results.text import plus_minus
 
-SPLITS = 5
-
-
-class Spline(RegressorMixin, BaseEstimator):
-    """SciPy's GCV smoothing spline. It needs ties averaged, and x on [0, n] for its search to work."""
-
-    def fit(self, X, y):
-        x, group, counts = np.unique(X[:, 0], return_inverse=True, return_counts=True)
-        self.low_, self.scale_ = x[0], len(x) / (x[-1] - x[0])
-        self.spline_ = make_smoothing_spline((x - self.low_) * self.scale_, np.bincount(group, y) / counts, counts)
-        return self
-
-    def predict(self, X):
-        return self.spline_((X[:, 0] - self.low_) * self.scale_)
+R_DATA = {  # From R's datasets package, with the response last.
+    "cars": "cars",
+    "faithful": "faithful[2:1]",
+    "ozone by temperature": "airquality[c('Temp', 'Ozone')]",
+    "Nile": "data.frame(time(Nile), c(Nile))",
+    "Nottingham temperatures": "data.frame(time(nottem), c(nottem))",
+    "DNase": "DNase[2:3]",
+    "chick weights": "ChickWeight[2:1]",
+    "earthquake acceleration": "attenu[4:5]",
+    "mtcars": "mtcars[11:1]",
+    "swiss": "swiss[6:1]",
+    "judge ratings": "USJudgeRatings",
+    "Longley": "longley",
+}
 
 
 def ridge():
     return RidgeCV(np.logspace(-6, 6, 50))
 
 
-def models(columns):
-    if columns == 1:
-        return {"cosine": SeriesRegressor(), "polynomial": SeriesRegressor("polynomial"), "GCV spline": Spline()}
-    return {
-        "SpectralRegressor": SpectralRegressor(),
-        "RidgeCV": make_pipeline(StandardScaler(), ridge()),
-        "BayesianRidge": make_pipeline(StandardScaler(), BayesianRidge()),
-    }
+def ratio(ours, theirs):
+    """Of the means of paired errors, with its standard error by the delta method."""
+    ours, theirs = np.array(ours), np.array(theirs)
+    value = ours.mean() / theirs.mean()
+    return value, np.std(ours - value * theirs, ddof=1) / theirs.mean() / np.sqrt(len(ours))
 
 
-def curves(rng, n=400):
-    """Name, x, the regression function there, and σ."""
-    even = np.linspace(0, 1, n)
-    holes = np.sort(rng.choice(np.linspace(0, 1, 3 * n // 2), n, replace=False))
-    gappy = np.r_[rng.uniform(0, 0.3, n // 2), rng.uniform(0.7, 1, n // 2)]
-    skewed, uniform = rng.lognormal(0, 1.5, n), rng.uniform(size=n)
-    yield "smooth, random x", uniform, np.sin(2 * np.pi * uniform) + uniform, 0.3
-    yield "lognormal x", skewed, np.sin(np.log(skewed)), 0.3
-    yield "x with a gap", gappy, np.sin(8 * gappy), 0.3
-    yield "fast oscillation, grid with holes", holes, np.sin(60 * np.pi * holes), 0.1
-    yield "Doppler", even, np.sqrt(even * (1 - even)) * np.sin(2.1 * np.pi / (even + 0.05)), 0.05
+def geometric_mean(ratios):
+    values, errors = np.transpose(list(ratios))
+    mean = np.exp(np.mean(np.log(values)))
+    return mean, mean * np.linalg.norm(errors / values) / len(values)
 
 
-def data_sets(files):
-    yield "diabetes", *load_diabetes(return_X_y=True)
-    for argument in files:
-        path, _, response = argument.rpartition(":")
-        table = pd.read_csv(path)
-        yield Path(path).stem, table.drop(columns=response).to_numpy(float), table[response].to_numpy(float)
+def show(name, *measured):
+    print(f"| {name} | {' | '.join(f'{value:.3f} ± {se:.3f}' for value, se in measured)} |", flush=True)
+
+
+def smooth(x, y, new, **options):
+    return SeriesRegressor(**options).fit(x[:, None], y).predict(new[:, None])
+
+
+def against_the_truth(shapes=curves.SHAPES | curves.SET_ASIDE):
+    print(f"Squared error at the design points over mgcv's: geometric mean, then n = {list(curves.REPLICATES)}")
+    means = []
+    for shape, (_, _, knots) in shapes.items():
+        cells = [list(curves.samples(shape, *case)) for case in curves.cases(shape)]
+        theirs = iter(curves.mgcv([(x, y, x) for cell in cells for x, y, _ in cell], knots))
+        errors = [[np.sum(([smooth(x, y, x), next(theirs)[1]] - f) ** 2, axis=1) for x, y, f in cell] for cell in cells]
+        ratios = [ratio(*np.transpose(cell)) for cell in errors]
+        means.append(geometric_mean(ratios))
+        show(shape, means[-1], *ratios)
+    show("all", geometric_mean(means))
+
+
+def changing_noise():
+    print("Squared error on sin 6x at n = 200: over that with heteroscedastic=False, and over mgcv's")
     rng = np.random.default_rng(0)
-    for name, x, truth, sigma in curves(rng):
-        yield f"simulated: {name}", x[:, None], truth + sigma * rng.standard_normal(len(x))
+    for name, noise in {
+        "constant": lambda x: 0.5 * rng.standard_normal(len(x)),
+        "constant, Student's t on 4 df": lambda x: 0.35 * rng.standard_t(4, len(x)),
+        "sd 0.05 + x": lambda x: rng.normal(0, 0.05 + x),
+        "sd 0.1, then 1": lambda x: rng.normal(0, np.where(x < 0.6, 0.1, 1)),
+    }.items():
+        tasks = [(x, coverage.wave(x) + noise(x), x) for x in rng.random((60, 200))]
+        fits = [
+            [smooth(*task), smooth(*task, heteroscedastic=False), theirs] - coverage.wave(task[0])
+            for task, (_, theirs) in zip(tasks, curves.mgcv(tasks, 30))
+        ]
+        ours, *rivals = np.sum(np.square(fits), axis=2).T
+        show(name, *(ratio(ours, rival) for rival in rivals))
 
 
-def with_error(values):
-    return plus_minus(*mean_and_se(np.array(values)))
+def _linear_predictions(X, y, new):
+    models = SpectralRegressor(), *(make_pipeline(StandardScaler(), rival) for rival in (ridge(), BayesianRidge()))
+    return np.array([model.fit(X, y).predict(new) for model in models])
 
 
-def held_out_error(model, X, y):
-    folds = [KFold(10, shuffle=True, random_state=seed) for seed in range(SPLITS)]
-    try:
-        return with_error([np.sqrt(np.mean((cross_val_predict(model, X, y, cv=cv) - y) ** 2)) for cv in folds])
-    except ValueError:  # The spline's search gives up on some skewed designs.
-        return "fails"
+def _root_ratio(errors):
+    """Rows of mean squared errors, ours first. The result is for root mean squares, against the best rival."""
+    ours, *rivals = np.transpose(errors)
+    value, se = ratio(ours, min(rivals, key=np.mean))
+    return np.sqrt(value), se / 2 / np.sqrt(value)
 
 
-def coverage(model, X, truth, sigma, rng, repeats=200):
-    """Fit on the even rows, and judge the 95% intervals on the odd ones."""
-    hits = []
-    for _ in range(repeats):
-        y = truth + sigma * rng.standard_normal(len(truth))
-        model.fit(X[::2], y[::2])
-        mean, new_sd = model.predict(X[1::2], return_std=True)
-        own_sd = model.predict(X[1::2], return_std=True, include_noise=False)[1]
-        hits.append([np.mean(abs(y[1::2] - mean) < 1.96 * new_sd), np.mean(abs(truth[1::2] - mean) < 1.96 * own_sd)])
-    return " | ".join(with_error(column) for column in np.array(hits).T)
+def real_data(files):
+    print("Root mean square error in 10-fold cross-validation, over mgcv's or the better ridge's; 3 random splits")
+    diabetes = load_diabetes(as_frame=True).frame
+    tables = {"diabetes": diabetes, "diabetes by bmi": diabetes[["bmi", "target"]]}
+    tables |= {name: curves.r_table(expression) for name, expression in R_DATA.items()}
+    for path, _, response in (argument.rpartition(":") for argument in files):
+        table = pd.read_csv(path)
+        tables[Path(path).stem] = table[[*table.columns.drop(response), response]]
+    for name, table in tables.items():
+        X, y = table.to_numpy(float)[:, :-1], table.to_numpy(float)[:, -1]
+        folds = [fold for seed in range(3) for fold in KFold(10, shuffle=True, random_state=seed).split(X)]
+        if X.shape[1] == 1:
+            tasks = [(X[known, 0], y[known], X[new, 0]) for known, new in folds]
+            theirs = curves.mgcv(tasks, 120 if "Nottingham" in name else 40)
+            predictions = [np.array([smooth(*task), each]) for task, (_, each) in zip(tasks, theirs)]
+        else:
+            predictions = [_linear_predictions(X[known], y[known], X[new]) for known, new in folds]
+        errors = [np.sum((each - y[new]) ** 2, axis=1) for each, (_, new) in zip(predictions, folds)]
+        show(f"{name} ({len(X)} × {X.shape[1]})", _root_ratio(np.reshape(errors, (3, 10, -1)).sum(axis=1)))
 
 
-def main(files):
-    print("Root mean square error in 10-fold cross-validation, ± its standard error over random splits")
-    for name, X, y in data_sets(files):
-        errors = [f"{label} {held_out_error(model, X, y)}" for label, model in models(X.shape[1]).items()]
-        print(f"| {name} ({len(X)} × {X.shape[1]}) | {' | '.join(errors)} |", flush=True)
-    print("Coverage of 95% intervals: for a new observation | for the regression function")
-    rng = np.random.default_rng(1)
-    X, y = load_diabetes(return_X_y=True)
-    truth = RidgeCV().fit(X, y).predict(X)
-    print(f"| diabetes design | {coverage(SpectralRegressor(), X, truth, 54, rng)} |")
-    X = rng.standard_normal((120, 200)) @ (rng.standard_normal((200, 200)) / np.arange(1, 201)[:, None])
-    print(f"| 60 × 200, decaying spectrum | {coverage(SpectralRegressor(), X, X[:, :5].sum(axis=1), 1, rng)} |")
-    for name, x, truth, sigma in curves(rng, 800):
-        print(f"| {name} | {coverage(SeriesRegressor(), x[:, None], truth, sigma, rng)} |")
+def against_ridge(p=60, shares=(0.1, 0.3, 0.7, 1, 1.1, 1.35, 2, 10)):
+    print(f"Held-out root mean square error over the better ridge's, at p = {p} and n/p = {shares}")
+    rng = np.random.default_rng(0)
+    for decay in (0, 1):
+        for signal_to_noise in (0.3, 3, 60):
+            ratios = []
+            for n in (round(share * p) for share in shares):
+                errors = []
+                for _ in range(30):
+                    X = coverage.gaussian_design(rng, n + 300, p, decay)
+                    truth = X @ rng.standard_normal(p)
+                    y = truth + truth.std() / signal_to_noise * rng.standard_normal(len(X))
+                    errors.append(np.mean((_linear_predictions(X[:n], y[:n], X[n:]) - y[n:]) ** 2, axis=1))
+                ratios.append(_root_ratio(errors))
+            show(f"{'decaying' if decay else 'flat'} spectrum, signal sd {signal_to_noise}σ", *ratios)
+
+
+def intervals():
+    print("Coverage of 95% intervals: a new observation, the function, and where they apply all coefficients and β₁")
+    for name in coverage.CASES:
+        for region, kinds in coverage.measure(name).items():
+            show(f"{name} {region}", *(ratio(hits, np.ones(len(hits))) for hits in kinds.values()))
+
+
+def main(arguments):
+    files = [argument for argument in arguments if ":" in argument]
+    sections = {
+        "curves": against_the_truth,
+        "noise": changing_noise,
+        "real": lambda: real_data(files),
+        "ridge": against_ridge,
+        "coverage": intervals,
+    }
+    for name in [argument for argument in arguments if argument not in files] or sections:
+        sections[name]()
 
 
 if __name__ == "__main__":

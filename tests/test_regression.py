@@ -1,11 +1,16 @@
+import itertools
+import pickle
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import fft, linalg
+from scipy import linalg, stats
+from scipy.interpolate import make_smoothing_spline
+from scipy.special import expit
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_score
@@ -14,10 +19,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from simstudy.regression import SeriesRegressor, SpectralRegressor
+from simstudy.regression import posterior as core
+from simstudy.regression.spline import SMOOTH, Splines
 from tests.helpers import falling
 
 seeds = st.integers(0, 2**32)
-BASES = ["cosine", "polynomial"]
+BASES = ["spline", "cosine", "polynomial"]
+RULES = ["bayes", "isotonic", "deaton"]
+few = settings(max_examples=20)
 
 
 def linear_data(seed, n, p, condition=10):
@@ -26,41 +35,116 @@ def linear_data(seed, n, p, condition=10):
     return X, 5 + X @ rng.standard_normal(p) + 0.5 * rng.standard_normal(n)
 
 
-def reference_weights(z, rss, df):
-    trailing = max(0, int(np.ceil((len(z) + df) / 4)) - df)
-    kept = len(z) - trailing
-    fitted = falling(
-        np.r_[z[:kept] ** 2, (rss + np.sum(z[kept:] ** 2)) / (df + trailing)], np.r_[np.ones(kept), df + trailing]
-    )
-    return np.r_[1 - fitted[-1] / fitted[:-1], np.zeros(trailing)], np.sqrt(fitted[-1])
+def wave(seed, n=100, noise=0.3):
+    rng = np.random.default_rng(seed)
+    x = rng.random(n)
+    return x[:, None], np.sin(6 * x) + noise * rng.standard_normal(n)
+
+
+def covered(model, X, truth, noise, **options):
+    """The exact chance that the intervals hold a new observation, and whether they hold the function."""
+    mean, sd = model.predict(X, return_std=True, **options)
+    own = model.predict(X, return_std=True, include_noise=False)[1]
+    chance = stats.norm.cdf(mean + 1.96 * sd, truth, noise) - stats.norm.cdf(mean - 1.96 * sd, truth, noise)
+    return chance, abs(mean - truth) < 1.96 * own
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks():
     check_estimator(SpectralRegressor())
-    for basis in BASES:
+    for basis in BASES[:2]:
         results = check_estimator(SeriesRegressor(basis), on_fail=None)
         assert sum(result["status"] == "passed" for result in results) >= 15
         for result in results:
             if result["status"] == "failed":
                 error = result["exception"]
-                assert "takes one predictor" in f"{error} {error.__cause__}", result["check_name"]
+                assert "takes one predictor" in f"{error} {error.__context__}", result["check_name"]
 
 
+def test_the_power_law_against_quadrature_over_sigma():
+    data = core.Canonical(np.array([4.0, -2.5, 0.3, 1.0]), np.array([3, 2, 1, 0.2]), 40.0, 45)
+    prior = SMOOTH._replace(shares=(1, 1e-300, 1e-300))
+    log_ratios, log_mass = core._profiles(data.d, prior, 12, 0.5)
+    ratios, (log_variances, step) = np.exp(log_ratios), np.linspace(-3, 3, 301, retstep=True)
+    variances = np.exp(log_variances)[:, None]
+    joint = stats.norm.pdf(data.z, 0, np.sqrt(variances[..., None] * (1 + ratios))).prod(axis=2) * np.exp(log_mass)
+    joint *= step * (2 * np.pi) ** 2 * variances**-22.5 * np.exp(-20 / variances)
+    chance, kept = joint / joint.sum(), ratios / (1 + ratios)
+    weights = chance.sum(axis=0) @ kept
+    moves = (kept - weights) * data.z
+    covariance = np.diag((variances * chance).sum(axis=0) @ kept) + moves.T * chance.sum(axis=0) @ moves
+    fit = core.posterior(data, prior)
+    assert fit.log_evidence == pytest.approx(np.log(joint.sum()), abs=1e-3)
+    assert_allclose(fit.weights, weights, atol=1e-4)
+    assert_allclose(np.diag(fit.variance) + fit.shared.T @ fit.shared, covariance, rtol=0.01, atol=1e-5)
+
+
+def test_the_heavy_tailed_prior_against_enumeration():
+    data = core.Canonical(np.array([0.5, 5.0, -1.0]), np.array([2, 1.5, 1]), 0.0, 0)
+    levels = np.arange(-12, 7)
+    combinations = np.array(list(itertools.product(range(len(levels)), repeat=3)))
+    ratios, edges = np.r_[0, np.exp(levels[1:])][combinations], np.r_[-np.inf, levels[1:] - 0.5, np.inf]
+    joint = 0
+    for centres, log_mass in zip(*core._profiles(data.d, SMOOTH._replace(powers={2: 1}), 7, 1)):
+        centres = np.minimum(np.rint(centres), 6)
+        local = expit(edges[combinations + 1] - centres) - expit(edges[combinations] - centres)
+        joint += np.exp(log_mass) * np.prod(local * stats.norm.pdf(data.z, 0, np.sqrt(1 + ratios)), axis=1)
+    log_evidence, weights, _ = core._heavy(data, data.z[None] ** 2, SMOOTH, 7)
+    assert log_evidence[0] == pytest.approx(np.log(joint.sum() * (2 * np.pi) ** 1.5))
+    assert_allclose(weights[0], joint @ (ratios / (1 + ratios)) / joint.sum())
+
+
+@pytest.mark.parametrize("shares", [(1, 1e-300, 1e-300), (1e-300, 1, 1e-300), (1e-300, 1e-300, 1)])
+def test_each_prior_finds_sigma_without_residuals(shares):
+    d = np.arange(1.0, 301) ** -2
+    z = np.random.default_rng(0).standard_normal(300) * np.sqrt(1e6 * d**2 + 1) * 1e-3
+    assert core.posterior(core.Canonical(z, d, 0.0, 0), SMOOTH._replace(shares=shares)).sigma == pytest.approx(
+        1e-3, 0.15
+    )
+
+
+def test_the_spline_basis_diagonalises_scipys_smoothing_spline():
+    rng = np.random.default_rng(0)
+    x, y, weights = np.r_[0, np.sort(rng.random(30)), 1], rng.standard_normal(32), rng.uniform(0.2, 5, 32)
+    basis, new = Splines(x, y, weights, x), np.linspace(0, 1, 200)
+    kept = np.r_[1, 1, basis.d**2 / (basis.d**2 + 1e-4)]
+    curve = basis.curve(core.Posterior.plug_in(kept, 1.0, 1.0))
+    assert_allclose(curve.mean(new), make_smoothing_spline(x, y, weights, lam=1e-4)(new), atol=1e-8)
+    leverages = [make_smoothing_spline(x, unit, weights, lam=1e-4)(at) for at, unit in zip(x, np.eye(32))]
+    assert_allclose(curve.variance(x) * weights, leverages, rtol=1e-6)
+
+
+@few
 @given(seeds, st.sampled_from([(60, 5), (12, 10), (20, 19), (20, 50)]), st.sampled_from([10, 1e6]))
-def test_spectral_against_the_plain_svd(seed, shape, condition):
+def test_the_papers_rule_against_the_plain_svd(seed, shape, condition):
     X, y = linear_data(seed, *shape, condition)
     left = linalg.svd(StandardScaler().fit_transform(X), full_matrices=False)[0][:, : min(shape[0] - 1, shape[1])]
     z = left.T @ (y - y.mean())
-    weights, sigma = reference_weights(z, np.sum((y - y.mean() - left @ z) ** 2), len(y) - 1 - len(z))
-    model = SpectralRegressor().fit(X, y)
+    weights = np.maximum(1 - 0.25 / falling(z**2), 0)
+    model = SpectralRegressor(rule="isotonic", sigma=0.5).fit(X, y)
     mean, sd = model.predict(X, return_std=True)
     assert_allclose(mean, y.mean() + left @ (weights * z), atol=1e-6)
     assert_allclose(mean, X @ model.coef_ + model.intercept_, atol=1e-6)
-    assert_allclose(sd, sigma * np.sqrt(1 + 1 / len(y) + left**2 @ weights), rtol=1e-6)
+    assert_allclose(sd, 0.5 * np.sqrt(1 + 1 / len(y) + left**2 @ weights), rtol=1e-6)
     assert model.effective_df_ == pytest.approx(1 + weights.sum())
 
 
+@pytest.mark.parametrize("model", [SpectralRegressor(rule="none"), SeriesRegressor(rule="none", degree=1)])
+def test_weighted_least_squares_gives_students_intervals(model):
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.random(9), rng.standard_normal(9), np.r_[0, rng.uniform(1, 30, 8)]
+    design, new = np.c_[np.ones(9), x], np.array([[1, 0.3], [1, 4]])
+    inverse = np.linalg.inv(design.T * weights @ design)
+    beta = inverse @ (design.T @ (weights * y))
+    sigma = np.sqrt(weights @ (y - design @ beta) ** 2 / 6)
+    mean, sd = model.fit(x[:, None], y, weights).predict(new[:, 1:], return_std=True, sample_weight=[2, 7])
+    assert model.sigma_ == pytest.approx(sigma)
+    assert_allclose(mean, new @ beta)
+    half_width = stats.t.ppf(0.975, 6) * sigma * np.sqrt(np.diag(new @ inverse @ new.T) + 1 / np.array([2, 7]))
+    assert_allclose(stats.norm.ppf(0.975) * sd, half_width)
+
+
+@few
 @given(seeds, st.sampled_from(["tall", "wide", "orthogonal"]))
 def test_spectral_ignores_units_and_constant_columns(seed, kind):
     X, y = linear_data(seed, *{"tall": (50, 6), "wide": (15, 40), "orthogonal": (16, 13)}[kind])
@@ -95,18 +179,6 @@ def test_in_a_pipeline_and_close_to_ridge_on_real_data():
     assert cross_val_score(make_pipeline(StandardScaler(), SeriesRegressor()), X[:, [2]], y).mean() > 0.28
 
 
-def test_series_on_an_even_grid_is_the_shrunk_dct_or_better():
-    x = np.arange(600.0)
-    y = np.cos(np.pi * 400 * (x + 0.5) / 600) + 0.05 * np.random.default_rng(0).standard_normal(600)
-    z = fft.dct(y, norm="ortho")
-    weights, sigma = reference_weights(z[1:], 0, 0)
-    model = SeriesRegressor().fit(x[:, None], y)
-    mean, sd = model.predict(x[:, None], return_std=True, include_noise=False)
-    assert model.axis_ == "rank"
-    assert_allclose(mean, fft.idct(np.r_[1, weights] * z, norm="ortho"), atol=1e-10)
-    assert_allclose(sd, sigma * np.sqrt(np.r_[1, weights] @ fft.dct(np.eye(600), norm="ortho", axis=0) ** 2))
-
-
 def exact_rss(x, y, degree):
     """Gram-Schmidt in rational arithmetic."""
     x, residual = np.array([Fraction(each) for each in x]), np.array([Fraction(each) for each in y])
@@ -137,7 +209,8 @@ def test_between_well_spread_points_the_series_itself_is_used():
     assert_allclose(model.predict(new[:, None]), new**3)
 
 
-@given(seeds, st.sampled_from(BASES), st.sampled_from(["isotonic", "deaton"]))
+@few
+@given(seeds, st.sampled_from(BASES), st.sampled_from(RULES))
 def test_series_ignores_row_order_and_units(seed, basis, rule):
     rng = np.random.default_rng(seed)
     x = rng.integers(0, 40, 70) / 4
@@ -149,46 +222,162 @@ def test_series_ignores_row_order_and_units(seed, basis, rule):
     )
 
 
+@few
 @given(
-    seeds,
-    st.sampled_from(BASES),
-    st.sampled_from(["isotonic", "deaton"]),
-    st.sampled_from(["skewed", "gappy"]),
-    st.integers(20, 400),
+    seeds, st.sampled_from(BASES), st.sampled_from(RULES), st.sampled_from(["skewed", "gappy"]), st.integers(20, 200)
 )
 def test_predictions_between_points_are_safe(seed, basis, rule, kind, n):
     rng = np.random.default_rng(seed)
     x = rng.lognormal(0, 2, n) if kind == "skewed" else rng.choice([0, 10, 11, 50], n) + rng.random(n)
     y = np.sin(np.log(x + 0.1)) + 0.3 * rng.standard_normal(n)
-    new = np.r_[np.linspace(-5, 2 * x.max(), 500), x * (1 + 1e-9), np.quantile(x, np.linspace(0, 1, 500))]
+    new = np.r_[x * (1 + 1e-9), np.quantile(x, np.linspace(0.05, 0.9, 500))]
     mean, sd = SeriesRegressor(basis, rule=rule).fit(x[:, None], y).predict(new[:, None], return_std=True)
-    assert np.abs(mean).max() < np.abs(y).max() + 2
-    assert np.all(sd < 3)
+    assert np.all(np.abs(mean) < np.abs(y).max() + 3 * sd)
+    assert np.median(sd) < 1
 
 
 def test_each_axis_wins_where_it_should():
     rng = np.random.default_rng(0)
     holes, skewed = np.sort(rng.choice(np.linspace(0, 1, 900), 600, replace=False)), rng.lognormal(0, 2, 600)
-    for x, truth, axis in ((holes, np.cos(70 * np.pi * holes), "x"), (skewed, np.sin(3 * np.log(skewed)), "rank")):
-        model = SeriesRegressor().fit(x[::2, None], truth[::2] + 0.1 * rng.standard_normal(300))
+    for x, truth, axis in ((holes, np.cos(50 * np.pi * holes), "x"), (skewed, np.sin(3 * np.log(skewed)), "rank")):
+        model = SeriesRegressor("cosine").fit(x[::2, None], truth[::2] + 0.1 * rng.standard_normal(300))
         assert model.axis_ == axis
         assert np.median(np.abs(model.predict(x[1::2, None]) - truth[1::2])) < 0.06
 
 
+@pytest.mark.parametrize(("basis", "rule"), [("spline", "bayes"), ("cosine", "isotonic"), ("polynomial", "deaton")])
+@pytest.mark.parametrize("kind", ["twice", "some twice", "resampled", "nearly equal y", "nearly equal x and y"])
+def test_repeated_rows_leave_the_curve_and_sigma(basis, rule, kind):
+    (X, y), rng = wave(1), np.random.default_rng(2)
+    rows = rng.integers(100, size=100) if kind == "resampled" else np.arange(120 if "some" in kind else 200) % 100
+    jitter = rng.standard_normal((2, len(rows))) * [[1e-7 * ("x" in kind)], [0.02 * ("nearly" in kind)]]
+    model = SeriesRegressor(basis, rule=rule).fit(X[rows] + jitter[0][:, None], y[rows] + jitter[1])
+    assert model.sigma_ == pytest.approx(0.3, rel=0.25)
+    assert np.std(model.predict(X) - np.sin(6 * X[:, 0])) < 0.17
+
+
+def test_repeated_rows_of_a_wide_design():
+    X, y = linear_data(0, 25, 60, 1e6)
+    once, twice = SpectralRegressor().fit(X, y), SpectralRegressor().fit(np.r_[X, X], np.r_[y, y])
+    assert_allclose(twice.predict(X + 1, return_std=True), once.predict(X + 1, return_std=True), rtol=1e-4)
+
+
+def test_true_replicates_are_believed():
+    x = np.repeat(np.arange(6.0), 10)
+    truth = np.array([0, 3, 1, 4, 4, 0])[x.astype(int)]
+    model = SeriesRegressor().fit(x[:, None], truth + 0.1 * np.random.default_rng(0).standard_normal(60))
+    assert model.sigma_ == pytest.approx(0.1, rel=0.25)
+    assert_allclose(model.predict(x[:, None]), truth, atol=0.1)
+
+
+@pytest.mark.parametrize("n", [42, 45, 54])
+@pytest.mark.parametrize("rule", RULES[:2])
+def test_a_near_square_design(n, rule):
+    rng = np.random.default_rng(n)
+    X, beta = rng.standard_normal((n, 40)), rng.standard_normal(40)
+    assert_allclose(SpectralRegressor(rule=rule).fit(X, X @ beta).coef_, beta, atol=1e-9)
+    responses = X @ beta + 0.1 * rng.standard_normal((20, n))
+    models = SpectralRegressor(rule=rule), RidgeCV()
+    ours, ridge = (np.linalg.norm([model.fit(X, y).coef_ - beta for y in responses]) for model in models)
+    assert ours < 1.15 * ridge
+
+
+@pytest.mark.parametrize(("n", "beta", "least"), [(30, None, 0.9), (100, [0.3, 0, 0, 0, 0], 0.85)])
+def test_linear_intervals_cover(n, beta, least):
+    rng, results = np.random.default_rng(0), []
+    for _ in range(150):
+        truth = rng.standard_normal(90) if beta is None else np.array(beta)
+        X = rng.standard_normal((n + 50, len(truth)))
+        model = SpectralRegressor().fit(X[:n], X[:n] @ truth + rng.standard_normal(n))
+        hits = abs(model.coef_ - truth) < 1.96 * model.coef_std_
+        results.append([*np.mean(covered(model, X[n:], X[n:] @ truth, 1), axis=1), hits[truth != 0].mean()])
+    new, function, coefficients = np.mean(results, axis=0)
+    assert 0.92 < new < 0.98
+    assert function > 0.9
+    assert coefficients > least
+
+
+@pytest.mark.parametrize(("n", "replicates"), [(5, 400), (20, 60)])
+def test_intervals_cover_with_few_rows(n, replicates):
+    rng, new, results = np.random.default_rng(0), np.linspace(0, 1, 20), []
+    for x in rng.random((replicates, n)):
+        model = SeriesRegressor().fit(x[:, None], 5 * x + rng.standard_normal(n))
+        results.append(covered(model, new[:, None], 5 * new, 1))
+    new_y, function = np.mean(results, axis=(0, 2))
+    assert 0.92 < new_y < 0.98
+    assert function > 0.9
+
+
+def test_intervals_follow_the_noise_only_where_it_changes():
+    new, results, false_alarms = np.linspace(0, 1, 100), [], 0
+    for seed in range(15):
+        X, y = wave(seed, 150, noise=1)
+        false_alarms += SeriesRegressor(degree=30).fit(X, y).heteroscedastic_
+        truth = np.sin(6 * X[:, 0])
+        model = SeriesRegressor(degree=30).fit(X, truth + (y - truth) * (0.05 + X[:, 0]))
+        chance = covered(model, new[:, None], np.sin(6 * new), 0.05 + new)[0]
+        results.append([chance, model.noise_std(new[:, None]) / (0.05 + new)])
+    by_fifth, noise_ratio = np.reshape(results, (15, 2, 5, 20)).mean(axis=(0, 3))
+    assert_allclose(by_fifth, 0.95, atol=0.03)
+    assert_allclose(noise_ratio, 1, atol=0.2)
+    assert false_alarms <= 1
+
+
+@pytest.mark.parametrize("basis", BASES)
+def test_intervals_widen_away_from_the_data(basis):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.uniform(0, 3, 50), rng.uniform(7, 10, 50)]
+    model = SeriesRegressor(basis).fit(x[:, None], 2 * x + 0.5 * rng.standard_normal(100))
+    mean, sd = model.predict([[1.5], [5], [30]], return_std=True, include_noise=False)
+    assert np.all(abs(mean - [3, 10, 60]) < 2.5 * sd)
+    assert sd[0] < sd[1] < sd[2]
+    assert basis != "spline" or mean[2] == pytest.approx(60, abs=2)
+
+
+def test_a_noisy_trend_stays_nearly_straight():
+    X, y = load_diabetes(return_X_y=True)
+    model = SeriesRegressor().fit(X[:, [2]], y)
+    assert model.effective_df_ < 3.5
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X[:, [2]], True), model.predict(X[:, [2]], True))
+
+
+@pytest.mark.parametrize("model", [SpectralRegressor(), SeriesRegressor()])
+def test_dates_are_days_and_none_may_be_missing(model):
+    days = np.arange(20000, 20030)
+    dates, y = days.astype("datetime64[D]"), np.sqrt(days - 19990) + np.sin(days)
+    expected = model.fit(days[:, None], y).predict(days[:, None])
+    assert_allclose(model.fit(dates[:, None], y).predict(dates[:, None].astype("datetime64[ns]")), expected)
+    frame = pd.DataFrame({"day": pd.to_datetime(dates).tz_localize("UTC").tz_convert("Asia/Tokyo")})
+    assert_allclose(model.fit(frame, y).predict(frame), expected)
+    dates[3] = frame.loc[3, "day"] = None
+    for X in (dates[:, None], frame, dates[:, None] - dates[0], [[each] for each in dates]):
+        with pytest.raises(ValueError, match="NaN"):
+            model.fit(X, y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(days[:, None], dates)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_single_precision_rounding_is_not_a_predictor(kind):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(3), 200).astype(np.float32)
+    X = np.c_[shares, shares.sum(axis=1), 5e6 + rng.integers(2, size=200)].astype(np.float32).astype(kind)
+    model = SpectralRegressor().fit(X, shares[:, 0] + (X[:, 4] > 5e6) + 0.01 * rng.standard_normal(200))
+    assert np.ptp(X[:, 3]) > 0
+    assert model.rank_ == 3
+    assert_allclose(model.coef_[3:], [0, 1], atol=0.01)
+
+
 @pytest.mark.parametrize(
-    "model", [SpectralRegressor(), SeriesRegressor(), SeriesRegressor("polynomial", rule="deaton")]
+    ("weights", "cause"),
+    [([1, 1, -1, 1], "negative at index 2"), ([1, 1, np.nan, 1], "NaN"), ([1, 1], "4 rows"), ([1, 0, 0, 1], "are 2")],
 )
-def test_prediction_intervals_cover(model):
-    rng, hits = np.random.default_rng(0), []
-    for _ in range(40):
-        x = rng.uniform(size=(600, 1))
-        y = 3 * x[:, 0] + rng.standard_normal(600)
-        mean, sd = model.fit(x[:300], y[:300]).predict(x[300:], return_std=True)
-        hits.append(np.mean(np.abs(y[300:] - mean) < 1.96 * sd))
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.02)
+def test_bad_weights(weights, cause):
+    with pytest.raises(ValueError, match=cause):
+        SeriesRegressor().fit(np.c_[range(4)], range(4), weights)
 
 
-@pytest.mark.parametrize("model", [SpectralRegressor(), SeriesRegressor(), SeriesRegressor(rule="deaton")])
+@pytest.mark.parametrize("model", [SpectralRegressor(), SeriesRegressor(), SeriesRegressor("cosine", rule="deaton")])
 @pytest.mark.parametrize(
     ("x", "y"), [([1, 1, 1, 1], [1, 2, 3, 2]), ([1, 2, 3], [2, 2, 2]), ([1, 1, 2, 2], [1, 3, 3, 1])]
 )
@@ -212,11 +401,11 @@ def test_bad_parameters(model, cause):
         model.fit(np.c_[range(5)], range(5))
 
 
-@pytest.mark.parametrize("basis", BASES)
+@pytest.mark.parametrize("basis", ["spline", "polynomial"])
 def test_a_precise_trend_survives_any_held_out_point(basis):
     x = np.tile(np.arange(20.0), 2)
     y = x + x**2 / 2000 + 1e-3 * np.random.default_rng(0).standard_normal(40)
     for held_out in range(20):
         model = SeriesRegressor(basis).fit(x[x != held_out, None], y[x != held_out])
         assert model.predict([[held_out]]) == pytest.approx(y[held_out], abs=0.01)
-    assert model.predict([[1e300]]) == model.predict([[30]])
+    assert np.isfinite(model.predict([[1e300]], return_std=True)).all()

@@ -1,45 +1,109 @@
-"""What the two regressors share."""
+"""What the two regressors share: their input, and their intervals."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from simstudy.checks import Array, Positive, checked
-from simstudy.regression.shrinkage import Shrinkage
+from simstudy.checks import Array, InputError, Positive, checked, finite_array
+from simstudy.regression.shrinkage import Rule, Shrinkage
+
+
+class Sample(NamedTuple):
+    """y is centred and of size 1, so that squares stay in range. The weights have mean 1, and σ is in these units."""
+
+    X: Array
+    y: Array
+    weights: Array
+    sigma: float | None
 
 
 class ShrinkageRegressor(RegressorMixin, BaseEstimator):
+    rule: Rule
     sigma: float | None
 
-    def _prepare(self, X: ArrayLike, y: ArrayLike, centred: bool = True) -> tuple[Array, Array, float | None]:
-        """X, and then y and the known σ in units that keep squares in range."""
-        design, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=3)
-        response = response.astype(np.float64)
+    def _prepare(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, centred: bool = True) -> Sample:
+        checked("rule", self.rule, Rule)
         sigma = checked("sigma", self.sigma, Positive | None)
-        self._y_mean = float(response.mean()) if centred else 0.0
-        response -= self._y_mean
+        design, response = validate_data(
+            self, _dates_as_days(X), _dates_as_days(y), dtype=np.float64, y_numeric=True, ensure_min_samples=3
+        )
+        weights = np.ones(len(design)) if sample_weight is None else _checked_weights(sample_weight, len(design))
+        if not (used := weights > 0).all():
+            design, response, weights = design[used], response[used], weights[used]
+            if len(design) < 3:
+                raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
+        self._mean_weight = float(weights.mean())
+        weights = weights / self._mean_weight
+        self._y_mean = float(np.average(response, weights=weights)) if centred else 0.0
+        response = response.astype(np.float64) - self._y_mean
         self._y_unit = float(np.abs(response).max()) or 1.0
-        return design, response / self._y_unit, sigma and sigma / self._y_unit
+        self._sigma_unit = self._y_unit * self._mean_weight**0.5
+        return Sample(design, response / self._y_unit, weights, sigma and sigma / self._sigma_unit)
 
     def _record(self, shrinkage: Shrinkage, z: Array, centred: bool = True) -> None:
-        self.weights_ = shrinkage.weights
-        self.canonical_coef_ = self._y_unit * z
-        self.sigma_ = self._y_unit * shrinkage.sigma
-        self.effective_df_ = centred + float(shrinkage.weights.sum())
+        """`z` starts with the constant's coordinate, if there is one."""
+        self._posterior = posterior = shrinkage.posterior
+        self._noise_var = posterior.noise_var / shrinkage.design_effect
+        self.weights_, self.canonical_coef_ = posterior.weights[centred:], self._y_unit * z[centred:]
+        self.sigma_ = self._sigma_unit * posterior.sigma / shrinkage.design_effect**0.5
+        self.effective_df_ = float(posterior.weights.sum())
 
-    def _mean_and_leverage(self, X: Array, with_leverage: bool) -> tuple[Array, Any]:
-        """The posterior mean of the regression function, and its variance over σ²."""
+    def _new_rows(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, _dates_as_days(X), dtype=np.float64, reset=False)
+
+    def _mean(self, X: Array) -> Array:
         raise NotImplementedError
 
-    def predict(self, X: ArrayLike, return_std: bool = False, *, include_noise: bool = True) -> Any:
-        """The posterior mean, and with `return_std` a standard deviation.
+    def _variance(self, X: Array) -> Array:
+        """Of the regression function, in the units of `Sample`."""
+        raise NotImplementedError
 
-        As in `BayesianRidge`, that is for a new observation. With `include_noise=False` it is for
-        the regression function itself.
+    def _relative_noise(self, X: Array) -> Array | float:
+        return 1.0
+
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        *,
+        include_noise: bool = True,
+        sample_weight: ArrayLike | None = None,
+    ) -> Any:
+        """The posterior mean, and with `return_std` a standard deviation: mean ± 1.96·sd is a 95% interval.
+
+        As in `BayesianRidge`, that is for a new observation, whose `sample_weight` is by default the mean
+        of those in the fit. With `include_noise=False` it is for the regression function itself.
         """
-        check_is_fitted(self)
-        mean, leverage = self._mean_and_leverage(validate_data(self, X, dtype=np.float64, reset=False), return_std)
-        return (mean, self.sigma_ * np.sqrt(leverage + include_noise)) if return_std else mean
+        rows = self._new_rows(X)
+        if not return_std:
+            return self._mean(rows)
+        variance = self._variance(rows)
+        if include_noise:
+            weights = 1 if sample_weight is None else _checked_weights(sample_weight, len(rows)) / self._mean_weight
+            with np.errstate(divide="ignore"):
+                variance += self._noise_var * self._relative_noise(rows) / weights
+        return self._mean(rows), self._y_unit * np.sqrt(variance)
+
+
+def _checked_weights(sample_weight: ArrayLike, rows: int) -> Array:
+    weights = finite_array("sample_weight", sample_weight)
+    if weights.shape not in ((), (rows,)):
+        raise InputError(f"sample_weight has shape {weights.shape}, and there are {rows} rows")
+    if weights.min() < 0:
+        raise InputError(f"sample_weight is negative at index {weights.argmin()}")
+    return np.broadcast_to(weights, rows)
+
+
+def _dates_as_days(values: Any) -> Any:
+    """Days since 1970, whatever the dates' resolution. A missing date becomes NaN, which a plain cast would hide."""
+    if hasattr(values, "iloc") and values.ndim == 2:
+        dated = any(dtype.kind in "mM" for dtype in values.dtypes)
+        return values.apply(_dates_as_days) if dated else values
+    array = values if hasattr(getattr(values, "dtype", None), "kind") else np.asarray(values)
+    if array.dtype.kind == "M":
+        array = np.asarray(array, "datetime64[us]") - np.datetime64(0, "us")
+    return np.asarray(array) / np.timedelta64(1, "D") if array.dtype.kind == "m" else values

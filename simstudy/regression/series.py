@@ -1,112 +1,158 @@
 """Smoothing on one predictor by an ordered, shrunk orthogonal series (Section 2.6)."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy.checks import Array, InputError, Natural, checked
-from simstudy.regression.base import ShrinkageRegressor
-from simstudy.regression.bases import AtKnots, Grouped, Polynomials, RankCosines, half_turn, straight
-from simstudy.regression.curve import Curve, StrongTerms
-from simstudy.regression.shrinkage import Rule, Shrinkage, shrink
+from simstudy.regression.base import Sample, ShrinkageRegressor
+from simstudy.regression.bases import Polynomials
+from simstudy.regression.noise import NoiseProfile, noise_profile
+from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
+from simstudy.regression.spline import SMOOTH, Curve, Splines, knots_among, starts_of_ties
 
-Basis = Literal["cosine", "polynomial"]
-_MOST_TERMS = {"cosine": 256, "polynomial": 64}
-_USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Terms times distinct values of x.
+Basis = Literal["spline", "cosine", "polynomial"]
+_USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
+_MOST_TERMS = 2000
+_USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
+_REWEIGHTINGS = 2
+
+
+class _Fit(NamedTuple):
+    series: Splines | Polynomials
+    least_squares: LeastSquares
+    shrinkage: Shrinkage
+    curve: Curve
 
 
 class SeriesRegressor(ShrinkageRegressor):
     """A smoother for one predictor, with nothing to tune.
 
-    Cosines are tried both in x and in its rank, and generalised cross-validation picks one. Between
-    data points the series is used only where the data pin it down; elsewhere the fitted values are
-    interpolated. Beyond the data a clear trend is continued a short way, and then held.
-
     Parameters
     ----------
-    basis : "cosine", or "polynomial" for polynomials orthonormal over the design points.
-    rule : "isotonic" empirical Bayes, "deaton", or "none" for least squares, which needs a `degree`.
-    degree : the number of terms after the constant. By default, as many as the data allow.
-    sigma : the noise standard deviation, if known.
+    basis : "spline", "cosine" or "polynomial". Each is made orthonormal over the observations.
+    rule : "bayes" integrates over the weights and σ. "isotonic" and "deaton" are the paper's rules, which
+        plug them in. "none" is least squares, and needs a `degree`.
+    degree : the number of terms after the constant; for splines, at most that many.
+    sigma : the noise standard deviation of a row of weight 1, if known.
+    heteroscedastic : let the noise level change along x, where the data show that it does.
+        It applies to the rule "bayes" when σ is unknown.
 
     Attributes
     ----------
-    intercept_, coef_ : the mean of y, and the shrunk coefficient of each orthonormal term.
+    intercept_, coef_, coef_std_ : the mean of y, and the posterior mean and sd of each orthonormal term.
     canonical_coef_, weights_ : the least-squares coefficients, and the kept fraction of each.
     axis_ : "x" or "rank", the scale on which the series runs.
+    heteroscedastic_ : whether the noise level was found to change. `sigma_` is then its root mean square.
     sigma_, effective_df_, rss_
     """
 
     def __init__(
-        self, basis: Basis = "cosine", *, rule: Rule = "isotonic", degree: int | None = None, sigma: float | None = None
+        self,
+        basis: Basis = "spline",
+        *,
+        rule: Rule = "bayes",
+        degree: int | None = None,
+        sigma: float | None = None,
+        heteroscedastic: bool = True,
     ) -> None:
         self.basis = basis
         self.rule = rule
         self.degree = degree
         self.sigma = sigma
+        self.heteroscedastic = heteroscedastic
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Row i has noise variance σ²/sample_weight[i]."""
         checked("basis", self.basis, Basis)
-        if checked("rule", self.rule, Rule) == "none" and self.degree is None:
+        if self.rule == "none" and self.degree is None:
             raise InputError('rule="none" needs a degree: with every term, least squares interpolates the noise')
-        design, response, sigma = self._prepare(X, y)
+        design, response, weights, sigma = self._prepare(X, y, sample_weight)
         if design.shape[1] != 1:
             raise InputError(f"SeriesRegressor takes one predictor, and X has {design.shape[1]}; use SpectralRegressor")
         self._ends = design.min(), design.max()
-        data = _grouped(self._on_unit_interval(design), response)
+        order = np.argsort(x := self._on_unit_interval(design))
+        x, response, weights = x[order], response[order], weights[order]
+        sample, starts = Sample(x, response, weights, sigma), starts_of_ties(x)
 
-        fits = [_Fit.of(series, data, self.rule, sigma) for series in self._candidates(data)]
-        series, shrinkage, at_knots, rss, _ = fits[-1] if fits[-1].score < fits[0].score * (1 - 1e-9) else fits[0]
-        self._record(shrinkage, series.canonical.z)
-        self.axis_, self.rss_ = series.axis, rss * self._y_unit**2
-        self.intercept_, self.coef_ = self._y_mean, self.weights_ * self.canonical_coef_
+        fit = self._fit_once(sample, starts)
+        self._noise: NoiseProfile | None = None
+        for _ in range(_REWEIGHTINGS if self.heteroscedastic and self.rule == "bayes" and not sigma else 0):
+            if (noise := _noise_left_by(fit, x, weights)) is None:
+                break
+            self._noise = noise._replace(mean=noise.mean - np.log(noise(x).mean()))
+            fit = self._fit_once(sample._replace(weights=weights / self._noise(x)), starts)
 
-        strong = None
-        if series.recurrence is not None:
-            weights = self.weights_ * (self.weights_ >= 0.5)
-            strong = StrongTerms(series.recurrence, weights * series.canonical.z, weights, series.at_knots(weights))
-        ceiling = max(1.0, float(np.var(response)) / max(shrinkage.sigma**2, 1e-200))
-        self._curve = Curve(data.x, at_knots, strong, shrinkage.sigma, ceiling)
+        self._record(fit.shrinkage, fit.series.z)
+        self._curve, self.axis_, self.heteroscedastic_ = fit.curve, fit.series.axis, self._noise is not None
+        self.intercept_ = self._y_mean + self._y_unit * np.average(response, weights=fit.least_squares.weights)
+        self.coef_ = self.weights_ * self.canonical_coef_
+        self.coef_std_ = self._y_unit * np.sqrt(self._posterior.variance_of(np.eye(len(fit.series.z))))[1:]
+        fitted = fit.series.fitted if self.rule == "none" else fit.curve.mean(x)
+        self.rss_ = float(weights @ (response - fitted) ** 2) * self._sigma_unit * self._sigma_unit
         return self
+
+    def noise_std(self, X: ArrayLike) -> Array:
+        """The noise standard deviation at each x, for a row of weight 1."""
+        x = self._on_unit_interval(self._new_rows(X))
+        return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
+
+    def _fit_once(self, sample: Sample, starts: Array) -> _Fit:
+        fits = []
+        for series in self._candidates(sample, starts):
+            fit = LeastSquares(series.z, series.d, sample.y - series.fitted, sample.weights, np.cumsum(starts) - 1)
+            shrinkage = shrink(fit, self.rule, SMOOTH, sample.sigma)
+            fits.append(_Fit(series, fit, shrinkage, series.curve(shrinkage.posterior)))
+        # Ranks must win clearly, by generalised cross-validation, or rounding would choose on an even grid.
+        return (
+            min(fits, key=lambda fit: _gcv(fit, sample) * (1.001 if fit.series.axis == "rank" else 1))
+            if fits[1:]
+            else fits[0]
+        )
+
+    def _candidates(self, sample: Sample, starts: Array) -> list[Splines | Polynomials]:
+        x, y, weights, _ = sample
+        distinct, spline = 1 + int(np.count_nonzero(np.diff(x))), self.basis == "spline"
+        degree = checked("degree", self.degree, Natural | None)
+        most = min(distinct - 1, _MOST_TERMS, _MOST_TERMS if spline else _MOST_STORAGE // distinct)
+        if degree is not None and degree > most:
+            raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
+        terms = min(most, _USUAL_TERMS[self.basis]) if degree is None else degree
+        if spline and terms:
+            return [Splines(x, y, weights, knots_among(x[starts], terms + 1))]
+        if degree is None:
+            terms = min(terms, _USUAL_STORAGE // distinct, int(starts.sum()) - 1)
+        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
+        return [Polynomials(x, y, weights, self.basis == "cosine", axis, terms, degree is None) for axis in axes]
 
     def _on_unit_interval(self, X: Array) -> Array:
         low, high = self._ends
         with np.errstate(over="ignore"):
-            return np.clip((X[:, 0] / 2 - low / 2) / ((high / 2 - low / 2) or 1), -1, 2)
+            return np.clip((X[:, 0] / 2 - low / 2) / ((high / 2 - low / 2) or np.inf), -1e50, 1e50)
 
-    def _candidates(self, data: Grouped) -> Iterator[Polynomials | RankCosines]:
-        k = len(data.x)
-        degree = checked("degree", self.degree, Natural | None)
-        if degree is not None and degree > (most := min(k - 1, _MOST_STORAGE // k)):
-            raise InputError(f"degree={degree} is not allowed: with {k} distinct values of x it can be at most {most}")
-        usual = min(k - 1, _MOST_TERMS[self.basis], _USUAL_STORAGE // k)
-        yield Polynomials(data, half_turn if self.basis == "cosine" else straight, usual if degree is None else degree)
-        if self.basis == "cosine" and self.rule != "none" and k > 2:
-            yield RankCosines(data, k - 1 if degree is None else degree)
+    def _mean(self, X: Array) -> Array:
+        return self._y_mean + self._y_unit * self._curve.mean(self._on_unit_interval(X))
 
-    def _mean_and_leverage(self, X: Array, with_leverage: bool) -> tuple[Array, Any]:
-        values, leverage = self._curve(self._on_unit_interval(X))
-        return self._y_mean + self._y_unit * values, leverage
+    def _variance(self, X: Array) -> Array:
+        return np.maximum(self._curve.variance(self._on_unit_interval(X)), 0)
+
+    def _relative_noise(self, X: Array) -> Array | float:
+        return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
 
 
-class _Fit(NamedTuple):
-    series: Polynomials | RankCosines
-    shrinkage: Shrinkage
-    at_knots: AtKnots
-    rss: float
-    score: float  # Of generalised cross-validation.
-
-    @classmethod
-    def of(cls, series: Polynomials | RankCosines, data: Grouped, rule: Rule, sigma: float | None) -> "_Fit":
-        shrinkage = shrink(series.canonical, rule, sigma)
-        at_knots = series.at_knots(shrinkage.weights)
-        rss = data.rss(at_knots.fitted)
-        return cls(series, shrinkage, at_knots, rss, rss / max(data.size - 1 - shrinkage.stein_df, 0.5) ** 2)
+def _gcv(fit: _Fit, sample: Sample) -> float:
+    rss = sample.weights @ (sample.y - fit.curve.mean(sample.X)) ** 2
+    return float(rss / max(len(sample.y) - fit.shrinkage.posterior.weights.sum(), 0.5) ** 2)
 
 
-def _grouped(x: Array, y: Array) -> Grouped:
-    distinct, group, counts = np.unique(x, return_inverse=True, return_counts=True)
-    means = np.bincount(group, y) / counts
-    return Grouped(distinct, counts.astype(np.float64), means, float(np.sum((y - means[group]) ** 2)))
+def _noise_left_by(fit: _Fit, x: Array, weights: Array) -> NoiseProfile | None:
+    (posterior, design_effect), rows = fit.shrinkage, fit.least_squares
+    if posterior.sigma < 1e-12:
+        return None
+    rows = rows._replace(residuals=rows.residuals + fit.series.fitted - fit.curve.mean(x))
+    leverage = fit.curve.variance(x) * rows.weights / posterior.noise_var
+    residuals, share = rows.residuals, np.ones(len(x))
+    if design_effect > 1:  # Tied rows then count as one.
+        residuals, share = rows.group_residuals(), 1 / np.bincount(rows.groups)[rows.groups]
+    return noise_profile(x, weights * share * residuals**2, np.maximum(share - leverage, 0.1 * share), rows.groups)

@@ -7,92 +7,134 @@ from numpy.typing import ArrayLike
 
 from simstudy.checks import Array
 from simstudy.regression.base import ShrinkageRegressor
-from simstudy.regression.shrinkage import Canonical, shrink
+from simstudy.regression.posterior import Prior
+from simstudy.regression.shrinkage import LeastSquares, Rule, shrink
 
 _EPSILON = np.finfo(np.float64).eps
 _WORST_GRAM_CONDITION = 1e7  # The Gram matrix then still gives nine digits.
-_TIE = 1e-7
+_PRIOR = Prior((0.96, 0.02, 0.02), powers={1: 0.02, 2: 0.88, 3: 0.05, 4: 0.05}, weakest=-1.5, strongest=4)
 
 
 class SpectralRegressor(ShrinkageRegressor):
-    """Isotonic empirical Bayes on the principal components, with nothing to tune.
-
-    It suits designs in which the signal lies mostly along the directions of large singular value.
+    """Linear regression that learns how much of each principal component to keep, with nothing to tune.
 
     Parameters
     ----------
+    rule : "bayes" integrates over the weights and σ. "isotonic" and "deaton" are the paper's rules, which
+        plug them in. "none" is least squares.
     fit_intercept : add an unpenalised intercept.
     standardize : scale columns to equal length first, so that their units do not matter.
-    sigma : the noise standard deviation, if known.
+    sigma : the noise standard deviation of a row of weight 1, if known.
 
     Attributes
     ----------
-    coef_, intercept_ : in the units of the data.
+    coef_, intercept_, coef_std_, intercept_std_ : posterior means and sds, in the units of the data.
     singular_values_, canonical_coef_, weights_ : d, Uᵀy, and the kept fraction of each.
     sigma_, effective_df_, rank_
     """
 
-    def __init__(self, *, fit_intercept: bool = True, standardize: bool = True, sigma: float | None = None) -> None:
+    def __init__(
+        self, *, rule: Rule = "bayes", fit_intercept: bool = True, standardize: bool = True, sigma: float | None = None
+    ) -> None:
+        self.rule = rule
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.sigma = sigma
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Row i has noise variance σ²/sample_weight[i]."""
         centred = bool(self.fit_intercept)
-        design, response, sigma = self._prepare(X, y, centred)
-        self._x_mean = design.mean(axis=0) if centred else np.zeros(design.shape[1])
-        design = design - self._x_mean
-        scale, rounding = self._column_scales(design)
-        tolerance = max(design.shape) * _EPSILON + 2 * rounding
+        given, response, weights, sigma = self._prepare(X, y, sample_weight, centred)
+        self._x_mean = weights @ given / len(given) if centred else np.zeros(given.shape[1])
+        design, roots = given - self._x_mean, np.sqrt(weights)
+        if sample_weight is not None:
+            design *= roots[:, None]
+        self._scale, rounding = self._column_scales(design, roots, _precision(given))
+        scale, response, tolerance = self._scale, roots * response, max(design.shape) * _EPSILON
         quick = _by_gram(design, scale, response, tolerance, centred)
         d, directions, z = quick or _by_svd(design * scale, response, tolerance, centred)
+        if not (real := np.einsum("jk,jk,k->j", directions, directions, rounding**2) < 0.25).all():
+            d, directions, z = d[real], directions[real], z[real]
         # Row j maps a centred observation to its coordinate along the j-th left singular vector.
         self._directions = directions
         self._directions *= scale
-        residual = response - design @ (z @ self._directions)
 
-        # Within a tie the singular vectors are arbitrary, so its coordinates are treated alike.
-        tie = np.cumsum(np.diff(d, prepend=d[:1]) < -_TIE * d)
-        sizes = np.bincount(tie)
-        pooled = np.sqrt(np.bincount(tie, z**2) / sizes)[tie]
-        shrinkage = shrink(Canonical(pooled, float(residual @ residual), len(design) - centred - len(d)), sigma=sigma)
-        shrinkage = shrinkage._replace(weights=(np.bincount(tie, shrinkage.weights) / sizes)[tie])
-
+        residuals = (response - design @ (z @ self._directions)) / roots
+        z = np.pad(z, (int(centred), 0))
+        shrinkage = shrink(LeastSquares(z, d, residuals, weights, _equal_rows(given, scale)), self.rule, _PRIOR, sigma)
         self._record(shrinkage, z, centred)
         self.singular_values_, self.rank_ = d, len(d)
         self.coef_ = (self.weights_ * self.canonical_coef_) @ self._directions
         self.intercept_ = self._y_mean - float(self._x_mean @ self.coef_)
-        self._intercept_leverage = centred / len(design)
+        self._constant = np.full(int(centred), len(design) ** -0.5)
+        # The data say nothing of β outside the span of their rows. It gets the spread of the lesser half inside.
+        self._unseen_variance = 0.0
+        if 0 < len(d) < np.count_nonzero(scale):
+            posterior, lesser = self._posterior, slice(len(d) // 2 - len(d), None)
+            energy = (posterior.weights * z) ** 2 + posterior.variance + np.sum(posterior.shared**2, axis=0)
+            self._unseen_variance = float(energy[lesser].sum() / np.sum(d[lesser] ** 2))
         return self
 
-    def _column_scales(self, centred: Array) -> tuple[Array, float]:
-        """What multiplies each column, 0 for a constant one; and the relative rounding error left by centring."""
+    def _column_scales(self, centred: Array, roots: Array, precision: Array) -> tuple[Array, Array]:
+        """What multiplies each column, 0 for a constant one; and the length of its rounding errors after that."""
         with np.errstate(over="ignore", under="ignore"):
             lengths = np.sqrt(np.einsum("ij,ij->j", centred, centred))
         for j in np.flatnonzero((lengths < 1e-140) | (lengths > 1e140)):
             lengths[j] = np.hypot.reduce(centred[:, j])
         offsets = np.abs(self._x_mean) * np.sqrt(len(centred))
         for j in np.flatnonzero(lengths < 1e-8 * offsets):  # Here the mean's own rounding error matters.
-            centred[:, j] -= (correction := centred[:, j].mean())
+            centred[:, j] -= roots * (correction := roots @ centred[:, j] / len(roots))
             self._x_mean[j] += correction
             lengths[j] = np.hypot.reduce(centred[:, j])
-        varying = lengths > 4 * _EPSILON * offsets
-        if not varying.any():
-            return np.zeros(len(lengths)), _EPSILON
+        rounding = precision * (offsets + lengths)
+        varying = lengths > 4 * rounding
         scale = np.divide(1, lengths, out=np.zeros(len(lengths)), where=varying) if self.standardize else varying * 1.0
-        return scale, _EPSILON * float(np.max(offsets * scale) / np.max(lengths * scale))
+        return scale, rounding * scale
 
-    def _mean_and_leverage(self, X: Array, with_leverage: bool) -> tuple[Array, Any]:
+    def _mean(self, X: Array) -> Array:
+        return self._y_mean + (X - self._x_mean) @ self.coef_
+
+    def _variance(self, X: Array) -> Array:
         centred = X - self._x_mean
-        mean = self._y_mean + centred @ self.coef_
-        if not with_leverage:
-            return mean, None
-        return mean, self._intercept_leverage + (centred @ self._directions.T) ** 2 @ self.weights_
+        lengths = np.sum((centred * self._scale) ** 2, axis=1) if self._unseen_variance else None
+        return self._contrast_variance(centred @ self._directions.T, lengths) + self._posterior.noise_var * np.sum(
+            self._constant**2
+        )
+
+    def _contrast_variance(self, coordinates: Array, squared_lengths: Array | None) -> Array:
+        """Of cᵀβ, for each c given by its coordinates and by its squared length in scaled columns."""
+        variance = self._posterior.variance_of(coordinates)
+        if squared_lengths is None:
+            return variance
+        unseen = squared_lengths - coordinates**2 @ self.singular_values_**2
+        return variance + self._unseen_variance * np.maximum(unseen, 0)
 
     @property
     def coef_std_(self) -> Array:
-        """The posterior standard deviation of each coefficient."""
-        return self.sigma_ * np.sqrt(self.weights_ @ self._directions**2)
+        """The prior takes all coefficients to be alike, and shrinks a lone one too far. So its pull counts as error."""
+        scale = np.where(self._scale > 0, self._scale, 1)
+        directions, kept = (self._directions / scale).T, self.weights_
+        pull = directions @ ((1 - kept) * np.minimum(1, 3 * kept) * self.canonical_coef_ / self._y_unit)
+        return self._y_unit * scale * np.sqrt(self._contrast_variance(directions, self._scale / scale) + pull**2)
+
+    @property
+    def intercept_std_(self) -> float:
+        return self._y_unit * float(self._variance(np.zeros((1, len(self._scale))))[0]) ** 0.5
+
+
+def _precision(X: Array) -> Array:
+    """The relative rounding error of each column. Its values show single precision even after a cast to double."""
+    some = X[:: 1 + len(X) // 64]
+    with np.errstate(over="ignore"):
+        single = np.all(some.astype(np.float32) == some, axis=0)
+    counts = np.all((some == np.rint(some)) & (np.abs(some) < 2**24), axis=0)
+    return np.where(single & ~counts, np.finfo(np.float32).eps, _EPSILON)
+
+
+def _equal_rows(X: Array, scale: Array) -> Array:
+    """A number for each row, shared by its copies. Unlike BLAS, einsum rounds every row alike."""
+    mixture = np.einsum("ij,j->i", X, scale * np.random.default_rng(0).uniform(1, 2, len(scale)))
+    return np.unique(mixture, return_inverse=True)[1]
 
 
 def _by_gram(
