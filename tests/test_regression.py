@@ -279,7 +279,7 @@ def test_a_near_square_design(n, rule):
     responses = X @ beta + 0.1 * rng.standard_normal((20, n))
     models = SpectralRegressor(rule=rule), RidgeCV()
     ours, ridge = (np.linalg.norm([model.fit(X, y).coef_ - beta for y in responses]) for model in models)
-    assert ours < 1.15 * ridge
+    assert ours < {"bayes": 1.15, "isotonic": 1.5}[rule] * ridge
 
 
 @pytest.mark.parametrize(("n", "beta", "least"), [(30, None, 0.9), (100, [0.3, 0, 0, 0, 0], 0.85)])

@@ -77,7 +77,7 @@ class Fit:
     @classmethod
     def of(cls, data: Data, basis: str | None) -> "Fit":
         predictors = data.X.shape[1]
-        basis = basis or ("cosine" if predictors == 1 else "svd")
+        basis = basis or ("spline" if predictors == 1 else "svd")
         if basis != "svd" and predictors > 1:
             raise InputError(f"--basis {basis} takes one predictor, and there are {predictors}; choose it with --x")
         model = SpectralRegressor() if basis == "svd" else SeriesRegressor(basis)  # type: ignore[arg-type]
@@ -86,7 +86,7 @@ class Fit:
     def intervals(self, X: np.ndarray) -> pd.DataFrame:
         """95% intervals: `lower` and `upper` for the regression function, `prediction_…` for a new observation."""
         mean, sd = self.model.predict(X, return_std=True, include_noise=False)
-        own, new = NORMAL_975 * sd, NORMAL_975 * np.hypot(sd, self.model.sigma_)
+        own, new = NORMAL_975 * sd, NORMAL_975 * self.model.predict(X, return_std=True)[1]
         return pd.DataFrame(dict(zip(_OWN_COLUMNS[1:], (mean, mean - own, mean + own, mean - new, mean + new))))
 
     @cached_property
