@@ -27,10 +27,10 @@ def _remembered(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def remembering(study: Study, record: Record, *names: str, **named: str) -> Any:
-        key = method.__name__, record.series, record.replicates, *record.columns.values(), *names, *named.values()
-        if key not in study._known:
-            study._known[key] = method(study, record, *names, **named)
-        return study._known[key]
+        key = method, id(record), *names, *named.values()
+        if key not in study._known:  # The record is kept too, so that its id is never another's.
+            study._known[key] = method(study, record, *names, **named), record
+        return study._known[key][0]
 
     return remembering
 
@@ -41,11 +41,16 @@ class Study(Results):
     A choice that is left out of `table`, `plot` or `report` comes from the experiment file's `report` and `labels`.
     """
 
-    stored, estimate, doubt = map(_remembered, (Results.stored, Results.estimate, Results.doubt))
+    stored = _remembered(Results.stored)
+    estimate = _remembered(Results.estimate)
+    doubt = _remembered(Results.doubt)
 
     @cached_property
     def _known(self) -> dict[tuple[Any, ...], Any]:
         return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_known"}
 
     def _grid(self, **given: Any) -> Grid:
         from simstudy.plots.choices import choose

@@ -84,12 +84,12 @@ def test_the_answer_names_exactly_the_settings_won(wins):
 
 
 def test_an_experiment_holds_choices_and_labels_and_changing_one_recomputes_nothing(cli, write):
-    text = "p: [20, 40]\nreplicates: 9\nestimator: [mle, ridge]\nreport: {baseline: mle}\nlabels: {ridge: %s}"
+    text = "p: [20, 40]\nreplicates: 9\nestimator: [mle, ridge]\nreport: {baseline: mle, x: p}\nlabels: {ridge: %s}"
     assert cli("run", f"experiment={write('e.yaml', text % 'First')}", "--jobs", 1).code == 0
     assert "| First |" in read("results/e/table.md")
     assert "relative to MLE" in read("results/e/table.md")
     values = {path: path.read_bytes() for path in Path("results/e/replicates").iterdir()}
-    result = cli("run", f"experiment={write('e.yaml', text % 'Second')}", "estimator=ridge", "--jobs", 1)
+    result = cli("run", f"experiment={write('e.yaml', text % 'Second')}", "estimator=ridge", "p=20", "--jobs", 1)
     assert (result.code, "unknown estimator mle" in result.err) == (0, True)
     assert "| Second |" in read("results/e/table.md")
     assert values == {path: path.read_bytes() for path in Path("results/e/replicates").iterdir()}

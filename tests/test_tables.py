@@ -3,14 +3,18 @@ import io
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import simstudy
 from simstudy.results.text import plus_minus
+from simstudy.study import Study
 from tests.made_up import made_up
 
 SIX = ["isotonic_eb", "james_stein", "soft_threshold", "block_james_stein", "spike_and_slab", "horseshoe"]
@@ -149,6 +153,18 @@ def test_text_stays_text_even_from_someone_elses_folder():
     assert "<script" not in table.to_html() + table.to_markdown().replace(r"\<", "")
     assert r"\input" not in table.to_latex()
     assert [entry["method"] for entry in entries(table)] == [f"'{name}", f"'@{name}"]
+
+
+@given(st.randoms(use_true_random=False))
+def test_any_design_shows_each_number_under_its_own_headings(random):
+    """Cells are dropped at random, so that keys come to be tied, to move one at a time, or to have gaps."""
+    full = made_up(SIX[:2], {"signal": ["xu", "sobolev"], "signal.s": [1, 2, 3], "p": [10, 20, 30], "noise.n": [1, 2]})
+    records = random.sample(full.records, random.choice([1, 2, 3, 5, 8, 30]))
+    study = Study(replace(full.request, records=records), full.held)
+    layout = study.table(columns=random.choice([None, None, "p", "estimator", []])).layout
+    assert {entry.value for row in layout.rows for entry in row.entries if entry} == set(study.summary["risk"])
+    assert len(set(layout.columns)) == len(set(layout.names)) == len(layout.columns)
+    assert len({row[:2] for row in layout.rows}) == len(layout.rows)
 
 
 def scattered(method, cell, rng):

@@ -70,20 +70,27 @@ class _Checker:
         self.metric = partial(_one_of, "metric", self._metrics)
         self.kind = partial(_one_of, "kind of plot", KINDS)
 
-    def x(self, name: Any) -> str:
+    def _key(self, name: Any) -> str:
         """`s` will do for `signal.s`."""
         endings = [key for key in self._values if key.endswith(f".{name}")]
         return endings[0] if len(endings) == 1 and name not in self._values else _one_of("key", self._values, name)
 
-    def facet(self, names: Any) -> list[str]:
-        keys = list(dict.fromkeys(map(self.x, _several(names))))
+    def x(self, name: Any) -> str:
+        if len(self._values[key := self._key(name)]) == 1 and key != "estimator":
+            swept = [key for key, values in self._values.items() if len(values) > 1 or key == "estimator"]
+            raise InputError(f"{key} has one value in this study; choose from {', '.join(swept)}")
+        return key
+
+    def columns(self, names: Any) -> list[str]:
+        keys = list(dict.fromkeys(map(self._key, _several(names))))
         if own := [key for key in keys if key.startswith("estimator.")]:
             raise InputError(
                 f"{own[0]} is part of an estimator's name, so it can be x but cannot head a column or panel"
             )
         return keys
 
-    columns = facet
+    def facet(self, names: Any) -> list[str]:
+        return list(map(self.x, self.columns(names)))
 
     def estimators(self, names: Any) -> list[str]:
         """A bare name stands for each of its variants, unless it is also the label of one."""
@@ -104,7 +111,7 @@ class _Checker:
     def where(self, conditions: Any) -> dict[str, list[Any]]:
         if not isinstance(conditions, Mapping):
             raise InputError("where must map keys to values, as in {'p': 1000}")
-        keyed = {self.x(key): values for key, values in conditions.items()}
+        keyed = {self._key(key): values for key, values in conditions.items()}
         return {key: [self._value(key, value) for value in _several(values)] for key, values in keyed.items()}
 
     def _value(self, key: str, wanted: Any) -> Any:

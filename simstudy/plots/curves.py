@@ -162,9 +162,10 @@ class Curves:
         self.grid, self.x = grid, x
         fixed, panels = panels_along(grid, x)
         if not panels:
-            raise InputError(f"{x} does not vary while the other keys stay fixed; choose x from {', '.join(grid.axes)}")
+            others = ", ".join([*grid.axes, "estimator"])
+            raise InputError(f"{x} does not vary while the other keys stay fixed; choose x from {others}")
         if facet is not None:
-            if x in facet or not set(facet) <= set(grid.keys):
+            if x in facet or "estimator" in facet:
                 raise InputError(f"facet takes swept keys other than x: {', '.join(fixed) or 'there are none'}")
             panels = _group(grid, (point for group in panels.values() for point in group), facet)
         self.panels = dict(list(panels.items())[:most_panels])

@@ -14,9 +14,9 @@ from simstudy.plots.text import to_figure
 
 def nested_loop(grid: Grid, outer: list[str]) -> sheet.Sheet:
     """The keys in `outer` change slowest. A staircase under the plot shows the value of each key."""
-    keys = list(dict.fromkeys([*outer, *grid.keys]))
-    if not keys or not set(keys) <= set(grid.keys):
-        raise InputError(f"a nested-loop plot runs over swept keys; this study has {', '.join(grid.keys) or 'none'}")
+    keys = [key for key in dict.fromkeys([*outer, *grid.keys]) if key in grid.keys]
+    if not keys:
+        raise InputError("a nested-loop plot needs a swept key, and these settings have none")
     places = [point.at for point in grid.points]
     position = {setting: index for index, setting in enumerate(ordered(places, keys))}
     edges = np.arange(len(position) + 1)

@@ -39,7 +39,7 @@ def _plots(grid: Grid, leading: bool) -> Iterator[Plot]:
         return
     # A key whose values are names makes panels, if there is a numeric one to go along.
     axes = [choices.x] if choices.x else numeric_axes(grid) or grid.keys * (len(grid.methods) <= MOST_CURVES)
-    counts = {x: count for x in axes if (count := len(panels_along(grid, x)[1])) or choices.x}
+    counts = {x: count for x in axes if (count := len(panels_along(grid, x)[1])) or (choices.x and leading)}
     counts = counts or {"estimator": len(grid.settings)}
     crowded = max(counts.values()) > 2 * _FEW_PANELS and len(grid.keys) > 1 and len(grid.methods) <= MOST_CURVES
     if crowded and not choices.x:
