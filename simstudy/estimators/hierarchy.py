@@ -1,0 +1,163 @@
+"""Effects θᵢ = μ + uᵢ about an unknown centre μ, averaged over the spread and the shape of the uᵢ."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from simstudy.checks import Array, InputError
+from simstudy.compiled import kernel
+from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.estimators.mixtures import row_by_row
+
+_STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row does not decide the shape.
+_MOST_LEVELS = 200
+_BINNED_ABOVE = 5000
+
+
+@estimator()
+def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
+    """The posterior under normal, Student and sparse effects of unknown scale, about a centre with a flat prior.
+
+    It is the default of `simstudy shrink`. The result has `centre`.
+    """
+    return row_by_row(_fit, y, noise_var)
+
+
+def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
+    origin, unit = np.median(y), math.sqrt(np.median(noise_var))
+    z, noise = (y - origin) / unit, noise_var / unit**2
+    lowest, highest = math.floor(math.log2(noise.min()) - 8.5), math.ceil(math.log2(max((z * z).max(), 1)) + 8.5)
+    if highest - lowest > _MOST_LEVELS:
+        raise InputError("the estimates spread over more than 10²⁷ times the smallest standard error")
+    levels, priors, log_mass = _priors(lowest, highest)
+    points, point_noise, counts = _binned(z, noise) if len(z) > _BINNED_ABOVE else (z, noise, np.ones(len(z)))
+
+    # Given each row's chances of each level, the likelihood of μ is normal, and its integral is in closed form.
+    # Those chances are taken at one centre, which moves until it is the posterior mean.
+    centre, move, log_posterior = 0.0, 0.0, np.zeros(len(priors))
+    for _ in range(50):
+        alive = log_posterior > -25 - len(z) / 20  # A move of the centre does not bring the others back.
+        centre, priors, log_mass = centre + move, priors[alive], log_mass[alive]
+        log_likelihood, score, precision = _evidence(points - centre, point_noise, counts, levels, priors)
+        shift = score / precision
+        log_posterior = log_mass + log_likelihood + (score * shift - np.log(precision)) / 2
+        log_posterior -= log_posterior.max()
+        weights = np.exp(log_posterior) / np.exp(log_posterior).sum()
+        move = (weights * shift).sum()
+        if move**2 * (weights * precision).sum() < 1e-3:
+            break
+    alive = log_posterior > -14
+    mean, variance = _moments(
+        z - centre, noise, levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
+    )
+    return {
+        "mean": origin + unit * (centre + mean),
+        "variance": unit**2 * variance,
+        "centre": origin + unit * (centre + move),
+    }
+
+
+@lru_cache(maxsize=8)
+def _priors(lowest: int, highest: int) -> tuple[Array, Array, Array]:
+    """The levels of variance 0, 2^lowest, …, 2^highest, each prior's masses on them, and the priors' log masses."""
+    from scipy.special import gammaincc
+
+    levels = np.append(0.0, 2.0 ** np.arange(lowest, highest + 1))
+
+    def scales(per_level: int, share: float = 1.0) -> tuple[Array, Array]:
+        """τ², and the prior mass of the values nearest to it, where (1 + share·τ²)^−½ is uniform on (0, 1)."""
+        squares = 2 ** (np.arange(lowest * per_level, highest * per_level + 1) / per_level)
+        edges = np.append(0, share * squares * 2 ** (0.5 / per_level))
+        return squares, -np.diff((1 + edges) ** -0.5)
+
+    def normal(variances: Array) -> Array:
+        """The mixture of two neighbouring levels that has each variance."""
+        return np.transpose([np.interp(variances, levels, level) for level in np.eye(len(levels))])
+
+    squares, mass = scales(4)
+    families = [(normal(squares), 0.6 * mass)]
+    squares, mass = scales(2)
+    for df in (1, 2, 4, 8):  # Student's t is a normal whose variance is inverse gamma.
+        below = gammaincc(df / 2, df / 2 * squares[:, None] / (np.append(levels[1] / 2, levels[1:]) * math.sqrt(2)))
+        families.append((np.diff(below, prepend=0), 0.3 / 4 * mass))
+    for share in 0.4 ** np.arange(1, 7):
+        squares, mass = scales(1, share)
+        for rest in (0 * squares, squares / 32):
+            families.append((share * normal(squares) + (1 - share) * normal(rest), 0.075 * share * mass))
+    priors, masses = map(np.concatenate, zip(*families))
+    return levels, priors * (1 - _STRAY * len(levels)) + _STRAY, np.log(masses)
+
+
+def _binned(z: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """Mean z, mean noise variance and count, in cells 3% of max(|z|, its sd) wide and 10% of the variance high."""
+    cells = np.round(np.arcsinh(z / np.sqrt(noise)) / 0.03) * 2**16 + np.round(np.log(noise) / 0.1)
+    _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    return np.bincount(cell, z) / counts, np.bincount(cell, noise) / counts, counts.astype(np.float64)
+
+
+@kernel
+def _likelihoods(distance: float, noise: float, levels: Array, out: Array) -> None:
+    for k in range(len(levels)):
+        inverse = 1 / (levels[k] + noise)
+        out[k] = math.sqrt(inverse) * math.exp(-0.5 * inverse * distance**2)
+
+
+@kernel
+def _evidence(distance: Array, noise: Array, counts: Array, levels: Array, priors: Array) -> tuple[Array, Array, Array]:
+    """For each prior: the log-likelihood, its slope in μ, and the sum of the rows' expected precisions."""
+    size, by_level = len(priors), priors.T.copy()
+    log_likelihood, score, precision = np.zeros(size), np.zeros(size), np.zeros(size)
+    likelihood, density, weighted = np.empty(len(levels)), np.zeros(size), np.zeros(size)
+    for i in range(len(distance)):
+        _likelihoods(distance[i], noise[i], levels, likelihood)
+        for k in range(len(levels)):
+            plain, precise, mass = likelihood[k], likelihood[k] / (levels[k] + noise[i]), by_level[k]
+            for h in range(size):
+                density[h] += plain * mass[h]
+                weighted[h] += precise * mass[h]
+        for h in range(size):
+            expected = counts[i] * weighted[h] / density[h]
+            log_likelihood[h] += counts[i] * math.log(density[h])
+            score[h] += expected * distance[i]
+            precision[h] += expected
+            density[h] = weighted[h] = 0.0
+    return log_likelihood, score, precision
+
+
+@kernel
+def _moments(
+    distance: Array, noise: Array, levels: Array, priors: Array, weights: Array, shift: Array, shift_var: Array
+) -> tuple[Array, Array]:
+    """The mean and variance of θᵢ, where prior h has probability weightsₕ and gives μ ~ N(shiftₕ, shift_varₕ)."""
+    size, count, by_level = len(priors), len(levels), priors.T.copy()
+    means, variances = np.empty(len(distance)), np.empty(len(distance))
+    likelihood, density, chance = np.empty(count), np.zeros(size), np.empty(count)
+    first, second = np.empty(count), np.empty(count)  # μ and μ², summed over the event that the row is at a level.
+    for i in range(len(distance)):
+        _likelihoods(distance[i], noise[i], levels, likelihood)
+        for k in range(count):
+            plain, mass = likelihood[k], by_level[k]
+            chance[k] = first[k] = second[k] = 0.0
+            for h in range(size):
+                density[h] += plain * mass[h]
+        for h in range(size):
+            share, mass = weights[h] / density[h], priors[h]
+            once, twice = share * shift[h], share * (shift[h] ** 2 + shift_var[h])
+            density[h] = 0.0
+            for k in range(count):
+                chance[k] += share * mass[k]
+                first[k] += once * mass[k]
+                second[k] += twice * mass[k]
+        total = mean = variance = 0.0
+        for k in range(count):
+            total += likelihood[k] * chance[k]
+            mean += likelihood[k] * (levels[k] * distance[i] * chance[k] + noise[i] * first[k]) / (levels[k] + noise[i])
+        mean /= total
+        for k in range(count):
+            removed = noise[i] / (levels[k] + noise[i])
+            gap = levels[k] / (levels[k] + noise[i]) * distance[i] - mean
+            squares = chance[k] * (removed * levels[k] + gap**2) + removed * (2 * gap * first[k] + removed * second[k])
+            variance += likelihood[k] * squares
+        means[i], variances[i] = mean, variance / total
+    return means, variances
