@@ -10,6 +10,7 @@ _HOMES = {
     "run": "api",
     "load": "study",
     "replicate": "api",
+    "shrink": "shrinking",
     "Study": "study",
     "batched": "estimators.contract",
     "Estimate": "estimators.contract",

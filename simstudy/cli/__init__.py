@@ -17,6 +17,7 @@ _COMMANDS = {
     "check": "give a computed verdict on the paper's claims",
     "report": "write an HTML page, PDF plots and a LaTeX table for a results folder",
     "fit": "fit the method to a table of your own",
+    "shrink": "shrink a table of estimates with standard errors toward their centre",
     "list": "show every signal, noise law, estimator, metric and experiment",
 }
 
@@ -35,9 +36,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("figures", "words", nargs="*", metavar="N | KEY=VALUE", help="which figures (1 to 5 by default), and overrides")
     add("check", "words", nargs="*", metavar="CLAIM | KEY=VALUE", help="which claims (all by default), and overrides")
     add("report", "directory", type=Path, metavar="DIR")
-    add("fit", "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
+    add("fit shrink", "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
     folders = {"run": "results/EXPERIMENT", "figures": "figures", "check": "results/claims", "fit": "results/fit"}
-    for name, default in {**folders, "report": "the results folder"}.items():
+    for name, default in {**folders, "shrink": "results/shrink", "report": "the results folder"}.items():
         add(name, "--out", type=Path, metavar="DIR", help=f"where to write (default: {default})")
     add("run check", "--jobs", type=int, metavar="N", help="number of workers (default: all cores)")
     add("run check list", "--config-dir", type=Path, metavar="DIR", help="a folder of your own config groups")
@@ -71,8 +72,19 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("fit", "--y", required=True, metavar="COLUMN", help="the response")
     add("fit", "--x", nargs="+", action="extend", metavar="COLUMN", help="predictors (default: all other columns)")
     add("fit", "--basis", choices=["svd", "polynomial", "cosine"], help="default: cosine for one predictor, else svd")
-    add("fit", "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if the file leaves it open")
-    add("fit", "--sheet", metavar="NAME", help="the sheet of a workbook that has several")
+    add(
+        "fit shrink",
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, if the file leaves it open",
+    )
+    add("fit shrink", "--sheet", metavar="NAME", help="the sheet of a workbook that has several")
+    add("shrink", "--missing", action="append", default=[], metavar="MARK", help="a further mark of a missing value")
+    add("shrink", "--estimate", required=True, metavar="COLUMN", help="the raw estimates")
+    add("shrink", "--se", required=True, metavar="COLUMN", help="their standard errors")
+    add("shrink", "--order", metavar="COLUMN", help="effects are expected to lie nearer the centre as this rises")
+    add("shrink", "--estimator", metavar="NAME", help="a rule from `simstudy list`, in place of the default")
     return top, commands
 
 

@@ -19,7 +19,8 @@ _BINNED_ABOVE = 5000
 def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
     """The posterior under normal, Student and sparse effects of unknown scale, about a centre with a flat prior.
 
-    It is the default of `simstudy shrink`. The result has `centre`.
+    It is the default of `simstudy shrink`. The result has `centre`, and `log_evidence`, the density of y with
+    the centre integrated out.
     """
     return row_by_row(_fit, y, noise_var)
 
@@ -47,6 +48,10 @@ def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
         move = (weights * shift).sum()
         if move**2 * (weights * precision).sum() < 1e-3:
             break
+    # The likeliest prior's term of the evidence, taken afresh because binning shifts all terms nearly alike.
+    best = weights.argmax()
+    (exact,), (slope,), (bend,) = _evidence(z - centre, noise, np.ones(len(z)), levels, priors[best : best + 1])
+    log_term = log_mass[best] + exact + (slope**2 / bend - math.log(bend)) / 2
     alive = log_posterior > -14
     mean, variance = _moments(
         z - centre, noise, levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
@@ -55,6 +60,7 @@ def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
         "mean": origin + unit * (centre + mean),
         "variance": unit**2 * variance,
         "centre": origin + unit * (centre + move),
+        "log_evidence": log_term - math.log(weights[best]) - (len(z) - 1) / 2 * math.log(2 * math.pi * unit**2),
     }
 
 
@@ -68,8 +74,8 @@ def _priors(lowest: int, highest: int) -> tuple[Array, Array, Array]:
     def scales(per_level: int, share: float = 1.0) -> tuple[Array, Array]:
         """τ², and the prior mass of the values nearest to it, where (1 + share·τ²)^−½ is uniform on (0, 1)."""
         squares = 2 ** (np.arange(lowest * per_level, highest * per_level + 1) / per_level)
-        edges = np.append(0, share * squares * 2 ** (0.5 / per_level))
-        return squares, -np.diff((1 + edges) ** -0.5)
+        log_above = -0.5 * np.log1p(np.append(0, share * squares * 2 ** (0.5 / per_level)))
+        return squares, -np.exp(log_above[:-1]) * np.expm1(np.diff(log_above))
 
     def normal(variances: Array) -> Array:
         """The mixture of two neighbouring levels that has each variance."""
