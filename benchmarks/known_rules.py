@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from simstudy import batched
-
 
 def projection(y, s):
     return y * (np.arange(len(y)) < s)
@@ -18,28 +16,20 @@ def leak(y, s):
     return y * np.where(np.arange(len(y)) < s, 1, 1e-4)
 
 
-def _first(y, s):
-    return y * (np.arange(y.shape[1]) < s)
-
-
-@batched
 def clipped(y, noise_var, s, counts):
-    return np.clip(_first(y, s), -100 * noise_var**0.5, 100 * noise_var**0.5)
+    return np.clip(projection(y, s), -100 * noise_var**0.5, 100 * noise_var**0.5)
 
 
-@batched
 def positive_part(y, s, counts):
-    return np.maximum(_first(y, s), 0)
+    return np.maximum(projection(y, s), 0)
 
 
-@batched
 def creeping(y, theta, s, counts):
     """Its risk is sλ·log p/(10 + log p)."""
-    log_p = np.log(counts[0].sum())
-    return theta + _first(y - theta, s) * np.sqrt(log_p / (10 + log_p))
+    log_p = np.log(counts.sum())
+    return theta + projection(y - theta, s) * np.sqrt(log_p / (10 + log_p))
 
 
-@batched
 def root_log(y, theta, s, counts):
     """Its risk is sλ·√(log p)."""
-    return theta + _first(y - theta, s) * np.log(counts[0].sum()) ** 0.25
+    return theta + projection(y - theta, s) * np.log(counts.sum()) ** 0.25

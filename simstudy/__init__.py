@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "run": "api",
     "load": "study",
+    "check": "claims.checker",
     "replicate": "api",
     "shrink": "shrinking",
     "Study": "study",

@@ -1,4 +1,5 @@
-import re
+"""The paper's claims. The rate claims are sampled here; `make check` runs them all."""
+
 import shlex
 import subprocess
 import sys
@@ -9,60 +10,31 @@ import pandas as pd
 import pytest
 
 import simstudy
-from simstudy.claims.check import check
-from simstudy.claims.rays import steps
-from simstudy.claims.verdict import Comparison, Curve, direct, growth_verdict, hypothesis
+from simstudy.claims.comparisons import Comparison, direct, hypothesis
+from simstudy.claims.statements import Bound, paper_claims, paper_names
 from simstudy.theory import exact
 
-CONTROLS = {
-    "constant": (lambda t: 3 + 0 * t, "supported"),
-    "falling": (lambda t: 1 / np.log(t), "supported"),
-    "climbs quickly to a limit": (lambda t: 5 * t / (t + 2000), "supported"),
-    "climbs to a limit like 1/log t": (lambda t: 11.5 * (1 - 3 / np.log(t)), "supported"),
-    "logarithmic": (np.log, "contradicted"),
-    "logarithmic with an offset": (lambda t: 20 + np.log(t), "contradicted"),
-    "root of a logarithm": (lambda t: np.sqrt(np.log(t)), "contradicted"),
-    "small power": (lambda t: t**0.05, "contradicted"),
-    "power": (np.sqrt, "contradicted"),
-    "dips and then soars": (lambda t: 1e4 / t + t**0.1, "contradicted"),
-    "too slow to tell": (lambda t: np.log(np.log(t)), "inconclusive"),
+CLAIMS = [claim for name in paper_names() for claim in paper_claims(name)]
+DIRECT = [name for name in paper_names() if all(claim.target for claim in paper_claims(name))]
+NOT_SUPPORTED = {
+    **dict.fromkeys(("lemma25", "remark3", "section2_4", "assumption1_probability"), "contradicted"),
+    **dict.fromkeys(("assumption2", "proposition15"), "vacuous"),
+    **dict.fromkeys(("lemma27", "corollary30"), "follows"),
+    "open_coverage": "no",
 }
-CONTRADICTED = {
-    *(
-        "theorem7",
-        "theorem23",
-        "theorem23_fill_right",
-        "lemma20",
-        "lemma25",
-        "corollary12",
-        "corollary26",
-        "corollary30_rate",
-    ),
-    *("remark3", "remark11", "remark22", "section2_4", "assumption1_probability", "theorem28_contraction"),
-    *("theorem29_contraction", "open_coverage", "open_margin_risk", "open_margin_trace"),
-}
-VACUOUS = {"assumption2", "proposition15", "theorem7_unconditional"}
 
 
-def noisy(shape, seed, error):
-    t = np.array(steps(1e3, 1e12, 5))
-    return Curve(
-        "control", t, shape(t) * (1 + error * np.random.default_rng(seed).standard_normal(5)), error * shape(t)
-    )
-
-
-@pytest.mark.parametrize("control", CONTROLS)
-def test_the_rule_on_controls_over_five_seeds(control):
-    shape, expected = CONTROLS[control]
-    assert [growth_verdict(noisy(shape, seed, 0.005)) for seed in range(5)] == [expected] * 5
-
-
-@pytest.mark.parametrize("control", list(CONTROLS)[:-1])
-@pytest.mark.parametrize("error", [0.02, 0.1])
-def test_noise_makes_the_rule_undecided_and_seldom_wrong(control, error):
-    shape, expected = CONTROLS[control]
-    wrong = [growth_verdict(noisy(shape, seed, error)) not in (expected, "inconclusive") for seed in range(300)]
-    assert np.mean(wrong) <= 0.01
+def test_every_numbered_statement_has_a_claim_that_parses():
+    numbered = {
+        "theorem": (1, 7, 10, 23, 28, 29),
+        "lemma": (13, 14, 16, 17, 18, 19, 20, 21, 24, 25, 27),
+        "corollary": (9, 26, 30),
+        "proposition": (15,),
+        "assumption": (1, 2),
+        "remark": (2, 3, 11, 22),
+    }
+    assert {f"{kind}{n}" for kind in numbered for n in numbered[kind]} <= set(paper_names())
+    assert all(Bound(claim.keys).rays for claim in CLAIMS if not claim.target)
 
 
 def test_direct_comparisons_allow_for_their_number():
@@ -75,69 +47,54 @@ def test_direct_comparisons_allow_for_their_number():
     assert [hypothesis([Comparison("κ", 1, "≤", room)]).verdict for room in (0, 2)] == ["vacuous", "inconclusive"]
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
-def test_the_theorems_over_five_seeds(seed):
-    rows = check(["theorem7", "theorem23"], [f"seed={seed}"], quick=True)
-    assert [row["verdict"] for row in rows] == ["contradicted", "supported"] * 2
+def test_a_direct_comparison_must_catch_a_wrong_constant():
+    assert "factor 1.1 " in direct([Comparison("x", 1, "=", 1, 0.01)]).power
+    assert "factor 4 " in direct([Comparison("x", 1, "≤", 3)]).power
+    assert direct([Comparison("slack", 1, "≤", 1000)]).verdict == "inconclusive"
+    assert direct([Comparison("sharp", 1, "=", 1), Comparison("slack", 1, "≤", 1000)]).verdict == "inconclusive"
+    assert direct([Comparison("never seen", 0, "≤", 1)]).verdict == "inconclusive"
 
 
-def test_every_claim(cli):
-    assert cli("check", "--quick", "--out", "out").code == 0
+def test_the_claims_with_explicit_constants(cli):
+    result = cli("check", *DIRECT, "--quick", "--out", "out")
     table = pd.read_csv("out/claims.csv")
-    for claim, form, verdict in table[["claim", "form", "verdict"]].to_numpy():
-        printed = "contradicted" if claim in CONTRADICTED else "vacuous" if claim in VACUOUS else "supported"
-        assert verdict == (printed if form == "printed" else "supported"), (claim, form)
-    numbered = {
-        "theorem": (1, 7, 10, 23, 28, 29),
-        "lemma": (13, 14, 16, 17, 18, 19, 20, 21, 24, 25, 27),
-        "corollary": (9, 12, 26, 30),
-        "proposition": (15,),
-        "assumption": (1, 2),
-        "remark": (2, 3, 11, 22),
-    }
-    assert {f"{kind}{n}" for kind in numbered for n in numbered[kind]} <= set(table.query("form == 'printed'")["claim"])
-    assert Path("out/report.html").read_text("utf-8").count("<img") == table["claim"].nunique()
+    for claim, form, verdict, power in table[["claim", "form", "verdict", "power"]].to_numpy():
+        assert verdict == ("supported" if form == "repaired" else NOT_SUPPORTED.get(claim, "supported")), claim
+        assert verdict != "supported" or "is contradicted" in power
+    assert "not counted: 3." in result.out
+    assert Path("out/report.html").read_text("utf-8").count("<img") == len(DIRECT)
 
     for claim, command in table.query("verdict == 'contradicted'")[["claim", "counterexample"]].to_numpy():
         program, *words = shlex.split(command)
         if program == "python":
             assert float(subprocess.check_output([sys.executable, *words]).split()[0]) > 0
-            continue
-        assert cli(*words, "--out", claim).code == 0
-        if claim in ("theorem7", "theorem23"):
-            assert pd.read_csv(f"{claim}/summary.csv")["risk_over_rate"].item() > 1000
+        else:
+            assert cli(*words, "--out", claim).code == 0
 
 
-def test_constants_and_exponents_match_exact_values():
-    (row,) = check(["open_practical_rate"], [], quick=True)
-    # The worst case is at least the null risk, and at most the bound 4s + 2H.
-    rate = (1 + np.log(1e12)) * np.log(2)
-    assert (
-        exact.isotonic_null_risk(10**12) / rate
-        < row["constant"] + 4 * row["constant_se"]
-        < (4 + 2 * exact.harmonic(1e12)) / rate
-    )
-    low, high = map(float, re.search(r"λ: \S+ \[(\S+), (\S+)\]", row["exponents"]).groups())
-    assert low - 0.005 < 1 < high + 0.005
+def test_theorem23_and_its_counterexample(cli):
+    assert cli("check", "theorem23", "--quick", "--out", "out").code == 0
+    printed, repaired = pd.read_csv("out/claims.csv").itertuples()
+    assert (printed.verdict, repaired.verdict) == ("contradicted", "supported")
+    assert "log(1 + R/lam)" not in repaired.sharpest_rate
+    assert cli(*shlex.split(printed.counterexample)[1:], "--out", "again").code == 0
+    again = pd.read_csv("again/summary.csv").iloc[0]
+    assert again["risk"] > 0.1 * again["signal.R"] > 1000
+    assert again["risk"] in set(pd.read_csv("out/summary.csv")["risk"])
 
 
-def test_any_estimator(cli, write):
-    write(
-        "mine.py",
-        """
-        import numpy as np
-        def knows_s(y, noise_var, s): return y * (np.arange(len(y)) < s)
-        def halves(y, noise_var): return y / 2
-        def breaks(y, noise_var): raise ValueError("broken")
-        """,
-    )
-    names = "mle,isotonic_eb,mine.py:knows_s,mine.py:halves,mine.py:breaks"
-    assert cli("check", "theorem7", f"estimator={names}", "--quick", "replicates=2000").code == 0
-    table = pd.read_csv("results/claims/claims.csv")
-    assert list(table["verdict"]) == ["contradicted", "supported", "supported", "contradicted", "inconclusive"]
-    assert set(table["form"]) == {"repaired"}
-    assert "broken" in table["evidence"].iloc[-1]
-    assert len(simstudy.load("results/claims").rows) > 20
+def test_the_constant_lies_between_exact_bounds():
+    (row,) = simstudy.check("open_practical_rate", quick=True).itertuples()
+    assert (row.form, row.verdict) == ("open", "yes")
+    # The worst case is at least the null risk, and at most 4s + 2H.
+    assert exact.isotonic_null_risk(10**12) / (1 + np.log(1e12)) < (row.constant + 4 * row.constant_se) * np.log(2) < 4
+    assert "p 4 to 1e+12" in row.reach
+
+
+def test_the_margin_needs_a_signal_above_the_noise():
+    (claim,) = [claim.keys for claim in paper_claims("theorem29") if claim.form == "repaired"]
+    table = simstudy.check(claim, claim | {"where": []}, quick=True)
+    assert list(table["verdict"]) == ["supported", "contradicted"]
 
 
 @pytest.mark.parametrize(
@@ -147,14 +104,10 @@ def test_any_estimator(cli, write):
         ("lemma13 estimator=mle", "cannot judge"),
         ("theorem7 sed=1", "Did you mean seed"),
         ("theorem7 estimator=deaton", "residual sum of squares"),
+        ("nowhere.yaml", "no file nowhere.yaml"),
     ],
 )
 def test_bad_input(cli, words, message):
     result = cli("check", *words.split())
     assert result.code == 2
     assert message in result.err
-
-
-def test_a_rule_that_ignores_the_order_misses_the_sobolev_rate():
-    (row,) = check(["corollary26"], ["estimator=james_stein", "replicates=1000"], quick=True)
-    assert row["verdict"] == "contradicted"

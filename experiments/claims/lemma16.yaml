@@ -1,8 +1,8 @@
 # simstudy check lemma16
 position: 220
 statement: "With sub-exponential errors, the isotonic fit of a monotone sequence with s jumps has risk at most C·s·log(ep/s) times the error variance."
-_target_: simstudy.claims.bounds.rate_bound
-rate: one_logarithm
+estimator: simstudy.claims.paper.instruments.projection
+estimator.floor: 0
 noise: laplace
-estimator: {estimator: simstudy.claims.devices.projection, estimator.floor: 0}
-rays: [p, s, R_up]
+class: monotone
+rate: s*lam*log(e*p/s)

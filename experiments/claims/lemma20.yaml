@@ -1,13 +1,14 @@
 # simstudy check lemma20
 position: 260
-statement: "Given B1, E Σ(V̂ᵢ − Vᵢ)²/(Vᵢ + ν) ≤ C·νs·log(ep/s)·log(1 + R/ν)."
-_target_: simstudy.claims.bounds.rate_bound
-quantity: profile_loss
-rate: lemma20
+estimator: cloned_eb
+estimator.bins: true_scale
+class: ordered_sparse
+metric: profile_loss
+rate: 2*lam*s*log(e*p/s)*log(1 + R/(2*lam))
 printed:
-  estimator: {estimator: cloned_eb, estimator.split: printed, estimator.bins: true_scale}
-  rays: [p, s, n, R_up, R_down, R_down_with_p]
+  statement: "Given B1, E Σ(V̂ᵢ − Vᵢ)²/(Vᵢ + ν) ≤ C·νs·log(ep/s)·log(1 + R/ν), where ν = 2λ."
+  estimator.split: printed
 repaired:
   statement: "The same bound holds with the corrected split, for R ≥ ν."
-  estimator: {estimator: cloned_eb, estimator.split: corrected, estimator.bins: true_scale}
-  rays: [p, s, n, R_up, R_with_p]
+  estimator.split: corrected
+  where: [R >= 2*lam]

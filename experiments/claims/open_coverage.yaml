@@ -1,7 +1,7 @@
 # simstudy check open_coverage
 position: 430
-statement: "Left open by the paper: the isotonic posterior's 95% credible sets have frequentist coverage of at least 95%."
-_target_: simstudy.claims.posteriors.credible_sets
+statement: "Do the isotonic posterior's 95% credible sets have frequentist coverage of at least 95%?"
+_target_: simstudy.claims.paper.posteriors.credible_sets
 cells:
   - {signal.R: 0.25, p: 200}
   - {signal.R: 1, p: 200}
@@ -9,3 +9,4 @@ cells:
   - {signal.R: 16, p: 200}
   - {signal.R: 1000, p: 200}
   - {signal: sobolev, noise.n: 1000, p: 200}
+open:

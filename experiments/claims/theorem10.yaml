@@ -1,8 +1,8 @@
 # simstudy check theorem10
 position: 160
-statement: "If risk + trace ≤ Cε² over a class, the isotonic posterior contracts at the rate ε. This tests the implication; remark11 tests its hypothesis."
-printed:
-  _target_: simstudy.claims.posteriors.second_moment_contraction
+implication:
+  statement: "If risk + trace ≤ Cε² over a class, the isotonic posterior contracts at the rate ε. remark11 tests the hypothesis."
+  _target_: simstudy.claims.paper.posteriors.second_moment_contraction
   multiples: [1.1, 2, 4]
   cells:
     - {signal.s: 5, p: 1000}
@@ -10,8 +10,8 @@ printed:
     - {signal: sobolev, noise.n: 100, p: 1e6}
 repaired:
   statement: "Over Θ↓(s, R) the isotonic posterior contracts at the rate ε² = λ(s + √p)."
-  _target_: simstudy.claims.bounds.rate_bound
-  quantity: posterior_radius
-  rate: sparse_root_p
-  estimator: {estimator: isotonic_eb}
-  rays: [p, s, n, R_up]
+  estimator: isotonic_eb
+  class: ordered_sparse
+  metric: posterior_distance
+  quantile: 0.9
+  rate: lam*(s + sqrt(p))

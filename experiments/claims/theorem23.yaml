@@ -1,13 +1,13 @@
 # simstudy check theorem23
 position: 290
-statement: "With σ unknown, the cross-fit estimator's risk over Θ↓(s, R) is at most C times Theorem 7's rate + λ + sR/(p − s). Held-out values are interpolated."
-_target_: simstudy.claims.bounds.rate_bound
-rate: theorem23
+estimator: crossfit_eb
+class: ordered_sparse
+rate: s*lam*log(e*p/s)*log(1 + R/lam) + lam + s*R/(p - s)
 printed:
-  estimator: {estimator: crossfit_eb, estimator.fill: interpolate}
-  rays: [p, s, n, R_up, R_with_p, R_down, R_down_with_s]
+  statement: "With σ unknown and s ≤ p/2, the cross-fit estimator's risk over Θ↓(s, R) is at most C times Theorem 7's rate + λ + sR/(p − s). Held-out values are interpolated."
+  estimator.fill: interpolate
+  where: [s <= p/2]
 repaired:
-  statement: "For R ≥ λ, the risk over Θ↓(s, R) is at most C times Theorem 7's rate + λ + sR/(p − s). The cross-fit estimator takes each held-out value from the index before, and does not shrink coordinate 1."
-  estimator: {estimator: crossfit_eb, estimator.fill: left}
-  rays: [p, p_at_floor, s, n, R_up, R_with_p]
-  any_estimator: true
+  statement: "The same bound holds for R ≥ λ, if each held-out value comes from the index before and coordinate 1 is not shrunk."
+  estimator.fill: left
+  where: [s <= p/2, R >= lam]

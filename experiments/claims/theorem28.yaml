@@ -1,8 +1,8 @@
 # simstudy check theorem28
 position: 350
-statement: "If risk and trace are each at most C·sλ over Θ↓(s, R), the posterior contracts at the rate sλ. This tests the implication; theorem28_contraction tests its conclusion."
-printed:
-  _target_: simstudy.claims.posteriors.second_moment_contraction
+implication:
+  statement: "If risk and trace are each at most C·sλ over Θ↓(s, R), the posterior contracts at the rate sλ. theorem28_contraction tests the conclusion."
+  _target_: simstudy.claims.paper.posteriors.second_moment_contraction
   multiples: [1.1, 2, 4]
   cells:
     - {signal.s: 1, signal.R: 4, p: 10}
@@ -10,8 +10,8 @@ printed:
     - {signal.shape: zero, p: 1e12}
 repaired:
   statement: "With margin = 0.25 the hypotheses are met: risk + trace is at most C·sλ over Θ↓(s, R)."
-  _target_: simstudy.claims.bounds.rate_bound
-  quantity: second_moment
-  rate: sparse
-  estimator: {estimator: isotonic_eb, estimator.margin: 0.25}
-  rays: [p, s, n, R_up]
+  estimator: isotonic_eb
+  estimator.margin: 0.25
+  class: ordered_sparse
+  metric: [risk, posterior_trace]
+  rate: s*lam

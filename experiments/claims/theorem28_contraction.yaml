@@ -1,12 +1,12 @@
 # simstudy check theorem28_contraction
 position: 360
-statement: "Over Θ↓(s, R) the isotonic posterior contracts at the rate ε² = sλ, since the trace bound holds whenever the risk bound does."
-_target_: simstudy.claims.bounds.rate_bound
-quantity: posterior_radius
-rate: sparse
-rays: [p, s, R_up]
+estimator: isotonic_eb
+class: ordered_sparse
+metric: posterior_distance
+quantile: 0.9
+rate: s*lam
 printed:
-  estimator: {estimator: isotonic_eb}
+  statement: "Over Θ↓(s, R) the isotonic posterior contracts at the rate ε² = sλ, since the trace bound holds whenever the risk bound does."
 repaired:
   statement: "With margin = 0.25 the posterior contracts at the rate ε² = sλ."
-  estimator: {estimator: isotonic_eb, estimator.margin: 0.25}
+  estimator.margin: 0.25

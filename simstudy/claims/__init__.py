@@ -1,1 +1,1 @@
-"""Verdicts on the paper's claims. A file in experiments/claims/ states one and names the function that tests it."""
+"""A computed verdict on a claim, the user's own or one of the paper's. Nothing outside paper/ knows the paper."""

@@ -1,27 +1,32 @@
-"""What a claim measures with: the study engine, on one shared store."""
+"""What a claim measures with: the study engine, on one store. No other part of the checker touches the engine."""
 
 import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from simstudy.checks import Array, InputError
-from simstudy.components.catalogue import Catalogue
-from simstudy.config.settings import Experiment
+from simstudy.components.catalogue import Catalogue, make_choice
+from simstudy.components.code import from_function
+from simstudy.config.settings import Experiment, Settings, flatten
 from simstudy.engine.plan import Plan, Planned, make_plan
 from simstudy.engine.provenance import digest
 from simstudy.engine.runner import Runner
 from simstudy.models.draws import stream
-from simstudy.results.records import Record, as_overrides, display_label
+from simstudy.results.records import as_overrides, display_label
 from simstudy.results.results import Results
 from simstudy.results.statistics import mean_and_se
 
 CellSettings = dict[str, Any]
 
 
-class EstimatorFailedError(Exception):
-    """A mean over the successes alone could be biased, so it decides nothing."""
+class UnmeasuredError(Exception):
+    """A cell was refused, or its numbers cannot be trusted. A mean over the successes alone could be biased."""
 
 
 @dataclass
@@ -29,25 +34,20 @@ class Outcome:
     """The replicates of one estimator on one cell."""
 
     settings: CellSettings
-    record: Record
-    study: Results
+    row: Planned
+    results: Results
 
     def __getitem__(self, name: str) -> Array:
-        return self.study.values(self.record, name)
+        return self.results.values(self.row.record, name)
 
     def mean(self, name: str = "loss") -> tuple[float, float]:
         return mean(self[name])
 
     @property
-    def label(self) -> str:
-        return display_label(self.record.label, self.record.form)
-
-    @property
     def command(self) -> str:
         """The command that gives these very numbers."""
-        return shlex.join(
-            ["simstudy", "run", *as_overrides({key: value for key, value in self.settings.items() if value != []})]
-        )
+        settings = {key: value for key, value in self.settings.items() if value != [] and key != "timeout"}
+        return shlex.join(["simstudy", "run", *as_overrides(settings)])
 
 
 def mean(values: Array) -> tuple[float, float]:
@@ -56,10 +56,12 @@ def mean(values: Array) -> tuple[float, float]:
 
 
 class Lab:
-    def __init__(self, runner: Runner, catalogue: Catalogue, seed: int, quick: bool, replicates: int | None) -> None:
-        self.runner, self.catalogue, self.seed, self.quick = runner, catalogue, seed, quick
-        self.replicates = replicates or (8192 if quick else 32768)
-        self.reported: dict[str, Planned] = {}
+    def __init__(self, runner: Runner, catalogue: Catalogue, seed: int, replicates: int) -> None:
+        self._runner, self._catalogue, self.seed, self.replicates = runner, catalogue, seed, replicates
+        self.provenance = runner.provenance
+        self._known: dict[str, Outcome | UnmeasuredError] = {}
+        self._reported: dict[str, Planned] = {}
+        self._functions: dict[Callable[..., Any], str] = {}
 
     def rng(self, name: str) -> Generator:
         return stream("claim", self.seed, name)
@@ -68,24 +70,101 @@ class Lab:
         """Different keys get independent draws, which the verdict rule assumes."""
         return int(digest(self.seed, *key), 16) % 10**9
 
-    def plan(self, settings: CellSettings) -> Planned:
-        return make_plan(Experiment(), {key: [value] for key, value in settings.items()}, self.catalogue).rows[0]
+    def named(self, group: str, choice: Any, name: str | None = None) -> Any:
+        """A function in memory becomes a choice with a name. Anything else stays as it is."""
+        if callable(choice) and choice not in self._functions:
+            name = name or getattr(choice, "__name__", "function").strip("<>")
+            while name in (*self._catalogue.names(group), *self._functions.values()):
+                name += "_"
+            self._catalogue.add(make_choice(group, name, from_function(choice), {}))
+            self._functions[choice] = name
+        return self._functions[choice] if callable(choice) else choice
 
-    def allows(self, settings: CellSettings) -> bool:
+    def estimators(self, cell: CellSettings, stated: Mapping[str, Any], given: Settings) -> dict[str, CellSettings]:
+        """By label, each estimator that a claim's keys and the overrides describe.
+
+        The claim's keys belong to its own estimator, so none reaches an estimator that is given in its place.
+        """
+        settings = given if "estimator" in given else flatten(stated) | given
+        plan = make_plan(Experiment(), _fixed(cell) | settings, self._catalogue)
+        for skip in plan.skipped:
+            raise InputError(f"cannot judge {skip['label']}: it {skip['reason']}")
+        ties = {key: values[0] for key, values in settings.items() if str(values[0]).startswith("${")}
+        return {
+            display_label(record.label, record.form): {key: ties.get(key, at) for key, at in record.estimator.items()}
+            for record in plan.records
+        }
+
+    def plan(self, cell: CellSettings) -> Planned:
+        return make_plan(Experiment(), _fixed(cell), self._catalogue).rows[0]
+
+    def allows(self, cell: CellSettings) -> bool:
         try:
-            self.plan(settings)
+            self.plan(cell)
         except InputError:
             return False
         return True
 
-    def measure(self, cells: list[CellSettings], reported: bool = True) -> list[Outcome]:
-        """One outcome for each cell. Those `reported` also go into the folder's summary.csv."""
-        cells = [{"replicates": self.replicates, "seed": self.seed_for(cell)} | cell for cell in cells]
-        plan = Plan("claims", [self.plan(cell) for cell in cells])
-        self.runner.compute(plan)
-        study = self.runner.study(plan)
-        for failure in study.failure_rows[:1]:
-            raise EstimatorFailedError(f"{failure['label']} failed: {failure['error']}. Rebuild: {failure['rebuild']}")
-        if reported:
-            self.reported |= {row.record.series: row for row in plan.rows}
-        return [Outcome(cell, record, study) for cell, record in zip(cells, plan.records)]
+    def attempt(self, cells: list[CellSettings]) -> list[Outcome | UnmeasuredError]:
+        """An outcome for each cell, or the reason why it has none. No cell is measured twice."""
+        keys, new = [repr(sorted(cell.items())) for cell in cells], {}
+        for key, cell in zip(keys, cells):
+            if key not in self._known and key not in new:
+                try:
+                    new[key] = cell, self.plan(cell)
+                except InputError as error:
+                    self._known[key] = UnmeasuredError(str(error))
+        if new:
+            plan = Plan("claims", [row for _, row in new.values()])
+            self._runner.compute(plan)
+            results = self._runner.study(plan)
+            for key, (cell, row) in new.items():
+                self._known[key] = _trusted(Outcome(cell, row, results))
+        return [self._known[key] for key in keys]
+
+    def measure(self, cells: list[CellSettings]) -> list[Outcome]:
+        """Reported outcomes, with the usual replicates and a seed of their own."""
+        outcomes = []
+        for each in self.attempt(
+            [{"replicates": self.replicates, "seed": self.seed_for(cell)} | cell for cell in cells]
+        ):
+            if isinstance(each, UnmeasuredError):
+                raise each
+            outcomes.append(self.report(each))
+        return outcomes
+
+    def report(self, outcome: Outcome) -> Outcome:
+        """Put it in the folder's summary.csv."""
+        self._reported[outcome.row.record.series] = outcome.row
+        return outcome
+
+    def write_summary(self) -> None:
+        if self._reported:
+            self._runner.run(Plan("claims", list(self._reported.values())))
+
+
+def _fixed(cell: CellSettings) -> Settings:
+    return {key: [value] for key, value in cell.items()}
+
+
+def _trusted(outcome: Outcome) -> Outcome | UnmeasuredError:
+    record, results = outcome.row.record, outcome.results
+    for name in record.columns:
+        for replicate, error in results.errors(record, name).items():
+            return UnmeasuredError(f"{record.label} failed: {error}, in replicate {replicate} of `{outcome.command}`")
+        if record.unrepeatable.get(name):
+            caveat = next(each for each in results.caveats(record, name) if each.kind == "unrepeatable")
+            return UnmeasuredError(caveat.text)
+        if np.isnan(outcome[name]).all():
+            return UnmeasuredError(f"{name} is not defined for {record.label}")
+    return outcome
+
+
+@contextmanager
+def open_lab(
+    words: list[str], out: Path | None, jobs: int | None, config_dir: Path | None, scheduler: str | None, **options: int
+) -> Iterator[Lab]:
+    catalogue = Catalogue(config_dir)
+    with Runner(words, out, jobs, scheduler) as runner:
+        runner.read_stored()
+        yield Lab(runner, catalogue, **options)

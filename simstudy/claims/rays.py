@@ -1,100 +1,155 @@
-"""Rays through the space of classes, and the rates and quantities that are followed along them."""
+"""The rays along which a class can go to infinity within a claim's hypotheses.
 
-import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+Each axis moves alone, each pair at equal, unequal and logarithmic speeds, and each triple at equal speeds. A ray
+that leaves the hypotheses is pushed back along one axis, and so runs along their edge, whatever its shape.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.claims.classes import Point
-from simstudy.claims.lab import Outcome, mean
-from simstudy.claims.search import Quantity
-from simstudy.config.settings import CLAIMS, read_yaml
-from simstudy.theory import rates
+from simstudy.checks import Array, InputError
+from simstudy.claims.classes import NOISE, UP, SignalClass, tidy
+from simstudy.claims.formulas import Hypothesis, Symbols, formula, hypotheses
 
-RATES: dict[str, Callable[[Point], Any]] = {
-    "theorem7": lambda at: rates.theorem7(at.p, at.s, at.R, at.noise_var),
-    "theorem23": lambda at: rates.theorem23(at.p, at.s, at.R, at.noise_var),
-    "lemma20": lambda at: rates.theorem7(at.p, at.s, at.R, 2 * at.noise_var),
-    "one_logarithm": lambda at: at.s * at.noise_var * (1 + math.log(at.p / at.s)),
-    "sparse": lambda at: at.s * at.noise_var,
-    "sparse_root_p": lambda at: (at.s + math.sqrt(at.p)) * at.noise_var,
-    "appendix_e": lambda at: at.s * at.noise_var * math.log(at.p) + at.p * at.R / at.s,
-    "corollary26": lambda at: rates.corollary26(at.p, at.beta, at.radius, at.noise_var),
-    "sobolev": lambda at: rates.sobolev_minimax(at.beta, at.radius, at.noise_var),
-    "sobolev_root_p": lambda at: (at.dimension + math.sqrt(at.p)) * at.noise_var,
-}
-
-FACTORS: dict[str, Callable[[Point], float]] = {
-    "s": lambda at: at.s,
-    "λ": lambda at: at.noise_var,
-    "radius": lambda at: at.radius,
-    "log(ep/s)": lambda at: 1 + math.log(at.p / at.s),
-    "log(1 + R/λ)": lambda at: math.log1p(at.R / at.noise_var),
-    "log(p/sₙ)": lambda at: math.log(at.p / at.dimension),
-}
+# The last two values are never simulated. They show where a ray is heading.
+T = np.append(10 ** (np.arange(4, 257) / 16), [1e20, 1e40])
+_SPEEDS = {"t": T, "√t": np.sqrt(T), "2 log t": np.maximum(2 * np.log(T), 1)}
+_PAIRS = [("t", "t"), ("t", "√t"), ("√t", "t"), ("t", "2 log t"), ("2 log t", "t")]
+_LARGEST_LOG = 200.0
 
 
-def upper_decile(distances: Array) -> tuple[float, float]:
-    """The squared radius that leaves out a tenth of the expected posterior mass. Its error is from order statistics."""
-    spread = 2 * math.sqrt(0.9 * 0.1 / len(distances))
-    low, middle, high = np.quantile(distances, [0.9 - spread, 0.9, min(1, 0.9 + spread)])
-    return float(middle), float(high - low) / 4
-
-
-class Measure(NamedTuple):
-    name: str
-    metrics: list[str]
-    of: Quantity
-
-
-QUANTITIES = {
-    "risk": Measure("risk", [], Outcome.mean),
-    "profile_loss": Measure("loss of V̂", ["profile_loss"], lambda outcome: outcome.mean("profile_loss")),
-    "trace": Measure("posterior trace", ["posterior_trace"], lambda outcome: outcome.mean("posterior_trace")),
-    "second_moment": Measure(
-        "(risk + trace)", ["posterior_trace"], lambda outcome: mean(outcome["loss"] + outcome["posterior_trace"])
-    ),
-    "posterior_radius": Measure(
-        "squared radius of 90% posterior mass",
-        ["posterior_distance"],
-        lambda outcome: upper_decile(outcome["posterior_distance"]),
-    ),
-}
-
-
-class Ray(NamedTuple):
+@dataclass(eq=False)
+class Ray:
     title: str
-    t: list[float]
-    points: list[Point]
-    factor: str | None
+    symbols: dict[str, Array]  # At each value of T.
+    usable: Array  # Where it meets the hypotheses and the class's limits.
+    speeds: tuple[float, ...]  # Each axis grows like t to this power. A logarithm counts as 0.01.
+    moved: frozenset[int]  # The axes that were set in motion, before any push.
+    corner: bool
+
+    @property
+    def is_tie(self) -> bool:
+        return any(abs(speed) == 0.01 for speed in self.speeds)
+
+    def point(self, index: int) -> Symbols:
+        return {name: float(values[index]) for name, values in self.symbols.items()}
 
 
-def steps(first: float, last: float, count: int) -> list[float]:
-    """Values evenly spaced in log log t, the scale of the verdict rule."""
-    return [float(f"{t:.3g}") for t in np.exp(np.geomspace(math.log(first), math.log(last), count))]
+@lru_cache(maxsize=32)
+def find_rays(kind: SignalClass, texts: tuple[str, ...], joint_noise: bool = False) -> list[Ray]:
+    """Single axes come first. Rays on which λ moves with other axes are a set apart, which is seldom needed."""
+    usual = np.array([np.full(len(T), float(axis.usual)) for axis in kind.axes])
+    names = kind.symbols(*usual)
+    where = hypotheses(texts, names)
+    rules, limits = [*hypotheses(kind.conditions, names), *where], hypotheses(kind.limits, names)
+    stated = ", ".join(each.text for each in where)
+    inside = next(_pushed(kind, usual, rules), None)
+    if inside is None:
+        raise InputError(f"no member of the class meets the hypotheses {stated}")
+    head_start = inside[0][:, 0] / usual[:, 0]  # Under p >= 1e4, p must start from there.
+
+    readings = [formula(axis.name, names) for axis in kind.axes]
+    rays: dict[tuple[float, ...], Ray] = {}
+    for corner, moves in _directions(kind):
+        if joint_noise != (len(moves) > 1 and len(usual) - 1 in moves):
+            continue
+        axes = np.array([np.full(len(T), float(axis.corner)) for axis in kind.axes]) if corner else usual.copy()
+        motions, leaders = {}, [index for index, (_, speed) in moves.items() if speed == "t"]
+        for index, (sign, speed) in moves.items():
+            factor = max(1, tidy(head_start[index] ** sign, 2))
+            axes[index] = (factor * _SPEEDS[speed]) ** sign
+            text = speed if factor == 1 else f"{factor:g}·{speed}"
+            motions[index] = text if sign > 0 else f"1/{text}" if len(text) < 3 else f"1/({text})"
+        for path, edges in _pushed(kind, axes, rules, [(leaders[0], -1, False)] if len(leaders) == 1 else []):
+            speeds = _speeds(path)
+            if not any(speeds[index] for index in leaders if index not in edges):
+                continue  # What led the ray was pushed back, and what is left is another ray's job.
+            with np.errstate(all="ignore"):
+                symbols = kind.symbols(*path)
+            resting = [each(symbols)[-1] for each in readings]
+            key = (*speeds, *(0 if speed else tidy(at, 4) for speed, at in zip(speeds, resting)))
+            if key in rays or (corner and any(ray.speeds == speeds for ray in rays.values())):
+                continue
+            usable = np.all([each.holds(symbols) for each in (*rules, *limits)], axis=0) & (T[-2] > T)
+            parts = [
+                f"{axis.name} = {resting[index]:.4g}"
+                if not speeds[index]
+                else f"{axis.name} on the edge of {edges[index]}"
+                if index in edges
+                else f"{axis.name} = {motions[index]}"
+                for index, axis in enumerate(kind.axes)
+            ]
+            symbols = {name: _rounded(values) for name, values in symbols.items()}
+            rays[key] = Ray(", ".join(parts).replace("lam", "λ"), symbols, usable, speeds, frozenset(moves), corner)
+    if not (rays or joint_noise):
+        raise InputError(f"the hypotheses {stated} let nothing grow or shrink, so any rate holds with some constant")
+    return list(rays.values())
 
 
-@cache
-def _definitions() -> dict[str, Any]:
-    return read_yaml(CLAIMS / "shared" / "rays.yaml")
+def _rounded(values: Array) -> Array:
+    return np.array([value if value.is_integer() else tidy(value) for value in values.tolist()])
 
 
-def ray(name: str, count: int, pooled: bool) -> Ray | None:
-    """The ray with `count` points, or None if a full draw cannot go far enough along it."""
-    definition = _definitions()[name]
-    reach = definition["t"] if pooled else definition.get("t_full_draw", definition["t"])
-    if reach is None:
-        return None
-    t = steps(reach[0], reach[1], count)
-    points = []
-    for value in t:
-        moved = {key: definition["at"].get(key, 1) * value**power for key, power in definition["powers"].items()}
-        fields = definition["at"] | moved
-        tidy: dict[str, Any] = {
-            key: round(x) if key in ("p", "n", "s") else float(f"{x:.6g}") for key, x in fields.items()
-        }
-        points.append(Point(**tidy))
-    return Ray(definition["title"], t, points, definition.get("factor"))
+def _directions(kind: SignalClass) -> Iterator[tuple[bool, dict[int, tuple[int, str]]]]:
+    """Whether the other axes rest in the corner, and the sign and speed of each axis that moves."""
+    edges = [(index, sign) for index, axis in enumerate(kind.axes) for sign in axis.signs]
+    for corner, patterns in ((True, [("t",)]), (False, [("t",)]), (False, _PAIRS), (False, [("t",) * 3])):
+        for speeds in patterns:
+            for chosen in itertools.combinations(edges, len(speeds)):
+                if len(dict(chosen)) == len(chosen) and not (corner and kind.axes[chosen[0][0]] is NOISE):
+                    yield corner, {index: (sign, speed) for (index, sign), speed in zip(chosen, speeds)}
+
+
+def _speeds(path: Array) -> tuple[float, ...]:
+    rises = np.log(path[:, -1] / path[:, -2])
+    powers = np.round(rises / max(np.abs(rises).max(), 1), 1)
+    return tuple(np.where((powers == 0) & (np.abs(rises) > 0.01), 0.01 * np.sign(rises), powers).tolist())
+
+
+def _pushed(
+    kind: SignalClass, axes: Array, rules: Sequence[Hypothesis], pushes: Sequence[tuple[int, int, bool]] = ()
+) -> Iterator[tuple[Array, dict[int, str]]]:
+    """Each way to meet the rules in the limit, with the axes that then lie on the edge of one.
+
+    A push is an axis, the rule that it serves, and whether the rule failed for good or only for small t.
+    An axis serves one rule at most.
+    """
+    with np.errstate(all="ignore"):
+        symbols = kind.symbols(*axes)
+    met = [rule.holds(symbols) | (T < 10) for rule in rules]  # A ray may start a little late.
+    number = min(range(len(rules)), key=lambda index: (met[index][-1], met[index].all()))
+    for_good = not met[number][-1]
+    taken = {index for index, served, _ in pushes if served != number or pushes.count((index, served, for_good)) > 1}
+    free = [] if met[number].all() else sorted(set(range(len(axes))) - taken, key=lambda index: np.ptp(axes[index]) > 0)
+    for index in free:
+        edge = _edge(kind, axes, index, rules[number])
+        if not np.isnan(edge[-1 if for_good else ~met[number]]).any():
+            moved = axes.copy()
+            moved[index] = np.where(np.isnan(edge) | (met[number] & (not for_good)), axes[index], edge)
+            yield from _pushed(kind, moved, rules, [*pushes, (index, number, for_good)])
+            if not for_good:
+                break
+    if not for_good:
+        yield axes, {index: rules[served].text for index, served, lasting in pushes if lasting}
+
+
+def _edge(kind: SignalClass, axes: Array, index: int, rule: Hypothesis) -> Array:
+    """For each t, the value of one axis at which the rule just holds, or NaN if it has none."""
+
+    def below(logarithm: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return rule.below(kind.symbols(*axes[:index], np.exp(logarithm), *axes[index + 1 :]))
+
+    span = _LARGEST_LOG if kind.axes[index].signs else 3.0
+    low, high = np.full(len(T), 0.0 if kind.axes[index].signs == UP else -span), np.full(len(T), span)
+    at_low = below(low)
+    crossing = at_low != below(high)
+    for _ in range(42 if crossing.any() else 0):
+        middle = (low + high) / 2
+        same = below(middle) == at_low
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return np.where(crossing, np.exp(np.where(at_low, low, high)), np.nan)

@@ -14,7 +14,7 @@ import simstudy
 _COMMANDS = {
     "run": "run a study and print its risks",
     "figures": "regenerate the paper's figures",
-    "check": "give a computed verdict on the paper's claims",
+    "check": "give a computed verdict on the paper's claims, or on your own",
     "report": "write an HTML page, PDF plots and a LaTeX table for a results folder",
     "fit": "fit the method to a table of your own",
     "shrink": "shrink a table of estimates with standard errors toward their centre",
@@ -34,7 +34,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     add("run", "words", nargs="*", metavar="KEY=VALUE[,VALUE]", help="Hydra overrides; see `simstudy list`")
     add("figures", "words", nargs="*", metavar="N | KEY=VALUE", help="which figures (1 to 5 by default), and overrides")
-    add("check", "words", nargs="*", metavar="CLAIM | KEY=VALUE", help="which claims (all by default), and overrides")
+    add("check", "words", nargs="*", metavar="CLAIM | KEY=VALUE", help="names or YAML files (default: the paper)")
     add("report", "directory", type=Path, metavar="DIR")
     add("fit shrink", "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
     folders = {"run": "results/EXPERIMENT", "figures": "figures", "check": "results/claims", "fit": "results/fit"}

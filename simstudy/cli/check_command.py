@@ -2,28 +2,26 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from simstudy.claims.check import CAVEAT, check
-from simstudy.cli import split_words
+from simstudy.claims import report
+from simstudy.claims.checker import check_all
 from simstudy.results.text import aligned
+
+_DETAILS = {"power": "power", "reach": "reached", "not_followed": "not followed", "counterexample": "counterexample"}
 
 
 def main(arguments: Namespace) -> int:
     out = arguments.out or Path("results", "claims")
-    rows = check(
-        *split_words(arguments.words),
-        out,
-        quick=arguments.quick,
-        jobs=arguments.jobs,
-        config_dir=arguments.config_dir,
-        scheduler=arguments.scheduler,
-        on_start=lambda claim: print(f"simstudy: checking {claim.name}, {claim.form}", file=sys.stderr),
+    results = check_all(
+        arguments.words, arguments.quick, out, arguments.jobs, arguments.config_dir, arguments.scheduler
     )
+    rows = report.rows(results)
     table = [{key: row[key] for key in ("claim", "form", "verdict", "evidence")} for row in rows]
     for line, row in zip(table, rows):
         line["evidence"] = f"{row['estimator']}: " * bool(row["estimator"]) + row["evidence"]
     print(aligned(table))
-    if counterexamples := [f"  {row['claim']}: {row['counterexample']}" for row in rows if row["counterexample"]]:
-        print("\nCounterexamples", *counterexamples, sep="\n")
-    print(f"\n{CAVEAT}")
+    for row in rows:
+        if details := [f"  {title}: {row[key]}" for key, title in _DETAILS.items() if row[key]]:
+            print("\n" + ", ".join(filter(None, (row["claim"], row["form"], row["estimator"]))), *details, sep="\n")
+    print(f"\n{report.tally(results)}" * (len(rows) > 1) + f"\n{report.CAVEAT}")
     print(f"simstudy: wrote {out / 'claims.csv'} and {out / 'report.html'}", file=sys.stderr)
     return 0

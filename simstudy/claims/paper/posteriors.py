@@ -1,20 +1,16 @@
 """Section 5 and Appendix D: posterior mass, prediction norm, and credible sets."""
 
-import math
-
 import numpy as np
 
 from simstudy.checks import Array
-from simstudy.claims.bounds import along_rays
-from simstudy.claims.lab import CellSettings, Lab, Outcome, mean
-from simstudy.claims.rays import steps, upper_decile
-from simstudy.claims.verdict import Comparison, Curve, Finding, direct
+from simstudy.claims.comparisons import Comparison, direct
+from simstudy.claims.findings import Finding
+from simstudy.claims.lab import CellSettings, Lab, mean
+from simstudy.claims.paper.instruments import diabetes_design
+from simstudy.estimators import isotonic_eb
 from simstudy.results.records import as_overrides
 from simstudy.results.text import plus_minus
-
-_PREDICTION, _CANONICAL, _TRACE = (
-    f"simstudy.claims.devices.{name}" for name in ("prediction_distance", "canonical_distance", "canonical_trace")
-)
+from simstudy.sums import energy
 
 
 def _markov(where: str, distances: Array, second_moments: Array, multiples: list[float]) -> list[Comparison]:
@@ -45,35 +41,20 @@ def second_moment_contraction(lab: Lab, *, cells: list[CellSettings], multiples:
     return direct(comparisons)
 
 
-def _on_diabetes(lab: Lab, rows: list[int], s: int) -> list[Outcome]:
-    common = {"signal": "simstudy.claims.devices.regression_mean", "signal.s": s}
-    common |= {"estimator": "simstudy.claims.devices.canonical_posterior", "metrics": [_PREDICTION, _CANONICAL, _TRACE]}
-    return lab.measure([common | {"p": n} for n in rows])
-
-
-def prediction_norm_identity(lab: Lab, *, rows: list[int], s: int, multiples: list[float]) -> Finding:
-    comparisons = []
-    for n, outcome in zip(rows, _on_diabetes(lab, rows, s)):
-        prediction, canonical = outcome[_PREDICTION], outcome[_CANONICAL]
+def prediction_norm_identity(lab: Lab, *, rows: list[int], theta: list[float], multiples: list[float]) -> Finding:
+    """On the diabetes design, where `theta` are the first canonical means DVᵀβ₀."""
+    rng, comparisons = lab.rng("corollary30"), []
+    for n in rows:
+        design, left, d, right = diabetes_design(n)
+        truth = np.pad(np.array(theta, dtype=float), (0, len(d) - len(theta)))
+        beta = truth / d @ right
+        fit = isotonic_eb(rng.normal(design @ beta, size=(lab.replicates // 8, n)) @ left, 1.0)
+        draw = rng.normal(fit.mean, np.sqrt(fit.variance))
+        prediction, canonical = energy((draw / d @ right - beta) @ design.T), energy(draw - truth)
         furthest = np.argmax(np.abs(prediction - canonical))
         comparisons.append(Comparison(f"eq. 54 at n = {n}", prediction[furthest], "=", canonical[furthest]))
-        comparisons += _markov(f"n = {n}", prediction, outcome["loss"] + outcome[_TRACE], multiples)
+        comparisons += _markov(f"n = {n}", prediction, energy(fit.mean - truth) + fit.variance.sum(axis=1), multiples)
     return direct(comparisons)
-
-
-def prediction_norm_rate(lab: Lab, *, rows: list[int], s: int, rank: int, per_observation: bool) -> Finding:
-    """On ever more rows of the diabetes design. The repair divides the norm by n and adds √r to s."""
-    sizes = [round(t) for t in steps(rows[0], rows[1], 3 if lab.quick else 5)]
-    outcomes = _on_diabetes(lab, sizes, s)
-    scales = [1 / (s + math.sqrt(rank)) if per_observation else n / s for n in sizes]
-    ratio, se = np.array(
-        [np.multiply(upper_decile(each[_PREDICTION]), scale) for each, scale in zip(outcomes, scales)]
-    ).T
-    curve = Curve("n = t rows of the diabetes design", sizes, list(ratio), list(se))
-    finding = along_rays([curve], "squared radius of 90% posterior mass/rate")
-    if finding.verdict == "contradicted":
-        finding.counterexample = outcomes[-1].command
-    return finding
 
 
 def credible_sets(lab: Lab, *, cells: list[CellSettings]) -> Finding:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from simstudy import estimators
-from simstudy.claims.devices import diabetes_design
+from simstudy.claims.comparisons import Comparison, direct
+from simstudy.claims.findings import Finding
 from simstudy.claims.lab import Lab
-from simstudy.claims.section2 import OPTIMISER, most_evident
-from simstudy.claims.verdict import Comparison, Finding, direct
+from simstudy.claims.paper.instruments import diabetes_design
+from simstudy.claims.paper.section2 import OPTIMISER, most_evident
 from simstudy.theory import exact, table1
 
 

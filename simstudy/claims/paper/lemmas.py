@@ -6,8 +6,9 @@ import math
 import numpy as np
 from scipy import integrate, optimize
 
+from simstudy.claims.comparisons import Comparison, direct
+from simstudy.claims.findings import Finding
 from simstudy.claims.lab import CellSettings, Lab, mean
-from simstudy.claims.verdict import Comparison, Finding, direct
 from simstudy.isotonic import antitonic
 from simstudy.results.records import as_overrides
 from simstudy.theory import exact, rates
@@ -20,7 +21,7 @@ def lemma13(lab: Lab, *, trials: int) -> Finding:
 
 
 def lemma14(lab: Lab, *, cells: list[CellSettings]) -> Finding:
-    gap = "simstudy.claims.devices.oracle_gap"
+    gap = "simstudy.claims.paper.instruments.oracle_gap"
     outcomes = lab.measure([cell | {"estimator": "cloned_eb", "metrics": [gap, "profile_loss"]} for cell in cells])
     return direct(
         [
@@ -39,7 +40,7 @@ def lemma14(lab: Lab, *, cells: list[CellSettings]) -> Finding:
 
 def lemma17(lab: Lab, *, lengths: list[int], laws: list[str]) -> Finding:
     """The projection's mean square is the harmonic number for any iid noise, so the lemma holds with c₀ = 1."""
-    common = {"signal": "fixed", "signal.theta": [0], "estimator": "simstudy.claims.devices.projection"}
+    common = {"signal": "fixed", "signal.theta": [0], "estimator": "simstudy.claims.paper.instruments.projection"}
     cases = list(itertools.product(lengths, laws))
     comparisons = []
     for (m, law), outcome in zip(cases, lab.measure([common | {"p": m, "noise": law} for m, law in cases])):

@@ -5,8 +5,9 @@ from scipy import integrate, optimize
 
 from simstudy import estimators
 from simstudy.checks import Array
+from simstudy.claims.comparisons import Comparison, direct
+from simstudy.claims.findings import Finding
 from simstudy.claims.lab import Lab
-from simstudy.claims.verdict import Comparison, Finding, direct
 from simstudy.isotonic import least_concave_majorant
 from simstudy.theory import exact
 from simstudy.theory import variance_components as one_way

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from simstudy.claims.comparisons import Comparison, direct, hypothesis
+from simstudy.claims.findings import Finding
 from simstudy.claims.lab import CellSettings, Lab
-from simstudy.claims.verdict import Comparison, Finding, direct, hypothesis
 from simstudy.estimators.theorems import dyadic_weights
 from simstudy.results.records import as_overrides
 from simstudy.results.text import plus_minus

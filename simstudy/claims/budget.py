@@ -1,0 +1,69 @@
+"""How far a ray is followed, and with how many replicates.
+
+Work is counted in coordinates, so that a seed fixes every number. The clock enters only for an estimator that is too
+slow for the budget, whose coordinates then count several times.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from simstudy.checks import Array
+
+_CALL = 1024  # What one call costs, in coordinates.
+_POINTS = 600  # A claim costs about as much as this many final estimates.
+_FEWEST_REPLICATES = 4
+_REPORT_SECONDS = 5
+
+
+class Budget:
+    def __init__(self, replicates: int, seconds: float, say: Callable[[str], None]) -> None:
+        self.seconds, self._say = seconds, say
+        self._work = replicates // 16 * _CALL  # For one final estimate.
+        self._timings: list[tuple[float, float]] = []
+        self._started = self._spoke = time.monotonic()
+
+    @property
+    def spent(self) -> bool:
+        return time.monotonic() - self._started > self.seconds
+
+    def progress(self, text: str) -> None:
+        if (now := time.monotonic()) > self._spoke + _REPORT_SECONDS:
+            self._spoke = now
+            self._say(f"{text}, after {now - self._started:.0f} s of {self.seconds:g}")
+
+    def time(self, widths: Array, seconds_at: Callable[[int], float | None]) -> None:
+        """Time ever wider replicates, until one is slow enough to tell how the rest would go."""
+        for index, width in enumerate(widths):
+            if (seconds := seconds_at(index)) is None:
+                break
+            self._timings.append((width, seconds))
+            if seconds > self.seconds / 1000 and index:
+                break
+
+    def slowdown(self, width: Any) -> Any:
+        """1 for an estimator that is fast enough, and otherwise a power of 2."""
+        if len(self._timings) < 2:
+            return np.ones_like(width)
+        x, y = np.log(np.maximum(self._timings, 1e-9)).T
+        slope = (y[-1] - y[-2]) / (x[-1] - x[-2])
+        slope = slope if slope > 1.4 else 1  # Less than that is the cache, or noise in the clock.
+        seconds = np.exp(np.interp(np.log(width), x, y) + slope * np.maximum(np.log(width) - x[-1], 0))
+        excess = seconds / (width + _CALL) / (self.seconds / (_POINTS * self._work))
+        return np.where(excess > 1.5, 2 ** np.ceil(np.log2(excess)), 1)
+
+    def cost(self, width: Any) -> Any:
+        return (width + _CALL) * self.slowdown(width)
+
+    def affordable(self, widths: Array, stage: int, pooled: bool) -> Array:
+        """Which of a ray's points can be measured at stage 0, 1 or 2."""
+        first = min(2e5, max(3e4, self._work / 20))
+        most = (first, 1.001e6, 1.001e7)[stage] / (10 if pooled else 1)
+        narrowest = widths.min()
+        # A ray that starts wide, or whose every call is slow, must still go somewhere.
+        return self.cost(widths) <= max(most, min(1.001e7, 300 * narrowest), 2 * self.cost(narrowest))
+
+    def replicates(self, width: float, effort: int) -> int:
+        return max(_FEWEST_REPLICATES * 2**effort, round(self._work * 4**effort / float(self.cost(width))))
