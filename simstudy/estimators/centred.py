@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from simstudy.checks import Array
+from simstudy.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.sums import energy
 
@@ -47,12 +48,22 @@ def _toward_centre(y: Array, noise_var: NoiseVar, df: int, solve: Callable[[Arra
         centre_var = total_var / y.shape[1]
     removed = noise_var / total_var
     return Estimate(
-        centre + (1 - removed) * residual,
+        _pulled(centre[:, 0], residual, 1 - removed),
         # After Morris (1983): the second term allows for the error in μ and in A.
         lambda: (1 - removed) * noise_var + removed**2 * (centre_var + 2 / df * residual**2),
         lambda: np.broadcast_to(1 - removed, residual.shape).copy(),
         centre=centre[:, 0],
     )
+
+
+@kernel
+def _pulled(centre: Array, residual: Array, kept: Array) -> Array:
+    """centre + kept·residual in one pass, where `kept` has one column or all."""
+    mean, shared = np.empty_like(residual), kept.shape[1] == 1
+    for row in range(len(mean)):
+        for i in range(mean.shape[1]):
+            mean[row, i] = centre[row] + (kept[row, 0] if shared else kept[row, i]) * residual[row, i]
+    return mean
 
 
 def _root(function: Callable[[float], float], low: float, high: float) -> float:
