@@ -5,145 +5,167 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simstudy.fitting.analysis import select
-from simstudy.fitting.sheets import read_sheet
+from simstudy.fitting.columns import select
 from simstudy.regression import SeriesRegressor, SpectralRegressor
+from simstudy.sheets import read_sheet
 
 _X = np.random.default_rng(0).uniform(-3, 3, 40).round(3)
 TABLE = pd.DataFrame(
     {"Durée x": _X, "load": 1250.5 * np.arange(40), "y": (np.sin(_X) + np.cos(np.arange(40)) / 5).round(4)}
 )
 CLEAN = TABLE.to_csv(index=False, lineterminator="\n")
+NAMES = [f"plot {i}" for i in range(40)]
 
 
-def read(content, name="data.csv", predictors=None, decimal=None, sheet=None):
-    if content is not None:
-        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return select(read_sheet(Path(name), "y", sheet, decimal), "y", predictors, decimal)
-
-
-def assert_is_the_table(data):
-    assert_array_equal(np.c_[data.X, data.y], TABLE)
+def chosen(table, *columns, **options):
+    table.to_csv("data.csv", index=False)
+    return select(read_sheet(Path("data.csv"), "y"), "y", list(columns), **options)
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("name", "cells", "reason"),
     [
-        CLEAN,
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ";"),
-        CLEAN.replace(",", " , "),
-        TABLE.to_csv(index=False, sep=";", decimal=","),
-        TABLE.to_csv(index=False, decimal=","),
-        TABLE.assign(load=TABLE["load"].map("{:,.1f}".format)).to_csv(index=False),
-        TABLE.to_csv(),
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
-        CLEAN.encode("cp1252"),
-        f"Trial 7; y, by load\ny\n\n{CLEAN}",
-        CLEAN.replace("\n", "\r\n\r\n,,\r\n"),
-        CLEAN.replace("\n", ",\n"),
-        CLEAN.replace("-", "−"),
-        CLEAN.replace("Durée x,load,y", " DURÉE_X ,Load, Y "),
+        *((name, range(1, 41), "a row counter") for name in ("rownames", "Id", "No", "...1", "X", "")),
+        ("Unnamed: 0", range(40), "a row counter"),
+        ("subject_id", 1000 + 3 * np.random.default_rng(0).permutation(40), "a row counter"),
+        ("site", NAMES, "names or remarks"),
+        ("site", ["007", *NAMES[1:]], "names or remarks"),
+        ("remark", ["wet", "dry"] * 2 + [""] * 36, "names or remarks"),
+        ("unit", "kg", "names or remarks"),
+        ("spare", np.nan, "empty"),
+        ("", _X, "no name"),
     ],
-    ids=range(16),
 )
-def test_a_file_as_people_save_it(content):
-    assert_is_the_table(read(content))
-    assert_is_the_table(read(content, predictors=["durée x", "LOAD"]))
+def test_a_column_that_is_no_predictor_is_left_out_with_a_note(name, cells, reason):
+    data = chosen(TABLE.assign(**{name: cells}))
+    assert_array_equal(np.c_[data.X, data.y], TABLE)
+    assert data.notes == [f"not used as a predictor ({reason}): {name or 'column 4'}"]
 
 
-def test_parquet_and_workbooks():
-    TABLE.to_parquet("data.parquet")
-    assert_is_the_table(read(None, "data.parquet"))
-    with pd.ExcelWriter("DATA.xlsx") as workbook:
-        pd.DataFrame({"notes": ["none"]}).to_excel(workbook, sheet_name="about")
-        TABLE.to_excel(workbook, sheet_name="first", index=False, startrow=3, startcol=1)
-    assert_is_the_table(read(None, "DATA.xlsx"))
-    with pd.ExcelWriter("DATA.xlsx", mode="a") as workbook:
-        TABLE.to_excel(workbook, sheet_name="second", index=False)
-    with pytest.raises(ValueError, match="first and second"):
-        read(None, "DATA.xlsx")
-    assert_is_the_table(read(None, "DATA.xlsx", sheet="second"))
+def test_a_counter_is_used_when_named_or_alone_and_years_always():
+    table = TABLE.assign(t=range(1, 41), year=range(1981, 2021), site=NAMES)
+    assert chosen(table).terms == ["Durée x", "load", "year"]
+    assert chosen(table, "t", "load").terms == ["t", "load"]
+    assert chosen(table[["site", "t", "y"]]).terms == ["t"]
+
+
+def test_repeated_labels_become_indicators():
+    dose = np.array(["none", "Low", "high", " low"] * 10)
+    data = chosen(TABLE.assign(dose=["NA", *dose[1:]]))
+    assert data.terms == ["Durée x", "load", "dose=high", "dose=Low", "dose=none"]
+    assert_array_equal(data.X[:, 2:], np.c_[dose == "high", np.isin(dose, ["Low", " low"]), dose == "none"][1:])
+    assert "dose becomes indicators, against high, of: Low, none" in data.notes
+    assert chosen(TABLE.assign(g=["AA", "Aa", "aa", "Aa"] * 10), "g").terms == ["g=AA", "g=Aa", "g=aa"]
+    assert chosen(TABLE.assign(g=["no", "Yes", "No", "yes."] * 10), "g").terms == ["g=Yes"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*_X[:-1], "n.d."], "'n.d.' in column z, row 41"),
+        ([*_X[:10], *["below limit"] * 30], "'below limit' in column z, row 12"),
+        ([0, 1] * 18 + ["yes", "no", "maybe", "unsure"], "'yes' in column z, row 38"),
+        ([f"{each} kg" for each in _X], " kg' in column z, row 2"),
+        (["2024-01-31"] * 39 + ["soon"], "'soon' in column z, row 41"),
+    ],
+)
+def test_a_stray_word_is_an_error(cells, message):
+    with pytest.raises(ValueError, match=message):
+        chosen(TABLE.assign(z=cells))
 
 
 def test_missing_values_are_counted(cli, write):
-    write("data.csv", "x,y,note\n1,2,a\n2,NA,b\n,3,c\n4,5\n5,4,\n6\n7,9,d\n")
-    result = cli("fit", "data.csv", "--y", "y", "--x", "x", "--out", "out")
+    write("data.csv", "x,y,note\n1,2,a\n2,?,b\n***,3,c\n4,5\n5,4,\n6\n7,9,d\n")
+    result = cli("fit", "data.csv", "--y", "y", "--x", "x", "--out", "out", "--missing", "***", "--missing", "-999")
     assert "3 of 7 rows have missing values and are left out (y: 2, x: 1); rows 3, 4, 7" in result.out
     assert list(pd.read_csv("out/fitted.csv")["row"]) == [2, 5, 6, 8]
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("content", "options", "message"),
     [
-        ("x,y\n1,2\n2,abc\n3,4", "'abc' in column y, row 3"),
-        ("x,y\n1,2\n2,inf\n3,4", "'inf' in column y, row 3"),
-        ("x,y\n1,2\n2,1e999\n3,4", "in column y, row 3"),
-        ("x,y\n1,2\n2,1_0\n3,4", "'1_0'"),
-        ("x,yy\n1,2", "unknown column y. Did you mean yy"),
-        ("x,y,y\n1,2,3", "columns 2 and 3"),
-        ("x,y\n1,5,2\n", "row 2 has 3 cells"),
-        ("x;y\n1.5;2\n2;3,5\n3;4", "mixes decimal marks"),
-        ("x;y\n1.234;2\n2;3\n3;4", "--decimal"),
-        ('x,y\n1.5,2\n"2,345",3\n3,4', "--decimal"),
-        ('y,x,note\n1,2,"a\n2,3,b\n3,4,c\n', "quotation mark"),
-        ("name,x,y\na,1,2\nb,2,3\nc,3,3\nTotal,6,8", "row 5 looks like a total"),
-        ("x,y\n1,2\n2,", "at least 3 complete rows"),
-        ("x,y\n", "no rows"),
-        ("", "no header"),
+        ("x,y\n1,2\n2,abc\n3,4", "", "'abc' in column y, row 3"),
+        ("x,y\n1,2\n2,", "", "at least 3 complete rows"),
+        ("x,x,y\n1,2,3\n5,5,5", "", "columns 1 and 2"),
+        ("x,y\na,1\nb,2\nc,3", "", "no predictor for y"),
+        ("x,y\na,1\nb,2\nc,3", "--x x", "nor a few labels that repeat"),
+        ("x,y\na,1\nb,2\na,3\nb,4", "--basis spline", "one predictor, of numbers or dates"),
+        ("x,y\n1,2\n2,3\n3,5", "--x y", "only one of"),
+        ("x,y,w\n1,2,1\n2,3,-1\n3,5,1", "--weights w", "'-1' in column w, row 3 is a negative weight"),
     ],
 )
-def test_nothing_is_silently_misread(cli, write, content, message):
+def test_a_refusal_names_its_cause_and_writes_nothing(cli, write, content, options, message):
     write("data.csv", content)
-    result = cli("fit", "data.csv", "--y", "y")
+    result = cli("fit", "data.csv", "--y", "y", *options.split())
     assert result.code == 2
     assert message in result.err
     assert not Path("results").exists()
-
-
-@pytest.mark.parametrize("name", ["data.xlsx", "data.parquet"])
-def test_a_damaged_file(name):
-    with pytest.raises(ValueError, match="cannot read"):
-        read("x,y\n1,2", name)
-
-
-def test_the_decimal_mark_can_be_named():
-    for separator in ";\t":
-        content = "x;y\n1.234;2\n2;3\n3;4".replace(";", separator)
-        assert [read(content, decimal=mark).X.iloc[0, 0] for mark in ".,"] == [1.234, 1234]
-
-
-def test_rows_keep_their_numbers_in_the_file():
-    assert list(read("title\nx,y\n1,2\n2,3\n3,4\n").y.index) == [3, 4, 5]
-    assert list(read("title\nx,y\n1,2\n\n2,3\n3,4\n").y.index) == [3, 5, 6]
 
 
 @pytest.mark.parametrize(
     ("options", "model", "columns"),
     [
         ([], SpectralRegressor(), ["Durée x", "load"]),
+        (["--rule", "isotonic"], SpectralRegressor(rule="isotonic"), ["Durée x", "load"]),
         (["--x", "durée x"], SeriesRegressor(), ["Durée x"]),
         (["--x", "durée x", "--basis", "polynomial"], SeriesRegressor("polynomial"), ["Durée x"]),
+        (["--weights", "load"], SeriesRegressor(), ["Durée x"]),
     ],
 )
 def test_the_command_writes_the_regressors_fit(cli, write, options, model, columns):
     write("data.csv", CLEAN)
     assert cli("fit", "data.csv", "--y", "Y", *options).code == 0
-    mean, sd = model.fit(TABLE[columns], TABLE["y"]).predict(TABLE[columns], return_std=True, include_noise=False)
+    table, weights = (TABLE[1:], TABLE["load"][1:]) if "--weights" in options else (TABLE, None)
+    model.fit(table[columns], table["y"], sample_weight=weights)
+    mean, sd = model.predict(table[columns], return_std=True, include_noise=False)
+    new = model.predict(table[columns], return_std=True, sample_weight=weights)[1]
     fitted = pd.read_csv("results/fit/fitted.csv")
-    assert_allclose(
-        fitted[["fitted", "lower", "upper"]], np.c_[mean, mean - 1.959964 * sd, mean + 1.959964 * sd], atol=1e-7
-    )
-    assert_allclose(
-        pd.read_csv("results/fit/coefficients.csv")["coefficient"], np.r_[model.intercept_, model.coef_], atol=1e-12
-    )
+    assert list(fitted["row"]) == list(table.index + 2)
+    assert_allclose(fitted.iloc[:, -5:], mean[:, None] + 1.959964 * np.c_[0 * sd, -sd, sd, -new, new], atol=1e-6)
+    coefficients = pd.read_csv("results/fit/coefficients.csv")
+    assert_allclose(coefficients["coefficient"], np.r_[model.intercept_, model.coef_], atol=1e-9)
+    assert_allclose(coefficients["sd"][1:], model.coef_std_, atol=1e-9)
     assert Path("results/fit/fit.png").stat().st_size > 10_000
 
 
+def test_weights_and_labels_agree_with_weighted_least_squares(cli):
+    rng = np.random.default_rng(1)
+    x, group, w = rng.normal(size=400), rng.choice(["a", "b", "c"], 400), rng.choice([1.0, 100.0], 400)
+    y = 1 + 2 * x + 3 * (group == "b") - 4 * (group == "c") + rng.normal(size=400) / np.sqrt(w)
+    pd.DataFrame({"id": range(400), "x": x, "group": group, "w": w, "y": y}).to_csv("data.csv.gz", sep=" ", index=False)
+    assert cli("fit", "data.csv.gz", "--y", "y", "--weights", "w").code == 0
+    design = np.sqrt(w)[:, None] * np.c_[np.ones(400), x, group == "b", group == "c"]
+    expected, (rss,), *_ = np.linalg.lstsq(design, np.sqrt(w) * y)
+    table = pd.read_csv("results/fit/coefficients.csv")
+    assert list(table["term"]) == ["intercept", "x", "group=b", "group=c"]
+    assert_allclose(table["coefficient"], expected, atol=1e-3)
+    assert_allclose(table["sd"], np.sqrt(rss / 396 * np.diag(np.linalg.inv(design.T @ design))), rtol=0.05)
+
+
+def test_the_fit_does_not_depend_on_which_label_comes_first(cli):
+    fits = []
+    for labels in ("abcde", "zbcde"):
+        pd.DataFrame({"batch": list(labels) * 8, "y": TABLE["y"] + np.arange(40) % 5 / 2}).to_csv(
+            "data.csv", index=False
+        )
+        assert cli("fit", "data.csv", "--y", "y").code == 0
+        fits.append(pd.read_csv("results/fit/fitted.csv"))
+    assert_allclose(*fits, atol=1e-8)
+
+
+@pytest.mark.parametrize("step", ["7D", "90min"])
+def test_dates_are_fitted_as_days_and_written_as_dates(cli, step):
+    dates = pd.date_range("2024-02-27", periods=40, freq=step)
+    pd.DataFrame({"when": dates, "y": TABLE["y"]}).to_csv("data.csv", index=False)
+    assert "when is counted in days from 2024-02-27" in cli("fit", "data.csv", "--y", "y").out
+    fitted = pd.read_csv("results/fit/fitted.csv", parse_dates=["when"])
+    assert list(fitted["when"]) == list(dates)
+    days = ((dates - dates[0]) / pd.Timedelta("1D")).to_numpy()[:, None]
+    assert_allclose(fitted["fitted"], SeriesRegressor().fit(days, TABLE["y"]).predict(days))
+
+
 def test_names_stay_text_and_the_input_is_never_overwritten(cli, write):
-    write("fitted.csv", CLEAN.replace("Durée x,load,y", r"=1+1,fitted,$\bad{$"))
-    assert "would overwrite" in cli("fit", "fitted.csv", "--y", "fitted", "--out", ".").err
-    assert cli("fit", "fitted.csv", "--y", r"$\bad{$", "--out", "out").code == 0
+    write("data.csv", CLEAN.replace("Durée x,load,y", r"=1+1,fitted,$\bad{$"))
+    assert cli("fit", "data.csv", "--y", r"$\bad{$", "--out", "out").code == 0
     assert list(pd.read_csv("out/coefficients.csv")["term"]) == ["intercept", "'=1+1", "fitted"]
-    assert "one predictor" in cli("fit", "fitted.csv", "--y", "fitted", "--basis", "cosine").err
+    assert "would overwrite out/fitted.csv" in cli("fit", "out/fitted.csv", "--y", "fitted", "--out", "out").err

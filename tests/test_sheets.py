@@ -49,6 +49,7 @@ FORMS = {
     "spaces and decimal commas": TABLE.to_csv(index=False, sep=" ", decimal=","),
     "thousands": TABLE.assign(load=TABLE["load"].map("{:,.1f}".format)).to_csv(index=False),
     "pandas index": TABLE.to_csv(),
+    "the response's name as a label": TABLE.assign(wet=["n", "y"] * 20, z=1).to_csv(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows-1252": CLEAN.encode("cp1252"),
@@ -253,7 +254,7 @@ def test_a_damaged_file(name):
 @pytest.mark.parametrize(
     "content",
     [
-        *(FORMS[form] for form in FORMS),
+        *(FORMS[form] for form in FORMS if "label" not in form),
         *(TABLE.to_csv(index=False, header=False, sep=separator) for separator in ",;\t "),
         TABLE.to_csv(index=False, header=False, sep=";", decimal=","),
         TABLE.to_csv(index=False, header=False, sep=" ", decimal=","),

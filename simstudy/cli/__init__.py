@@ -36,7 +36,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("figures", "words", nargs="*", metavar="N | KEY=VALUE", help="which figures (1 to 5 by default), and overrides")
     add("check", "words", nargs="*", metavar="CLAIM | KEY=VALUE", help="names or YAML files (default: the paper)")
     add("report", "directory", type=Path, metavar="DIR")
-    add("fit shrink", "file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
+    add("fit shrink", "file", type=Path, metavar="FILE", help="text (perhaps gzipped), Parquet or a workbook")
     folders = {"run": "results/EXPERIMENT", "figures": "figures", "check": "results/claims", "fit": "results/fit"}
     for name, default in {**folders, "shrink": "results/shrink", "report": "the results folder"}.items():
         add(name, "--out", type=Path, metavar="DIR", help=f"where to write (default: {default})")
@@ -71,16 +71,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("report", "--all", action="store_true", help="cover all that is stored, not only the latest request")
     add("fit", "--y", required=True, metavar="COLUMN", help="the response")
     add("fit", "--x", nargs="+", action="extend", metavar="COLUMN", help="predictors (default: all other columns)")
-    add("fit", "--basis", choices=["svd", "polynomial", "cosine"], help="default: cosine for one predictor, else svd")
-    add(
-        "fit shrink",
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="the decimal mark, if the file leaves it open",
-    )
+    add("fit", "--weights", metavar="COLUMN", help="precision weights: a row's noise variance is σ²/weight")
+    bases, rules = ["svd", "spline", "polynomial", "cosine"], ["bayes", "isotonic"]
+    add("fit", "--basis", choices=bases, help="default: spline for one predictor, else svd")
+    add("fit", "--rule", choices=rules, default="bayes", help="default: bayes; isotonic is the paper's rule")
+    add("fit shrink", "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if it is in doubt")
+    add("fit shrink", "--missing", action="append", default=[], metavar="MARK", help="another mark for missing values")
     add("fit shrink", "--sheet", metavar="NAME", help="the sheet of a workbook that has several")
-    add("shrink", "--missing", action="append", default=[], metavar="MARK", help="a further mark of a missing value")
     add("shrink", "--estimate", required=True, metavar="COLUMN", help="the raw estimates")
     add("shrink", "--se", required=True, metavar="COLUMN", help="their standard errors")
     add("shrink", "--order", metavar="COLUMN", help="effects are expected to lie nearer the centre as this rises")

@@ -2,18 +2,27 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from simstudy.fitting.analysis import Fit, select
-from simstudy.fitting.sheets import read_sheet
+from simstudy.checks import InputError
+from simstudy.fitting.columns import select
+from simstudy.outputs import publish, require_free
+from simstudy.sheets import read_sheet
+
+_OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
 
 
 def main(arguments: Namespace) -> int:
-    sheet = read_sheet(arguments.file, arguments.y, arguments.sheet, arguments.decimal)
-    data = select(sheet, arguments.y, arguments.x, arguments.decimal)
-    fit = Fit.of(data, arguments.basis)
-    written = fit.write(arguments.out or Path("results", "fit"))
-    for name, value in fit.summary().items():
+    source, out = arguments.file, arguments.out or Path("results", "fit")
+    if source.exists() and any((out / name).exists() and source.samefile(out / name) for name in _OUTPUTS):
+        raise InputError(f"the results would overwrite {source}; choose another --out")
+    require_free(out, _OUTPUTS)
+    options = {"sheet": arguments.sheet, "decimal": arguments.decimal, "missing": arguments.missing}
+    data = select(read_sheet(source, arguments.y, **options), arguments.y, arguments.x, arguments.weights)
+
+    from simstudy.fitting.analysis import Fit  # Only now, so that a bad file is refused without the wait.
+
+    fit = Fit.of(data, arguments.basis, arguments.rule)
+    written = publish(out, "fit", fit.files())
+    for name, value in [*fit.summary().items(), *(("note", note) for note in data.notes)]:
         print(f"{name:<14}{value}")
-    for notice in data.notices:
-        print(f"{'note':<14}{notice}")
     print(f"simstudy: wrote {', '.join(map(str, written))}", file=sys.stderr)
     return 0

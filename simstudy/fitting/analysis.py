@@ -1,71 +1,27 @@
-"""Choosing columns, fitting, and the tables that result."""
+"""A fit, and the tables and plot that show it."""
 
 import io
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow.csv
 
-from simstudy.checks import InputError
-from simstudy.fitting.numbers import read_numbers
-from simstudy.fitting.sheets import Sheet
-from simstudy.metrics import NORMAL_975
-from simstudy.outputs import inert, publish
+from simstudy.checks import Array, InputError
+from simstudy.fitting.columns import Data
 from simstudy.plots import fit as fit_plot
 from simstudy.plots.style import journal_style, rendered
 from simstudy.regression import SeriesRegressor, SpectralRegressor
+from simstudy.results.statistics import NORMAL_975
+from simstudy.sheets import write_table
+from simstudy.sheets.sheet import listed
 
-_OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
 _OWN_COLUMNS = ("row", "fitted", "lower", "upper", "prediction_lower", "prediction_upper")
 
 
-@dataclass
-class Data:
-    """Complete rows only, indexed by their row numbers in the file."""
-
-    X: pd.DataFrame
-    y: pd.Series
-    notices: list[str]
-
-
-def select(sheet: Sheet, response: str, predictors: list[str] | None, decimal: str | None) -> Data:
-    notices = []
-    y_column = sheet.find(response)
-    if predictors is None:
-        others = [i for i in range(len(sheet.names)) if i != y_column]
-        x_columns = [
-            sheet.find(sheet.names[i]) for i in others if sheet.names[i] and not sheet.names[i].startswith("Unnamed: ")
-        ]
-        for i in sorted(set(others) - set(x_columns)):
-            if sheet.cells[i].fillna("").astype(str).str.strip().any():
-                notices.append(f"column {i + 1} has no name, and is not used")
-    else:
-        x_columns = list(dict.fromkeys(map(sheet.find, predictors)))
-    if y_column in x_columns:
-        raise InputError(f"{response} is both the response and a predictor")
-    if not x_columns or sheet.cells.empty:
-        raise InputError(
-            "the table has no rows below its header" if x_columns else f"the table has no column but {response}"
-        )
-
-    columns = [y_column, *x_columns]
-    values = read_numbers(sheet, columns, decimal)
-    table = pd.DataFrame(values, sheet.cells.index, [sheet.names[i] for i in columns])
-    missing = table.isna()
-    if len(left_out := table.index[missing.any(axis=1)]):
-        rows = ", ".join(map(str, left_out[:10])) + ", …" * (len(left_out) > 10)
-        counts = ", ".join(f"{name}: {count}" for name, count in missing.sum().nlargest(5).items() if count)
-        notices.append(
-            f"{len(left_out)} of {len(table)} rows have missing values and are left out ({counts}); rows {rows}"
-        )
-    table = table.drop(index=left_out)
-    if len(table) < 3:
-        raise InputError(". ".join([f"a fit needs at least 3 complete rows, and there are {len(table)}", *notices]))
-    return Data(table.iloc[:, 1:], table.iloc[:, 0], notices)
+def _csv(*columns: tuple[str, Any], **named: Any) -> bytes:
+    write_table(file := io.BytesIO(), [*columns, *named.items()])
+    return file.getvalue()
 
 
 @dataclass
@@ -75,66 +31,108 @@ class Fit:
     model: Any
 
     @classmethod
-    def of(cls, data: Data, basis: str | None) -> "Fit":
-        predictors = data.X.shape[1]
-        basis = basis or ("spline" if predictors == 1 else "svd")
-        if basis != "svd" and predictors > 1:
-            raise InputError(f"--basis {basis} takes one predictor, and there are {predictors}; choose it with --x")
-        model = SpectralRegressor() if basis == "svd" else SeriesRegressor(basis)  # type: ignore[arg-type]
-        return cls(data, basis, model.fit(data.X.to_numpy(), data.y.to_numpy()))
+    def of(cls, data: Data, basis: str | None, rule: Any) -> "Fit":
+        basis = basis or ("spline" if data.is_curve else "svd")
+        if basis != "svd" and not data.is_curve:
+            raise InputError(
+                f"--basis {basis} takes one predictor, of numbers or dates, and the predictors are "
+                f"{listed(data.terms)}; choose one with --x"
+            )
+        model = SpectralRegressor(rule=rule) if basis == "svd" else SeriesRegressor(basis, rule=rule)  # type: ignore[arg-type]
+        return cls(data, basis, model.fit(data.X, data.y, sample_weight=data.weights))
 
-    def intervals(self, X: np.ndarray) -> pd.DataFrame:
+    def _intervals(self, X: Array, weights: Array | None) -> dict[str, Array]:
         """95% intervals: `lower` and `upper` for the regression function, `prediction_…` for a new observation."""
         mean, sd = self.model.predict(X, return_std=True, include_noise=False)
-        own, new = NORMAL_975 * sd, NORMAL_975 * self.model.predict(X, return_std=True)[1]
-        return pd.DataFrame(dict(zip(_OWN_COLUMNS[1:], (mean, mean - own, mean + own, mean - new, mean + new))))
+        own, new = NORMAL_975 * sd, NORMAL_975 * self.model.predict(X, return_std=True, sample_weight=weights)[1]
+        return dict(zip(_OWN_COLUMNS[1:], (mean, mean - own, mean + own, mean - new, mean + new)))
 
     @cached_property
-    def fitted(self) -> pd.DataFrame:
-        X, y = self.data.X, self.data.y
-        shown = [X.iloc[:, 0], y] if X.shape[1] == 1 else [y]
-        given = {f"{each.name}{'_input' * (each.name in _OWN_COLUMNS)}": each.to_numpy() for each in shown}
-        return pd.concat([pd.DataFrame({"row": y.index, **given}), self.intervals(X.to_numpy())], axis=1)
+    def _fitted(self) -> dict[str, Array]:
+        return self._intervals(self.data.X, self.data.weights)
 
-    def coefficients(self) -> pd.DataFrame:
-        model = self.model
-        if self.basis == "svd":
-            terms, sd, extra = list(self.data.X.columns), model.coef_std_, {}
-        else:
-            terms = [f"{self.basis} {j} in {model.axis_}" for j in range(1, len(model.coef_) + 1)]
-            sd, extra = (
-                model.sigma_ * np.sqrt(model.weights_),
-                {"least_squares": model.canonical_coef_, "weight": model.weights_},
+    def _as_given(self, x: Array) -> Array:
+        """The one predictor, as dates if it was."""
+        if self.data.first_date is None:
+            return x
+        times = self.data.first_date + np.round(x * 86_400e3).astype("timedelta64[ms]")
+        return next(each for unit in ("D", "s", "ms") if np.all((each := times.astype(f"datetime64[{unit}]")) == times))
+
+    def _fitted_table(self) -> bytes:
+        data = self.data
+        given = [(data.terms[0], self._as_given(data.X[:, 0]))] if data.is_curve else []
+        given = [(name + "_input" * (name in _OWN_COLUMNS), cells) for name, cells in (*given, (data.response, data.y))]
+        weights = [] if data.weights is None else [("sample_weight", data.weights)]
+        return _csv(("row", data.rows), *given, *weights, **self._fitted)
+
+    def _linear_coefficients(self) -> bytes:
+        """As R's `lm` reports them: the intercept is the first label's, and the other labels' are differences."""
+        model, terms, baselines = self.model, self.data.terms, self.data.baselines
+        shown = [j for j in range(len(terms)) if baselines.get(j) != j]
+        origin = np.isin(np.arange(len(terms)), list(baselines.values()))[None] * 1.0
+        intercept, intercept_sd = model.predict(origin, return_std=True, include_noise=False)
+        coefficients, sds = model.coef_.copy(), model.coef_std_.copy()
+        if compared := [j for j in shown if j in baselines]:
+            steps = np.zeros((len(compared), len(terms)))
+            for step, j in zip(steps, compared):
+                step[[j, baselines[j]]] = 1, -1
+            centre = self.data.X.mean(axis=0, keepdims=True)
+            up, down, middle = (
+                model.predict(rows, return_std=True, include_noise=False)[1]
+                for rows in (centre + steps, centre - steps, centre)
             )
-        table = pd.DataFrame({"term": [inert(term) for term in terms], "coefficient": model.coef_, "sd": sd, **extra})
-        return pd.concat([pd.DataFrame({"term": ["intercept"], "coefficient": [model.intercept_]}), table])
+            # Var(a + d) + Var(a − d) = 2 Var(a) + 2 Var(d).
+            coefficients[compared] = steps @ model.coef_
+            sds[compared] = np.sqrt(np.maximum((up**2 + down**2) / 2 - middle**2, 0))
+        return _csv(
+            term=["intercept", *(terms[j] for j in shown)],
+            coefficient=np.r_[intercept, coefficients[shown]],
+            sd=np.r_[intercept_sd, sds[shown]],
+        )
+
+    def _series_coefficients(self) -> bytes:
+        model = self.model
+        return _csv(
+            term=["intercept", *(f"{self.basis} {j + 1} in {model.axis_}" for j in range(len(model.coef_)))],
+            coefficient=np.r_[model.intercept_, model.coef_],
+            sd=np.r_[np.nan, model.coef_std_],
+            least_squares=np.r_[np.nan, model.canonical_coef_],
+            weight=np.r_[np.nan, model.weights_],
+        )
+
+    def _plot(self) -> dict[str, bytes]:
+        data, curve = self.data, None
+        x, x_name = self._fitted["fitted"], f"Fitted {data.response}"
+        if data.is_curve:
+            x, x_name = data.X[:, 0], data.terms[0]
+            grid = np.union1d(np.linspace(x.min(), x.max(), 600), np.quantile(x, np.linspace(0, 1, 600)))
+            x, curve = self._as_given(x), {"x": self._as_given(grid), **self._intervals(grid[:, None], None)}
+            if data.weights is not None:  # A new observation's interval would depend on its weight.
+                del curve["prediction_lower"], curve["prediction_upper"]
+        with journal_style():
+            figure = fit_plot.draw(x, data.y, (x_name, data.response), curve, self.model.weights_, self.basis)
+            return rendered(figure, "fit.png")
+
+    def files(self) -> dict[str, bytes]:
+        coefficients = self._linear_coefficients() if self.basis == "svd" else self._series_coefficients()
+        return {"fitted.csv": self._fitted_table(), "coefficients.csv": coefficients, **self._plot()}
 
     def summary(self) -> dict[str, str]:
-        y, names = self.data.y.to_numpy(), list(self.data.X.columns)
-        unit = np.abs(y).max() or 1
-        total = np.sum(((y - y.mean()) / unit) ** 2)
-        residual = np.sum(((y - self.fitted["fitted"].to_numpy()) / unit) ** 2)
+        data, model = self.data, self.model
+        unit = np.abs(data.y).max() or 1
+        y, weights = data.y / unit, None if data.weights is None else data.weights / data.weights.max()
+        total = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        residual = np.average((y - self._fitted["fitted"] / unit) ** 2, weights=weights)
+        noise = f"{model.sigma_:.5g}" + " at weight 1" * (weights is not None)
+        if getattr(model, "heteroscedastic_", False):
+            along = model.noise_std(data.X)
+            noise += f"; it varies with {data.terms[0]}, from {along.min():.3g} to {along.max():.3g}"
         return {
-            "response": str(self.data.y.name),
-            "predictors": ", ".join(names[:6]) + f", … ({len(names)} in all)" * (len(names) > 6),
+            "response": data.response,
+            "predictors": listed(data.terms, 6),
             "rows used": str(len(y)),
-            "basis": self.basis + ("" if self.basis == "svd" else f" in {self.model.axis_}"),
-            "noise sd": f"{self.model.sigma_:.5g}",
-            "effective df": f"{self.model.effective_df_:.2f}",
-            "in-sample R²": f"{1 - residual / total:.4f}" if total else "undefined: the response is constant",
+            "basis": self.basis + ("" if self.basis == "svd" else f" in {model.axis_}"),
+            "noise sd": noise,
+            "effective df": f"{model.effective_df_:.2f}",
+            "in-sample R²": f"{1 - residual / total:.4f}" if np.ptp(y) else "undefined: the response is constant",
         }
-
-    def write(self, out: Path) -> list[Path]:
-        fitted, files = self.fitted, {}
-        for name, table in zip(_OUTPUTS, (fitted, self.coefficients())):
-            buffer = io.BytesIO()
-            pyarrow.csv.write_csv(pyarrow.Table.from_pandas(table.rename(columns=inert), preserve_index=False), buffer)
-            files[name] = buffer.getvalue()
-        X, curve = self.data.X, None
-        if X.shape[1] == 1:
-            x = np.union1d(np.linspace(X.min().iloc[0], X.max().iloc[0], 600), np.quantile(X, np.linspace(0, 1, 600)))
-            curve = self.intervals(x[:, None]).assign(x=x)
-        with journal_style():
-            horizontal = X.iloc[:, 0] if curve is not None else fitted["fitted"].rename(f"Fitted {self.data.y.name}")
-            figure = fit_plot.draw(horizontal, self.data.y, curve, self.model.weights_, self.basis)
-            return publish(out, "fit", files | rendered(figure, _OUTPUTS[2]))

@@ -1,7 +1,7 @@
 """A fit to a user's data, and its shrinkage profile."""
 
 import numpy as np
-import pandas as pd
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -9,24 +9,32 @@ from simstudy.checks import Array
 from simstudy.plots.style import BLACK, BLUE, GREY, TEXT_WIDTH, literal
 
 
-def draw(x: pd.Series, y: pd.Series, curve: pd.DataFrame | None, weights: Array, basis: str) -> Figure:
+def draw(
+    x: Array, y: Array, names: tuple[str, str], curve: dict[str, Array] | None, weights: Array, basis: str
+) -> Figure:
     """Without a `curve`, x holds the fitted values."""
     figure = Figure((TEXT_WIDTH, 3.2))
     left, right = figure.subplots(1, 2, width_ratios=[1.5, 1])
-    left.plot(x.to_numpy(), y.to_numpy(), ".", color=GREY, ms=4 if len(x) < 2000 else 1, alpha=0.8, label="Data")
+    size, alpha = (4, 0.8) if len(x) < 2000 else (1.5, max(0.05, 0.8 * (2000 / len(x)) ** 0.4))
+    left.plot(x, y, ".", color=GREY, ms=size, mew=0, alpha=alpha, label="Data", zorder=0.5)
     if curve is None:
         ends = [x.min(), x.max()]
         left.plot(ends, ends, color=BLACK, lw=0.8, label="Equality")
     else:
         left.plot(curve["x"], curve["fitted"], color=BLUE, label="Posterior mean")
         left.fill_between(curve["x"], curve["lower"], curve["upper"], color=BLUE, alpha=0.2, lw=0, label="95% interval")
-    left.set(xlabel=literal(str(x.name)), ylabel=literal(str(y.name)), title="(a) Fit")
-    figure.legend(loc="outside lower center", ncols=3)
+        for side, label in (("prediction_lower", "95% prediction interval"), ("prediction_upper", None)):
+            if side in curve:
+                left.plot(curve["x"], curve[side], "--", color=BLUE, lw=0.6, label=label)
+    if x.dtype.kind == "M":
+        left.xaxis.set_major_formatter(ConciseDateFormatter(left.xaxis.get_major_locator()))
+    left.set(xlabel=literal(names[0]), ylabel=literal(names[1]), title="(a) Fit")
+    figure.legend(loc="outside lower center", ncols=4, markerscale=4 / size)
 
-    shown = weights[: max(12, 2 * np.count_nonzero(weights))]
+    shown = weights[: max(12, 2 * (np.flatnonzero(weights > 0.01).max(initial=0) + 1))]
     if len(shown):
         right.stairs(shown, np.arange(len(shown) + 1) + 0.5, fill=True, fc=(BLUE, 0.45), ec=BLUE)
     term = "Principal component" if basis == "svd" else f"{basis.capitalize()} term"
     right.set(xlabel=term, ylabel="Kept fraction", ylim=(0, 1.03), title="(b) Shrinkage profile")
-    right.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    right.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     return figure

@@ -54,7 +54,8 @@ def headers(rows: list[Row], column: str | None, spaced: bool = False) -> Iterat
         if not is_comment(rows[i]) or width - len(row) in (0, 1):
             # Prose splits at spaces too, and a comment may be the header only as the last one.
             nearness = i if is_comment(rows[i]) else len(rows)
-            yield Header((fits, not spaced, has_numbers, nearness, filled(row)), row, i + 1)
+            words = sum(not _is_value(cell) for cell in row)  # A row of data may hold the same word as a label.
+            yield Header((fits, not spaced, has_numbers, nearness, words), row, i + 1)
 
 
 def _above_values(rows: list[Row], content: list[int], spaced: bool) -> Iterator[Header]:

@@ -1,0 +1,161 @@
+"""From a sheet to a response, predictors and weights. Whatever is left out or recoded gets a note."""
+
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from simstudy.checks import Array, InputError
+from simstudy.sheets.sheet import Kind, Sheet, listed
+
+_FEW_LABELS = 50
+_MOST_INDICATOR_CELLS = 10**8
+
+
+@dataclass
+class Data:
+    """Complete rows only."""
+
+    rows: Array  # Their numbers in the file.
+    response: str
+    y: Array
+    terms: list[str]  # The names of the columns of X.
+    X: Array
+    baselines: dict[int, int]  # From an indicator to the one that its coefficient is compared with.
+    weights: Array | None
+    notes: list[str]
+    is_curve: bool  # X is one column of numbers or dates.
+    first_date: np.datetime64 | None  # Set if that column counts days.
+
+
+def select(sheet: Sheet, response: str, predictors: list[str] | None = None, weights: str | None = None) -> Data:
+    notes = list(sheet.notes)
+    given = [sheet.find(name) for name in (response, weights) if name is not None]
+    chosen = list(dict.fromkeys(map(sheet.find, predictors or [])))
+    for column in [i for i in given if [*given, *chosen].count(i) > 1][:1]:
+        raise InputError(f"{sheet.names[column]} can be only one of the response, a predictor and the weights")
+    candidates = chosen or [i for i in range(len(sheet.names)) if i not in given]
+    kinds = dict(zip(candidates, sheet.kinds(candidates)))
+    labels = {i: _labels(sheet, i) for i in candidates if kinds[i] == "text"}
+    for column in [i for i in chosen if i in labels and not labels[i][1]][:1]:
+        raise InputError(f"column {sheet.names[column]} holds neither numbers, nor dates, nor a few labels that repeat")
+    chosen = chosen or _usable(sheet, kinds, labels, notes)
+    if not chosen:
+        raise InputError(". ".join([f"the table has no predictor for {response}", *notes]))
+
+    numeric = [*given, *(i for i in chosen if kinds[i] in ("numbers", "empty"))]
+    values = dict(zip(numeric, sheet.numbers(numeric).T))
+    first_date = None
+    for column in chosen:
+        if kinds[column] == "text":
+            values[column] = labels[column][0]
+        elif kinds[column] == "dates":
+            dates = sheet.dates(column)
+            first_date = np.nanmin(dates).astype("datetime64[D]")
+            values[column] = (dates - first_date) / np.timedelta64(1, "D")
+            notes.append(f"{_name(sheet, column)} is counted in days from {first_date}")
+    kept = _complete(sheet, values, given[1:], notes)
+
+    terms: list[str] = []
+    parts, baselines = [], {}
+    for column in chosen:
+        name, cells = _name(sheet, column), values[column][kept]
+        if column not in labels:
+            terms.append(name)
+            parts.append(cells)
+            continue
+        codes = np.unique(cells).astype(int)
+        levels = [labels[column][1][code] for code in codes]
+        notes.append(f"{name} becomes indicators, against {levels[0]}, of: {listed(levels[1:])}")
+        # Without an indicator of its own, the first of several labels would be shrunk more than the others.
+        first = int(len(codes) == 2)
+        if not first:
+            baselines |= dict.fromkeys(range(len(terms), len(terms) + len(codes)), len(terms))
+        terms += [f"{name}={level}" for level in levels[first:]]
+        parts += [cells == code for code in codes[first:]]
+    is_curve = len(chosen) == 1 and chosen[0] not in labels
+    X, y = np.array(parts, np.float64).T, values[given[0]][kept]
+    row_weights = None if weights is None else values[given[1]][kept]
+    return Data(
+        sheet.rows[kept], sheet.names[given[0]], y, terms, X, baselines, row_weights, notes, is_curve, first_date
+    )
+
+
+def _name(sheet: Sheet, column: int) -> str:
+    return sheet.names[column] or f"column {column + 1}"
+
+
+def _labels(sheet: Sheet, column: int) -> tuple[Array, list[str]]:
+    """Each row's level, or NaN, and the levels in alphabetical order. There are none if the labels hardly repeat."""
+    cells = sheet.labels(column)
+    distinct = cells.drop_null().unique()
+    if len(distinct) > min(0.9 * len(cells), _MOST_INDICATOR_CELLS / len(cells)):
+        return np.empty(0), []
+    spellings = distinct.to_pylist()
+    _, first, level = np.unique(list(map(_folded, spellings)), return_index=True, return_inverse=True)
+    codes = np.append(level, np.nan)[pc.index_in(cells, distinct).fill_null(-1).to_numpy()]
+    return codes, [spellings[i] for i in first] if 2 <= len(first) <= cells.drop_null().length() / 2 else []
+
+
+def _folded(label: str) -> str:
+    """A word is the same in capitals or with a full stop. A code is not: AA, Aa and aa are three genotypes."""
+    label = unicodedata.normalize("NFKC", " ".join(label.split())).removesuffix(".")
+    is_word = len(label) > 2 and label in (label.lower(), label.upper(), label.title(), label.capitalize())
+    return f"{label.casefold()} {'' if is_word or label.casefold() == 'no' else label}"
+
+
+def _usable(
+    sheet: Sheet, kinds: dict[int, Kind], labels: dict[int, tuple[Array, list[str]]], notes: list[str]
+) -> list[int]:
+    """The predictors, when the user names none."""
+    usable, counters, left_out = [], [], defaultdict(list)
+    for column, kind in kinds.items():
+        name = sheet.names[column]
+        if kind == "empty":
+            left_out["empty"] += [column] * bool(name)
+        elif kind == "numbers" and sheet.numbers_the_rows(column):
+            counters.append(column)
+        elif not name or name.startswith("Unnamed: "):
+            left_out["no name"].append(column)
+        elif kind == "text" and not _are_few_labels(*labels[column]):
+            left_out["names or remarks"].append(column)
+        else:
+            usable.append(sheet.find(name) if sheet.names.count(name) > 1 else column)
+    if not usable and counters:
+        usable.append(counters.pop())
+    for reason, columns in {"a row counter": counters, **left_out}.items():
+        if columns:
+            notes.append(f"not used as a predictor ({reason}): {listed([_name(sheet, i) for i in columns])}")
+    return usable
+
+
+def _are_few_labels(codes: Array, levels: list[str]) -> bool:
+    # A column of occasional remarks would cost all the rows that have none.
+    return 0 < len(levels) <= _FEW_LABELS and np.isnan(codes).mean() < 0.5
+
+
+def _complete(sheet: Sheet, values: dict[int, Array], weights: list[int], notes: list[str]) -> Array:
+    """Which rows have every value, and a weight above 0."""
+    kept = np.ones(len(sheet.rows), bool)
+    counts = {}
+    for column, cells in values.items():
+        if (missing := np.isnan(cells)).any():
+            kept &= ~missing
+            counts[_name(sheet, column)] = missing.sum()
+    if counts:
+        worst = ", ".join(f"{name}: {counts[name]}" for name in sorted(counts, key=lambda name: -counts[name])[:5])
+        notes.append(
+            f"{np.sum(~kept)} of {len(kept)} rows have missing values and are left out ({worst}); "
+            f"rows {listed(sheet.rows[~kept].tolist())}"
+        )
+    for column in weights:
+        for row in np.flatnonzero(values[column] < 0)[:1]:
+            raise InputError(f"{sheet.describe(row, column)} is a negative weight")
+        if (weightless := kept & (values[column] == 0)).any():
+            kept &= ~weightless
+            notes.append(f"rows of weight 0 are left out: {listed(sheet.rows[weightless].tolist())}")
+    if kept.sum() < 3:
+        raise InputError(". ".join([f"a fit needs at least 3 complete rows, and there are {kept.sum()}", *notes]))
+    return kept
