@@ -46,6 +46,7 @@ def test_a_counter_is_used_when_named_or_alone_and_years_always():
     table = TABLE.assign(t=range(1, 41), year=range(1981, 2021), site=NAMES)
     assert chosen(table).terms == ["Durée x", "load", "year"]
     assert chosen(table, "t", "load").terms == ["t", "load"]
+    assert chosen(TABLE.assign(**{"": _X}), "column 4").terms == ["column 4"]
     assert chosen(table[["site", "t", "y"]]).terms == ["t"]
 
 

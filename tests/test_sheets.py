@@ -178,7 +178,18 @@ def test_rows_keep_their_numbers_in_the_file():
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%SZ"]
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d.%m.%Y",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d %b %Y",
+        "%m/%d/%Y %I:%M %p",
+        "%B %d, %Y",
+        "%Y-%m-%dT%H:%M:%SZ",
+    ],
 )
 def test_dates(form):
     dates = pd.Series(pd.to_datetime(["2024-05-02", None, "2024-06-30", "2023-12-01"]))
@@ -189,7 +200,11 @@ def test_dates(form):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [("01/02/2024 01/03/2024", "the day or the month first"), ("2024-02-28 2024-02-30", "row 3 cannot be read")],
+    [
+        ("01/02/2024 01/03/2024", "the day or the month first"),
+        ("2024-02-28 2024-02-30", "row 3 cannot be read"),
+        ("05-Jan-50 06-Jan-70", "row 2 cannot be read"),
+    ],
 )
 def test_doubtful_dates(cells, message):
     with pytest.raises(InputError, match=message):
@@ -272,6 +287,7 @@ def test_a_matrix_with_or_without_a_header(content):
 def test_a_matrix_keeps_every_row_and_column_or_says_why_not():
     assert_array_equal(read_matrix(save("1,0\n2,1\n3,0\n")), [[1, 0], [2, 1], [3, 0]])
     assert_array_equal(read_matrix(save("0,1\n1,0\n0,1\n")), [[0, 1], [1, 0], [0, 1]])
+    assert len(read_matrix(save("1,0,0\n0,1,0\n0,0,1\n0,0,0\n1,1,1\n"))) == 5
     assert_array_equal(read_matrix(save("x\n1.5\n2\n")), [[1.5], [2]])
     for content, message in {
         "1,2\n3,\n5,6": "missing value in column 2, row 2",

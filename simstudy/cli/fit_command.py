@@ -1,16 +1,29 @@
+import atexit
+import gc
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from simstudy.checks import InputError
-from simstudy.fitting.columns import select
 from simstudy.outputs import publish, require_free
-from simstudy.sheets import read_sheet
 
 _OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
 
 
 def main(arguments: Namespace) -> int:
+    # Searching freshly loaded libraries for garbage, on the way in and on the way out, takes a quarter of the time.
+    gc.disable()
+    atexit.register(gc.freeze)
+    try:
+        return _fit(arguments)
+    finally:
+        gc.enable()
+
+
+def _fit(arguments: Namespace) -> int:
+    from simstudy.fitting.columns import select
+    from simstudy.sheets import read_sheet
+
     source, out = arguments.file, arguments.out or Path("results", "fit")
     if source.exists() and any((out / name).exists() and source.samefile(out / name) for name in _OUTPUTS):
         raise InputError(f"the results would overwrite {source}; choose another --out")

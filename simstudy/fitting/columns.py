@@ -1,7 +1,7 @@
 """From a sheet to a response, predictors and weights. Whatever is left out or recoded gets a note."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,13 +55,14 @@ def select(sheet: Sheet, response: str, predictors: list[str] | None = None, wei
             dates = sheet.dates(column)
             first_date = np.nanmin(dates).astype("datetime64[D]")
             values[column] = (dates - first_date) / np.timedelta64(1, "D")
-            notes.append(f"{_name(sheet, column)} is counted in days from {first_date}")
+            notes.append(f"{sheet.title(column)} is counted in days from {first_date}")
     kept = _complete(sheet, values, given[1:], notes)
 
     terms: list[str] = []
-    parts, baselines = [], {}
+    baselines: dict[int, int] = {}
+    parts = []
     for column in chosen:
-        name, cells = _name(sheet, column), values[column][kept]
+        name, cells = sheet.title(column), values[column][kept]
         if column not in labels:
             terms.append(name)
             parts.append(cells)
@@ -81,10 +82,6 @@ def select(sheet: Sheet, response: str, predictors: list[str] | None = None, wei
     return Data(
         sheet.rows[kept], sheet.names[given[0]], y, terms, X, baselines, row_weights, notes, is_curve, first_date
     )
-
-
-def _name(sheet: Sheet, column: int) -> str:
-    return sheet.names[column] or f"column {column + 1}"
 
 
 def _labels(sheet: Sheet, column: int) -> tuple[Array, list[str]]:
@@ -110,7 +107,9 @@ def _usable(
     sheet: Sheet, kinds: dict[int, Kind], labels: dict[int, tuple[Array, list[str]]], notes: list[str]
 ) -> list[int]:
     """The predictors, when the user names none."""
-    usable, counters, left_out = [], [], defaultdict(list)
+    usable, counters = [], []
+    left_out: dict[str, list[int]] = defaultdict(list)
+    uses = Counter(sheet.names)
     for column, kind in kinds.items():
         name = sheet.names[column]
         if kind == "empty":
@@ -122,12 +121,12 @@ def _usable(
         elif kind == "text" and not _are_few_labels(*labels[column]):
             left_out["names or remarks"].append(column)
         else:
-            usable.append(sheet.find(name) if sheet.names.count(name) > 1 else column)
+            usable.append(sheet.find(name) if uses[name] > 1 else column)
     if not usable and counters:
         usable.append(counters.pop())
     for reason, columns in {"a row counter": counters, **left_out}.items():
         if columns:
-            notes.append(f"not used as a predictor ({reason}): {listed([_name(sheet, i) for i in columns])}")
+            notes.append(f"not used as a predictor ({reason}): {listed([sheet.title(i) for i in columns])}")
     return usable
 
 
@@ -143,7 +142,7 @@ def _complete(sheet: Sheet, values: dict[int, Array], weights: list[int], notes:
     for column, cells in values.items():
         if (missing := np.isnan(cells)).any():
             kept &= ~missing
-            counts[_name(sheet, column)] = missing.sum()
+            counts[sheet.title(column)] = missing.sum()
     if counts:
         worst = ", ".join(f"{name}: {counts[name]}" for name in sorted(counts, key=lambda name: -counts[name])[:5])
         notes.append(

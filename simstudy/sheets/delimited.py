@@ -33,6 +33,7 @@ def read_delimited(path: Path, content: bytes, column: str | None) -> Sheet:
         raise no_header(path, column, tidy or readings.get(" ", ([], []))[0])
     header, separator = max(found, key=lambda pair: pair[0].merit)
     body = text[sum(map(len, lines[: readings[separator][1][header.body]])) :]
+    del text
     columns, rows, comments = _regular(body, separator) or _ragged(body, separator, header.names, header.body)
     rows = rows + header.body + 1
     notes = [f"rows that begin with # are comments, and are skipped: {comments}"] * bool(comments)

@@ -1,7 +1,6 @@
 """Text as numbers and dates. Where a cell could mean two things, the user is asked."""
 
 import contextlib
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -14,9 +13,14 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "
 EITHER_WAY = r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}"
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f"
-_DATE = (
-    r"\d{4}-\d\d|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(?:\d\d?[- ])?[A-Za-z]{3,9}\.?[- ](?:\d\d?,? )?\d{4})(?:[T ]\d.*)?"
-)
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}"
+DATE = rf"\d{{4}}-\d\d|(?:{_DAY})(?:[T ]\d.*)?"
+_DAY_FORMATS = [
+    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *(each.replace("_", month) for each in ("%d _ %Y", "%d-_-%Y", "_ %d, %Y", "_ %Y") for month in ("%b", "%B")),
+]
+_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 Describe = Callable[[int], str]  # From a cell's position to its text, column and row.
 
@@ -89,25 +93,16 @@ def parse_numbers(
     return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-").cast(pa.float64()).to_numpy()
 
 
-def are_dates(text: pa.ChunkedArray) -> Array:
-    named_month = r"(?i:.*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*)|\d.*"
-    return matches(text, _DATE) & matches(text, named_month)
-
-
 def parse_dates(text: pa.ChunkedArray, describe: Describe) -> Array:
     """Dates and times in UTC, with NaT for null. One format must read the whole column, and only one."""
     import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
 
-    cells = text.to_pandas()
-    given = cells.notna().to_numpy()
-    examples = text.drop_null().filter(are_dates(text.drop_null()))[:1].to_pylist()
-    with warnings.catch_warnings(action="ignore"):  # pandas warns when the day cannot come first.
-        formats = {guess_datetime_format(cell, dayfirst) for cell in examples for dayfirst in (False, True)}
-    formats = {each for each in formats if each and not (each.startswith("%Y") and each[3:5] == "%d")}
-    if "May" in "".join(examples):  # Both its full name and its short one.
-        formats |= {each.replace("%B", "%b") for each in formats}
-    readings = [pd.to_datetime(cells, format=each, errors="coerce", utc=True) for each in ("ISO8601", *sorted(formats))]
+    def read(cells: pa.ChunkedArray, form: str) -> pd.Series:
+        return pd.to_datetime(cells.to_pandas(), format=form, errors="coerce", utc=True)
+
+    given, example = text.is_valid().to_numpy(), text.filter(matches(text, DATE))[:1]
+    forms = [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS if read(example, day + time).notna().any()]
+    readings = [read(text, form) for form in ("ISO8601", *forms)]
     unread = [np.flatnonzero(given & each.isna().to_numpy()) for each in readings]
     complete = [each.dt.tz_localize(None).to_numpy("datetime64[us]") for each, u in zip(readings, unread) if not len(u)]
     if not complete:

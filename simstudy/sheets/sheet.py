@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError, unknown
 from simstudy.sheets.numbers import (
+    DATE,
     MISSING,
     NUMBER,
-    are_dates,
     matches,
     not_a_number,
     parse_dates,
@@ -64,9 +64,12 @@ class Sheet:
     decimal: str | None = None
     missing: tuple[str, ...] = ()
 
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
     def find(self, name: str) -> int:
         exact = [i for i, each in enumerate(self.names) if each == name]
-        similar = exact or [i for i, each in enumerate(self.names) if each and plain(each) == plain(name)]
+        similar = exact or [i for i in range(len(self.names)) if plain(self.title(i)) == plain(name)]
         if not similar:
             raise unknown("column", name, filter(None, self.names))
         if len(similar) > 1:
@@ -115,7 +118,7 @@ class Sheet:
     def kinds(self, columns: Sequence[int]) -> list[Kind]:
         """What half of each column's cells, or of its distinct values, are. So a repeated stray word is no label."""
         top = present(_joined([self.columns[i][:20].cast(pa.string()) for i in columns if self._is_text(i)]), [""])
-        plainly = iter(matches(top, NUMBER).reshape(-1, min(20, len(self.rows))).all(axis=1).tolist())
+        plainly = map(all, matches(top, NUMBER).reshape(-1, min(20, len(self.rows))))
         return ["numbers" if self._is_text(i) and next(plainly) else self._kind(i) for i in columns]
 
     def _is_text(self, column: int) -> bool:
@@ -133,7 +136,7 @@ class Sheet:
         def most(chosen: Array) -> bool:
             return bool(max(chosen.mean(), np.average(chosen, weights=counts)) >= 0.5)
 
-        if most(are_dates(distinct)):
+        if most(matches(distinct, DATE)):
             return "dates"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
         measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
@@ -189,5 +192,6 @@ class Sheet:
         last, above = values[:, -1], values[:, :-1]
         with np.errstate(over="ignore", invalid="ignore"):
             sums = np.isclose(np.nansum(above, axis=1), last, rtol=1e-6, atol=0) & (last != 0)
-        if len(self.rows) > 4 and sums.sum() > max(1, np.isfinite(last).sum() / 2):
+        sums[sums] = np.count_nonzero(above[sums], axis=1) > 3  # Among few terms, as in an indicator, it is chance.
+        if sums.sum() > max(1, np.isfinite(last).sum() / 2):
             raise InputError(f"row {self.rows[-1]} holds the total of the rows above it; remove it")
