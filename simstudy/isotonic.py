@@ -180,7 +180,7 @@ def _push(
 @kernel
 def _fit_rows(x: Array, weights: Array | None, levels: Array, masses: Array, ends: Indices, starts: Indices) -> bool:
     tile, tile_masses, tile_ends = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE, np.int64)
-    top = 0
+    top = starts[0]  # With a literal 0, numba would compile _push twice.
     for row in range(x.shape[0]):
         for first in range(0, x.shape[1], _TILE):
             values = x[row, first : first + _TILE]
@@ -231,7 +231,7 @@ def _fit_energy_rows(
     room = _TILE + _CHUNK + 1
     tile, tile_masses, tile_ends = np.empty(room), np.empty(room), np.empty(room, np.int64)
     width = np.uint64(y.shape[1])
-    top = 0
+    top = starts[0]
     for row in range(y.shape[0]):
         values, floor = y[row], floors[row]
         deficit = 0.0

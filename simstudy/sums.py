@@ -61,16 +61,6 @@ def _squared_distance(points: Array, centre: Array, start: int) -> Array:
 
 
 @kernel
-def block_energies(y: Array, ends: Array) -> Array:
-    """Σ yᵢ² over each block `ends[b - 1]:ends[b]` of each row."""
-    totals = np.empty((len(y), len(ends)))
-    for row in range(len(y)):
-        for block in range(len(ends)):
-            totals[row, block] = _stretch(y[row], 1.0, y[row, :0], ends[block - 1] if block else 0, ends[block])
-    return totals
-
-
-@kernel
 def stepwise_distance(
     y: Array, factors: Array, ends: Array, starts: Array, mean_squares: Array, centre: Array
 ) -> Array:
@@ -81,7 +71,7 @@ def stepwise_distance(
     totals = np.empty(len(y))
     for row in range(len(y)):
         point, middle = y[row], centre[min(row, len(centre) - 1)]
-        total, first = 0.0, 0
+        total, first = 0.0, np.int64(0)  # With a literal 0, numba would compile _stretch twice.
         for block in range(starts[row], starts[row + 1]):
             if first >= len(middle) and len(mean_squares):
                 total += factors[block] ** 2 * mean_squares[block] * (ends[block] - first)
