@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.chain_passes import _smooth, by_block, by_coordinate
+from simstudy.chain_passes import by_block, by_coordinate
 from simstudy.checks import Array
 from simstudy.sums import block_energies
 
@@ -151,9 +151,3 @@ def posterior(y: Array, noise_var: float | Array, *, unit: float | None = None, 
     else:
         fit = _over_both(unequal)
     return Posterior(fit.log_evidence - p / 2 * math.log(unit), fit.weights, fit.variance(y, noise_var))
-
-
-def smooth(log_likelihood: Array, ends: Array, mass: Array, prior: Prior = FADING) -> tuple[float, Array]:
-    """The log marginal likelihood and P(level | all data), from finite log-likelihoods of shape (blocks, levels)."""
-    table, tops = np.array(log_likelihood, dtype=np.float64, order="C"), np.full(len(ends), len(mass) - 1)
-    return _smooth(table, mass, *_drops(ends, prior), tops, np.empty((3, table.size))), table
