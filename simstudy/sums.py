@@ -61,6 +61,16 @@ def _squared_distance(points: Array, centre: Array, start: int) -> Array:
 
 
 @kernel
+def block_energies(y: Array, ends: Array) -> Array:
+    """Σ yᵢ² over each block `ends[b - 1]:ends[b]` of each row."""
+    totals = np.empty((len(y), len(ends)))
+    for row in range(len(y)):
+        for block in range(len(ends)):
+            totals[row, block] = _stretch(y[row], 1.0, y[row, :0], ends[block - 1] if block else 0, ends[block])
+    return totals
+
+
+@kernel
 def stepwise_distance(
     y: Array, factors: Array, ends: Array, starts: Array, mean_squares: Array, centre: Array
 ) -> Array:
