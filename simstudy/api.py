@@ -1,4 +1,4 @@
-"""Studies from Python: `run`, `load` and `replicate`."""
+"""Studies from Python: `run` and `replicate`."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -7,43 +7,66 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.checks import InputError, Natural, checked
-from simstudy.components.catalogue import Catalogue, make_choice
-from simstudy.components.code import Function, from_function
-from simstudy.config.settings import Experiment, parse_overrides, read_experiment
+from simstudy.components.catalogue import Catalogue
+from simstudy.config.experiments import Experiment, read_experiment
+from simstudy.config.settings import CHOOSING, Settings, flatten, parse_overrides, plain
 from simstudy.engine.plan import Plan, make_plan
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
-from simstudy.results.loading import load_results
+from simstudy.results.records import PLURALS, Request, as_overrides
 from simstudy.results.text import notices
 from simstudy.study import Study
 
 Folder = str | PathLike[str]
-Functions = Mapping[str, Function]
 
 
 class Prepared:
     """A request that has been read and checked, and has not run yet."""
 
-    def __init__(
-        self, overrides: Iterable[str], config_dir: Folder | None = None, **functions: Functions | None
-    ) -> None:
-        self.overrides = list(overrides)
+    def __init__(self, overrides: Iterable[str], config_dir: Folder | None = None, **keywords: Any) -> None:
+        self.overrides, labels = list(overrides), keywords.pop("labels", None) or {}
         settings = parse_overrides(self.overrides)
-        catalogue = Catalogue(None if config_dir is None else Path(config_dir))
+        self.catalogue = Catalogue(None if config_dir is None else Path(config_dir))
+        self.origin: dict[str, Any] = {"config_dir": config_dir and str(config_dir), "functions": []}
+        added: Settings = {}
+        for key, group in CHOOSING.items():
+            if key != "metrics" or isinstance(keywords.get(key), Mapping | None):
+                functions = keywords.pop(PLURALS[group], None) or {}
+                if not isinstance(functions, Mapping):
+                    raise InputError(f"{PLURALS[group]} must be a dictionary from names to functions")
+                added[key] = [self._offer(group, str(name), function) for name, function in functions.items()]
+        given = flatten(keywords)
+        for key in given.keys() & CHOOSING.keys():
+            given[key] = [self._named(CHOOSING[key], value) for value in given[key]]
+        self.overrides += [_typed(key, values) for key, values in given.items()]
+        settings |= given
         names = settings.pop("experiment", [])
         if len(names) > 1:
             raise InputError(f"experiment={','.join(map(str, names))} cannot be swept; run one at a time")
-        self.experiment = read_experiment(names[0], catalogue.config_dir) if names else Experiment()
-        self.origin: dict[str, Any] = {"config_dir": config_dir and str(config_dir), "functions": []}
-        added = {}
-        for group, given in functions.items():
-            if not isinstance(given, Mapping | None):
-                raise InputError(f"{group}s must be a dictionary from names to functions")
-            for name, function in (given or {}).items():
-                catalogue.add(make_choice(group, str(name), from_function(function), {}))
-                self.origin["functions"].append([group, str(name)])
-            added["metrics" if group == "metric" else group] = [str(name) for name in given or {}]
-        self.plan: Plan = make_plan(self.experiment, settings, catalogue, added)
+        self.experiment = read_experiment(names[0], self.catalogue.config_dir) if names else Experiment()
+        if not isinstance(labels, Mapping):
+            raise InputError("labels must be a dictionary from names to the text to print")
+        presentation = self.experiment.presentation
+        presentation["labels"] = presentation.get("labels", {}) | plain("labels", labels)
+        self.plan: Plan = make_plan(self.experiment, settings, self.catalogue, added)
+        if labels:
+            from simstudy.plots.choices import choose
+
+            choose(Request("", self.plan.records, [], {}), labels=labels)  # A misspelt name is refused now.
+
+    def _offer(self, group: str, name: str, function: Any) -> str:
+        if [group, name] in self.origin["functions"]:
+            raise InputError(f"two functions are called {name}; name them with {PLURALS[group]}={{…}}")
+        self.catalogue.add(group, name, function)
+        self.origin["functions"].append([group, name])
+        return name
+
+    def _named(self, group: str, value: Any) -> Any:
+        """A function among the choices goes by its own name."""
+        if not (callable(value) or hasattr(value, "fit")):
+            return value
+        inner = getattr(value, "func", value)
+        return self._offer(group, getattr(inner, "__name__", type(inner).__name__), value)
 
     def run(self, out: Path | None, jobs: int | None, scheduler: str | None) -> Study:
         with Runner(self.overrides, out, jobs, scheduler) as runner:
@@ -57,45 +80,41 @@ class Prepared:
         return study
 
 
+def _typed(key: str, values: list[Any]) -> str:
+    shown = (
+        as_overrides({key: "array" if hasattr(value, "shape") else value})[0].partition("=")[2] for value in values
+    )
+    return f"{key}={','.join(shown)}"
+
+
 def run(
     *overrides: str,
-    estimators: Functions | None = None,
-    signals: Functions | None = None,
-    metrics: Functions | None = None,
     out: Folder | None = None,
     jobs: int | None = None,
     config_dir: Folder | None = None,
     scheduler: str | None = None,
+    **keywords: Any,
 ) -> Study:
     """Run a study, with the overrides that `simstudy run` takes.
 
     Parameters
     ----------
-    estimators, signals, metrics : your own functions by name. They join what the overrides choose.
     out : a results folder to reuse and add to. Without one, nothing is written.
     jobs : the number of workers; all cores by default.
     config_dir : a folder with your own estimator/, signal/, metric/ or experiment/ files.
     scheduler : the address of a Dask scheduler.
+    estimators, models, signals, noises, losses, metrics : dictionaries of your own functions by name.
+        They join what the overrides choose.
+    labels : the text to print for estimators, keys and metrics.
+    **keywords : overrides, such as `p=[100, 1000]`, `signal__s=5` or `loss=my_function`. A list or array is a sweep.
     """
-    prepared = Prepared(overrides, config_dir, estimator=estimators, signal=signals, metric=metrics)
-    study = prepared.run(None if out is None else Path(out), jobs, scheduler)
+    study = Prepared(overrides, config_dir, **keywords).run(None if out is None else Path(out), jobs, scheduler)
     for notice in notices(study):
         print(f"simstudy: {notice}", file=sys.stderr)
     return study
 
 
-def load(directory: Folder, *, everything: bool = False) -> Study:
-    """The latest request in a results folder, or `everything` stored there. No code from the folder is run."""
-    return Study(*load_results(Path(directory), everything))
-
-
-def replicate(
-    index: int,
-    *overrides: str,
-    estimators: Functions | None = None,
-    signals: Functions | None = None,
-    config_dir: Folder | None = None,
-) -> Replicate:
-    """Rebuild one replicate of the single cell that the overrides describe: its y, theta, noise_var and rng."""
-    plan = Prepared(overrides, config_dir, estimator=estimators, signal=signals).plan
-    return rebuild(plan, checked("index", index, Natural))
+def replicate(index: int, *overrides: str, config_dir: Folder | None = None, **keywords: Any) -> Replicate:
+    """Rebuild one replicate of the single cell that the overrides and keywords describe, as `run` reads them."""
+    prepared = Prepared(overrides, config_dir, **keywords)
+    return rebuild(prepared.plan, checked("index", index, Natural), prepared.catalogue.run)

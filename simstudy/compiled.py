@@ -14,7 +14,7 @@ class _Announcer(event.Listener):
     announced = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("simstudy."):
+        if not self.announced and str(compilation.data["dispatcher"].py_func.__module__).startswith("simstudy."):
             self.announced = True
             print("simstudy: compiling numerical kernels; later runs reuse them", file=sys.stderr)
 

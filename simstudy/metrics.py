@@ -1,4 +1,4 @@
-"""What is measured on each replicate, besides the loss.
+"""What is measured on each replicate: a loss, and any metrics.
 
 A metric takes a batch and asks for what it needs by name, as an estimator does. It is left empty
 where that is not defined, such as `variance` for an estimator with no posterior. One that takes
@@ -8,9 +8,10 @@ where that is not defined, such as `variance` for an estimator with no posterior
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.checks import Array
+from simstudy.checks import Array, Count
 from simstudy.estimators.contract import batched
 from simstudy.estimators.theorems import dyadic_weights
+from simstudy.models.designs import times
 from simstudy.models.noise import normal
 from simstudy.models.pooled import chi_square
 from simstudy.sums import energy
@@ -24,6 +25,59 @@ def _total(values: Array, counts: Array | None) -> Array:
 
 def _average(values: Array, counts: Array | None) -> Array:
     return _total(values, counts) / (values.shape[1] if counts is None else counts.sum(axis=1))
+
+
+@batched
+def squared(squared_error: Array, counts: Array | None = None) -> Array:
+    """‖θ̂ − θ‖²."""
+    return squared_error
+
+
+@batched
+def absolute(estimate: Array, theta: Array) -> Array:
+    """Σ |θ̂ᵢ − θᵢ|."""
+    return np.abs(estimate - theta).sum(axis=1)
+
+
+@batched
+def prediction(estimate: Array, theta: Array, X: Array | None = None, d: Array | None = None) -> Array:
+    """‖X(θ̂ − θ)‖²/rows. Without a design it is Σ dᵢ²(θ̂ᵢ − θᵢ)², where dᵢ = 1 but under noise=spectral."""
+    if X is None:
+        return energy((estimate - theta) * (1 if d is None else d))
+    return energy(times(estimate - theta, np.asarray(X, np.float64).T)) / len(X)
+
+
+@batched
+def seconds(seconds: Array, counts: Array | None = None) -> Array:
+    """The time that the estimator took. It alone differs from run to run."""
+    return seconds
+
+
+@batched
+def squared_bias(estimate: Array, theta: Array, previous_error: Array) -> Array:
+    """‖E(θ̂ − θ)‖², without bias: the inner product of the errors of two independent replicates."""
+    return ((estimate - theta) * previous_error).sum(axis=1)
+
+
+@batched
+def variance(estimate: Array, theta: Array, previous_error: Array) -> Array:
+    """The rest of the squared-error risk: half the squared distance between the errors of two replicates."""
+    return energy(estimate - theta - previous_error) / 2
+
+
+@batched
+def kept_estimate(estimate: Array, coordinate: Count) -> Array:
+    return estimate[:, coordinate - 1]
+
+
+@batched
+def kept_variance(variance: Array, coordinate: Count) -> Array:
+    return variance[:, coordinate - 1]
+
+
+@batched
+def kept_theta(theta: Array, coordinate: Count) -> Array:
+    return theta[:, coordinate - 1]
 
 
 @batched
@@ -47,10 +101,14 @@ def signal_coverage(estimate: Array, variance: Array, theta: Array) -> Array:
 
 
 @batched
-def ball_coverage(estimate: Array, variance: Array, theta: Array, counts: Array | None = None) -> Array:
+def ball_coverage(
+    estimate: Array, variance: Array, theta: Array, counts: Array | None = None, principal_variance: Array | None = None
+) -> Array:
     """Whether the 95% credible ball about the estimate holds θ. Its radius is from a χ² matched on three moments."""
     from scipy.special import chdtri
 
+    if principal_variance is not None:  # After a rotation the coordinates are correlated, and these are not.
+        variance = principal_variance
     scale = np.maximum(variance.max(axis=1), 5e-324)
     first, second, third = (_total((variance / scale[:, None]) ** power, counts) for power in (1, 2, 3))
     df = np.maximum(second, 1) ** 3 / np.maximum(third, 1) ** 2

@@ -1,3 +1,4 @@
+import os
 import textwrap
 from typing import NamedTuple
 
@@ -10,6 +11,11 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_pyfunc_call():
+    # It changes with every test, and a change in the environment costs new worker processes.
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
 
 
 class Finished(NamedTuple):

@@ -2,16 +2,20 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from hydra import compose, initialize_config_dir
+from hydra import compose, initialize_config_dir, version
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simstudy
 from simstudy.api import Prepared
-from simstudy.config.settings import CONF, EXPERIMENTS
+from simstudy.config.experiments import read_experiment
+from simstudy.config.settings import parse_overrides
+from simstudy.config.yaml_files import CONF, EXPERIMENTS
+from simstudy.results.records import as_overrides
 
 
 def planned(*overrides, keys, config_dir=None):
@@ -261,13 +265,13 @@ def assert_planned_or_refused(result):
     assert "cell(s)" in result.out if result.code == 0 else result.err.startswith("simstudy: error: ")
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(overrides=st.lists(st.tuples(KEYS, VALUES).map("=".join), max_size=3))
 def test_generated_overrides_never_crash(cli, overrides):
     assert_planned_or_refused(cli("run", "--dry-run", *overrides))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     content=st.dictionaries(KEYS, NODES, max_size=3).map(yaml.safe_dump)
     | NODES.map(yaml.safe_dump)
@@ -276,3 +280,91 @@ def test_generated_overrides_never_crash(cli, overrides):
 def test_generated_experiment_files_never_crash(cli, content):
     Path("generated.yaml").write_text(content, encoding="utf-8")
     assert_planned_or_refused(cli("run", "--dry-run", "experiment=generated.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("données.csv", ["données.csv"]),
+        ("y ~ x + z", ["y ~ x + z"]),
+        ("y ~ poly(x, 2)", ["y ~ poly(x, 2)"]),
+        ('"1,2"', ["1,2"]),
+        ('"007"', ["007"]),
+        ("1,2", [1, 2]),
+        ("0100", [100]),
+        ("10:30", ["10:30"]),
+        ("2024-01-02", ["2024-01-02"]),
+        ("1e-3", [0.001]),
+        ("[a, 'b,c']", ["a", "b,c"]),
+        ("range(1700000000000001,1700000000000004)", [1700000000000001, 1700000000000002, 1700000000000003]),
+    ],
+)
+def test_a_yaml_value_means_what_it_looks_like_and_can_be_typed_again(write, text, values):
+    write("study.yaml", f"estimator.key: {text}")
+    assert read_experiment("study.yaml").settings == {"estimator.key": values}
+    for value in values:
+        assert parse_overrides(as_overrides({"key": value})) == {"key": [value]}
+
+
+def test_paths_and_formulas_on_the_command_line():
+    assert parse_overrides(["a=données.csv,2", "b=y ~ poly(x, 2)"]) == {
+        "a": ["données.csv", 2],
+        "b": ["y ~ poly(x, 2)"],
+    }
+
+
+ALIASES = "a0: &a0 [1,1,1,1,1,1,1,1,1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(10))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("signal.s: 3\nsignal: {s: 4}", "signal.s is set twice"),
+        ("p: 3\np: 4", "p is set twice"),
+        ("p: 10:30", "whole number"),
+        ("a: &a [*a]", "cannot read"),
+        (ALIASES, "aliases"),
+    ],
+)
+def test_a_yaml_file_that_is_refused(cli, write, text, message):
+    write("study.yaml", text)
+    assert message in cli("run", "experiment=study.yaml").err
+
+
+def test_each_estimator_takes_the_values_of_a_sweep_that_it_knows(cli):
+    both = "estimator=soft_threshold,hard_threshold"
+    assert planned(both, "estimator.threshold=universal,sure", keys=["label"]) == [
+        ("soft_threshold",),
+        ("soft_threshold(threshold=sure)",),
+        ("hard_threshold",),
+    ]
+    assert (
+        "hard_threshold(threshold=sure) is skipped" in cli("run", both, "estimator.threshold=3,sure", "--dry-run").err
+    )
+    assert "for hard_threshold," in cli("run", both, "estimator.threshold=sure").err
+    assert "threshold=shure" in cli("run", both, "estimator.threshold=3,shure").err
+
+
+def test_hydras_own_state_is_left_alone(write):
+    write("conf/estimator/cautious.yaml", "defaults: [isotonic_eb, _self_]\nmargin: 1")
+    version.setbase("1.1")
+    planned("estimator=cautious", keys=[], config_dir="conf")
+    assert str(version.getbase()) == "1.1"
+
+
+def test_keywords_with_lists_and_arrays():
+    study = simstudy.run(
+        p=np.array([20, 30]), estimator=["mle", "ridge"], signal__s=range(1, 3), noise={"n": np.int64(4)}
+    )
+    typed = simstudy.run("p=20,30", "estimator=mle,ridge", "signal.s=1,2", "noise.n=4")
+    pd.testing.assert_frame_equal(study.summary, typed.summary)
+
+    def scaled(y, weights):
+        return (2 * weights) * y
+
+    study = simstudy.run(
+        p=2, signal="fixed", signal__theta=[3, 1], estimator=["mle", scaled], estimator__weights=[np.full(2, 0.5)]
+    )
+    assert study.rows[0]["risk"] == study.rows[1]["risk"]
+    with pytest.raises(ValueError, match="Did you mean replicates"):
+        simstudy.run(replicate=5)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import simstudy
-from simstudy.config.settings import CONF, read_yaml
+from simstudy.config.yaml_files import CONF, read_yaml
 
 NAMES = sorted(path.stem for path in (CONF / "estimator").glob("*.yaml"))
 THETA = np.r_[5.0, -4, 3, 2, np.zeros(36)]

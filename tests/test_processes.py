@@ -7,7 +7,9 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -17,10 +19,10 @@ import pytest
 import simstudy
 
 SLOW = """
-import os, time, helper
+import posix, time, helper
 
 def f(y, noise_var):
-    time.sleep(float(os.environ.get("PAUSE", 0)))
+    time.sleep(float(posix.environ.get(b"PAUSE", 0)))  # Read unseen, so that another pause discards nothing.
     return helper.W * y
 """
 STUDY = "p=50", "replicates=1200", "estimator=isotonic_eb,mine.py:f"
@@ -109,20 +111,108 @@ def test_a_run_outlives_a_dead_worker(start):
     process = run(start, *STUDY, pause=0.008)
     wait_until(lambda: stored() > 1200)
     children = psutil.Process(process.pid).children()
-    next(child for child in children if "popen_loky" in " ".join(child.cmdline())).kill()
+    for child in children:
+        child.kill()
     assert "a worker died" in process.communicate(timeout=90)[1]
     assert process.returncode == 0
     assert_finished_as_if_unbroken()
 
 
-def test_an_estimator_that_always_kills_its_worker(start, write):
-    write("mine.py", "import os\ndef f(y, v): os._exit(7)")
-    process = run(start, *STUDY)
-    errors = process.communicate(timeout=90)[1]
-    assert process.returncode == 1
-    assert "workers keep dying" in errors
-    assert "Traceback" not in errors
-    assert stored() == 1200
+FATAL = """
+import ctypes, os, signal, time, simstudy
+
+def fatal(y, how="exit"):
+    if y.max() > 6.9:
+        {"exit": lambda: os._exit(0), "crash": lambda: ctypes.string_at(0), "hang": lambda: time.sleep(1000),
+         "memory": lambda: os.kill(os.getpid(), signal.SIGKILL)}[how]()
+    return y
+
+batch = simstudy.batched(lambda y: fatal(y))
+
+def metric(y):
+    return fatal(y)[0]
+
+def model(rng):
+    return {"theta": [0.0], "y": fatal(4 + 1.2 * rng.standard_normal(1)), "noise_var": 1.0}
+
+def always(y):
+    os._exit(7)
+"""
+SHORT = "p=12", "replicates=60"
+
+
+@cache
+def doomed():
+    replicates = [i for i in range(60) if simstudy.replicate(i, *SHORT).y.max() > 6.9]
+    assert 1 <= len(replicates) <= 2
+    return replicates
+
+
+def failed(study, row, name="risk"):
+    return list(study.errors(study.records[row], name))
+
+
+@pytest.mark.parametrize(
+    ("how", "cause", "jobs"),
+    [("exit", "status 0", 1), ("crash", "SIGSEGV", 2), ("memory", "memory", 2), ("hang", "timeout=1 ", 1)],
+)
+def test_a_replicate_that_takes_its_process_with_it(cli, write, how, cause, jobs):
+    write("mine.py", FATAL)
+    write("other.py", "def f(y): return y")
+    words = *SHORT, "estimator=mine.py:fatal,other.py:f,mle", f"estimator.how={how}", "timeout=1"
+    result = cli("run", *words, "--out", "out", "--jobs", jobs)
+    study = simstudy.load("out")
+    assert result.code == 1
+    assert f"replicate {doomed()[0]}: mine.py:fatal did not return" in result.err
+    assert cause in result.err
+    assert (failed(study, 0), failed(study, 1), study.unfinished) == (doomed(), [], False)
+    assert study.compare(study.records[0].label, "mle")["difference"].item() == 0
+
+
+def test_a_death_in_a_batch_a_metric_or_a_model_is_blamed_on_it(write):
+    write("mine.py", FATAL)
+    assert failed(simstudy.run(*SHORT, "estimator=mine.py:batch"), 0) == doomed()
+    study = simstudy.run(*SHORT, "metrics=mine.py:metric")
+    assert (failed(study, 0), failed(study, 0, "mine.py:metric")) == ([], doomed())
+    study = simstudy.run("model=mine.py:model", "replicates=150", "estimator=mle,ridge")
+    assert 0 < len(failed(study, 0)) < 6
+    assert failed(study, 0) == failed(study, 1)
+
+
+def test_an_estimator_that_always_kills_its_worker(write, monkeypatch):
+    monkeypatch.setattr("simstudy.engine.dispatch._HOPELESS", 2)
+    write("mine.py", FATAL)
+    assert simstudy.run(*SHORT, "estimator=mine.py:always,mle").summary["failures"].tolist() == [60, 0]
+
+
+def test_a_hang_is_named_and_holds_up_no_other_estimator(start, write):
+    write("mine.py", FATAL)
+    write("other.py", "def f(y): print('chatter'); return y")
+    words = "run", *SHORT, "estimator=mine.py:fatal,other.py:f", "estimator.how=hang", "--out", "out", "--jobs", "1"
+    process = start("simstudy", *words, stdout=subprocess.PIPE)
+    wait_until(lambda: Path("out/requests/000001.json").exists() and simstudy.load("out").rows[1]["replicates"] == 60)
+    workers = psutil.Process(process.pid).children()
+    process.send_signal(signal.SIGINT)
+    printed, errors = process.communicate(timeout=20)
+    assert f"mine.py:fatal is still in replicate {doomed()[0]}" in errors
+    assert "chatter" in errors
+    assert not printed
+    wait_until(lambda: all(map(has_ended, workers)), 10)
+
+
+def test_ctrl_c_that_a_function_in_this_process_swallows_is_not_a_value():
+    lock = threading.Lock()
+
+    def careless(y):
+        try:
+            with lock:
+                signal.raise_signal(signal.SIGINT)
+        except BaseException:
+            return 0 * y
+
+    with pytest.raises(KeyboardInterrupt):
+        simstudy.run(*SHORT, estimator=careless, out="out")
+    assert stored() == 0
 
 
 def test_a_full_disk(start):
@@ -151,7 +241,7 @@ def test_a_dask_cluster_that_loses_a_worker(start, tmp_path):
     elsewhere.mkdir()
     quiet = {"cwd": elsewhere, "stderr": subprocess.DEVNULL}
     local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    start("dask", "scheduler", *local, "--port", "0", "--scheduler-file", "address.json", **quiet)
+    scheduler = start("dask", "scheduler", *local, "--port", "0", "--scheduler-file", "address.json", **quiet)
     wait_until(lambda: (elsewhere / "address.json").exists() and (elsewhere / "address.json").read_text().endswith("}"))
     address = json.loads((elsewhere / "address.json").read_text())["address"]
     workers = [
@@ -169,6 +259,22 @@ def test_a_dask_cluster_that_loses_a_worker(start, tmp_path):
     for name in ("mine.py", "helper.py"):
         Path(f"{name}.away").rename(name)
     assert_finished_as_if_unbroken()
+
+    # One worker with one thread is left. It runs the work, and outlives a crash.
+    Path("fatal.py").write_text(FATAL)
+    Path("where.py").write_text(
+        "import os\ndef model(): return {'theta': 0, 'y': float('elsewhere' in os.getcwd())}\nf = lambda y: y"
+    )
+    assert failed(simstudy.run(*SHORT, "estimator=fatal.py:fatal", scheduler=address), 0) == doomed()
+    assert simstudy.run("model=where.py:model", "estimator=where.py:f", scheduler=address).rows[0]["risk"] == 1
+
+    process = start("simstudy", "run", *STUDY, "replicates=1e5", "--out", "other", "--scheduler", address)
+    wait_until(lambda: Path("other/requests/000001.json").exists())
+    scheduler.kill()
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 1
+    assert "has gone" in errors
+    assert "Traceback" not in errors
 
 
 def test_a_terminal_without_greek():

@@ -1,18 +1,23 @@
 """Users' estimators, signals and metrics: from files, from YAML and from memory."""
 
+import os
 import random
 import re
+import subprocess
 import sys
 import threading
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import simstudy
+from simstudy.components.sources import owner
 from tests.helpers import assert_agrees, losses, only_row
 
 SMALL = "p=20", "replicates=50"
@@ -256,7 +261,7 @@ def test_own_signals_and_metrics(cli, write):
     row = only_row(*SMALL, "metrics=mine.py:fussy", jobs=1)
     assert row["failures"] == 0 < row["mine.py:fussy_failures"]
     assert cli("run", *SMALL, "metrics=mine.py:fussy", "--jobs", 1).code == 1
-    assert "add a parameter `rng`" in cli("run", "signal=mine.py:unseeded").err
+    assert not only_row("signal=mine.py:unseeded", *SMALL)["repeatable"]
 
 
 def test_an_estimate_with_a_variance_gets_the_posterior_metrics():
@@ -284,12 +289,122 @@ def test_a_signal_read_from_a_file_is_never_stale(write):
 
 
 def test_running_out_of_time_changes_no_number(monkeypatch):
+    lock = threading.Lock()  # It keeps the work in this process, where the limit can be changed.
     options = {
-        "signals": {"drawn": lambda p, rng: rng.standard_normal(p) / (rng.random() < 0.9 or int("x"))},
+        "signals": {"drawn": lambda p, rng: lock and rng.standard_normal(p) / (rng.random() < 0.9 or int("x"))},
         "estimators": {"mine": lambda y, noise_var, rng: y * rng.random() if y[0] < 1 else None},
         "metrics": {"first": lambda estimate, theta: estimate[0]},
     }
-    unhurried = simstudy.run("p=5,6", "replicates=40", "noise.n=1,2", jobs=1, **options)
+    request = "p=5,6", "replicates=40", "noise.n=1,2", "metrics=squared_bias"
+    unhurried = simstudy.run(*request, jobs=1, **options)
     monkeypatch.setattr("simstudy.engine.measure._TASK_SECONDS", 2e-4)
-    hurried = simstudy.run("p=5,6", "replicates=40", "noise.n=1,2", jobs=1, **options)
+    hurried = simstudy.run(*request, jobs=2, **options)
     pd.testing.assert_frame_equal(hurried.replicates, unhurried.replicates, check_exact=True)
+
+
+def top(y, noise_var, s):
+    return y * (np.arange(len(y)) < s)
+
+
+@pytest.mark.parametrize("k", [3, 10, 15])
+def test_a_value_that_the_user_bound_wins(k):
+    estimators = {"partial": partial(top, s=k), "default": lambda y, noise_var, s=k: top(y, noise_var, s)}
+    estimators |= {
+        "second": lambda y, count=k: top(y, 1, count),
+        "theta": partial(lambda y, theta: theta, theta=np.zeros(20)),
+    }
+    estimators |= {"optional": lambda y, noise_var, s=None: top(y, noise_var, s)}
+    study = simstudy.run(*SMALL, estimator="pcr", estimator__components=k, estimators=estimators)
+    risks = dict(zip(study.summary["estimator"], study.summary["risk"]))
+    assert [risks["partial"], risks["default"], risks["second"]] == pytest.approx([risks["pcr"]] * 3)
+    assert risks["theta"] == 160
+    assert risks["optional"] == pytest.approx(only_row(*SMALL, "estimator=pcr")["risk"])
+
+
+def test_our_estimator_as_a_users_function_gets_all_that_it_gets_by_name():
+    mine = {"mine": partial(simstudy.estimators.ridge, penalty=2.0)}
+    request = *SMALL, "noise=spectral", "estimator=ridge", "estimator.penalty=2", "metrics=effective_df,coverage"
+    ours, theirs = simstudy.run(*request, estimators=mine).summary[["risk", "effective_df", "coverage"]].to_numpy()
+    assert_allclose(ours, theirs)
+
+
+def test_an_estimate_keeps_its_weights_and_extras():
+    def shifted(y, noise_var):
+        return simstudy.Estimate(y / 2 + 1, weights=0.5, fitted_noise_var=3.0, lfdr=np.linspace(0, 1, len(y)))
+
+    metrics = {"discoveries": lambda lfdr, theta: np.sum((lfdr < 0.2) & (theta != 0))}
+    study = simstudy.run(*SMALL, "metrics=effective_df,noise_var_ratio", estimators={"mine": shifted}, metrics=metrics)
+    ours, mine = study.rows
+    assert (mine["effective_df"], mine["noise_var_ratio"], mine["discoveries"]) == (10, 3, 4)
+    assert (ours["discoveries"], ours["failures"]) == (None, 0)
+
+
+PARALLEL = """
+import multiprocessing, numba, joblib
+from concurrent.futures import ProcessPoolExecutor
+
+@numba.njit(cache=True)
+def half(x):
+    return x / 2
+
+def plain_half(x):
+    return half(x)
+
+def pool(y):
+    with multiprocessing.Pool(1) as pool:
+        return pool.map(plain_half, y)
+
+def spawned(y):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(plain_half, y))
+
+def loky(y):
+    print("chatter")
+    return joblib.Parallel(2)([joblib.delayed(plain_half)(y)])[0]
+"""
+
+
+def test_a_file_works_as_it_does_in_plain_python(write):
+    write("mine.py", PARALLEL)
+    study = simstudy.run("p=20", "replicates=1", "estimator=ridge,mine.py:pool,mine.py:spawned,mine.py:loky", jobs=1)
+    assert_allclose(study.summary["risk"], study.summary["risk"][0])
+    subprocess.run([sys.executable, "-c", "import mine; assert mine.half(3.0) == 1.5"], check=True)
+    assert "mine" not in sys.modules
+
+
+def test_a_notebook_with_a_memoised_helper_and_a_pool():
+    notebook = {"__name__": "__main__"}
+    exec(
+        "import functools, multiprocessing\n@functools.lru_cache\ndef weight(): return 0.5\n"
+        "def scale(x): return weight() * x\n"
+        "def f(y):\n  with multiprocessing.get_context('fork').Pool(1) as pool: return pool.apply(scale, [y])",
+        notebook,
+    )
+    first, second = simstudy.run("p=20", "replicates=3", "estimator=ridge", estimators={"f": notebook["f"]}).rows
+    assert first["risk"] == pytest.approx(second["risk"])
+
+
+def test_settings_of_one_file_reach_neither_another_nor_the_caller(write):
+    write(
+        "strict.py",
+        "import os, warnings, numpy as np\nnp.seterr(all='raise')\nwarnings.simplefilter('error')\n"
+        "os.environ['WEIGHT'] = '0.2'\ndef f(y): return float(os.environ['WEIGHT']) * y",
+    )
+    write(
+        "lax.py",
+        "import os, numpy as np\ndef f(y): return y * (float(os.getenv('WEIGHT', 0.5)) + 1 / (np.ones(1) / 0))",
+    )
+    found = losses(*SMALL, "estimator=strict.py:f,lax.py:f", jobs=1)
+    assert_allclose(found, np.r_[ridge_losses(0.2), ridge_losses(0.5)])
+    assert "WEIGHT" not in os.environ
+
+
+def test_a_function_with_no_module_still_compiles():
+    namespace = {}
+    exec("def double(x): return 2 * x", namespace)
+    assert numba.njit(namespace["double"])(2) == 4
+
+
+def test_python_behind_a_link_is_not_the_users_code(tmp_path):
+    (tmp_path / "opt").symlink_to(Path(random.__file__).parent)
+    assert owner(str(tmp_path / "opt" / "random.py")) == "python"

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy.checks import Array, InputError
-from simstudy.components.catalogue import Catalogue, make_choice
-from simstudy.components.code import from_function
-from simstudy.config.settings import Experiment, Settings, flatten
+from simstudy.components.catalogue import Catalogue
+from simstudy.components.fingerprints import digest
+from simstudy.config.experiments import Experiment
+from simstudy.config.settings import Settings, flatten
 from simstudy.engine.plan import Plan, Planned, make_plan
-from simstudy.engine.provenance import digest
 from simstudy.engine.runner import Runner
 from simstudy.models.draws import stream
-from simstudy.results.records import as_overrides, display_label
+from simstudy.results.records import Record, as_overrides, display_label
 from simstudy.results.results import Results
 from simstudy.results.statistics import mean_and_se
 
@@ -35,10 +35,11 @@ class Outcome:
 
     settings: CellSettings
     row: Planned
+    record: Record  # As it is stored, which depends on what a user's code was seen to read.
     results: Results
 
     def __getitem__(self, name: str) -> Array:
-        return self.results.values(self.row.record, name)
+        return self.results.values(self.record, name)
 
     def mean(self, name: str = "loss") -> tuple[float, float]:
         return mean(self[name])
@@ -76,7 +77,7 @@ class Lab:
             name = name or getattr(choice, "__name__", "function").strip("<>")
             while name in (*self._catalogue.names(group), *self._functions.values()):
                 name += "_"
-            self._catalogue.add(make_choice(group, name, from_function(choice), {}))
+            self._catalogue.add(group, name, choice)
             self._functions[choice] = name
         return self._functions[choice] if callable(choice) else choice
 
@@ -116,10 +117,9 @@ class Lab:
                     self._known[key] = UnmeasuredError(str(error))
         if new:
             plan = Plan("claims", [row for _, row in new.values()])
-            self._runner.compute(plan)
-            results = self._runner.study(plan)
-            for key, (cell, row) in new.items():
-                self._known[key] = _trusted(Outcome(cell, row, results))
+            results = self._runner.compute(plan)
+            for (key, (cell, row)), record in zip(new.items(), results.records):
+                self._known[key] = _trusted(Outcome(cell, row, record, results))
         return [self._known[key] for key in keys]
 
     def measure(self, cells: list[CellSettings]) -> list[Outcome]:
@@ -148,7 +148,7 @@ def _fixed(cell: CellSettings) -> Settings:
 
 
 def _trusted(outcome: Outcome) -> Outcome | UnmeasuredError:
-    record, results = outcome.row.record, outcome.results
+    record, results = outcome.record, outcome.results
     for name in record.columns:
         for replicate, error in results.errors(record, name).items():
             return UnmeasuredError(f"{record.label} failed: {error}, in replicate {replicate} of `{outcome.command}`")

@@ -13,7 +13,7 @@ from simstudy.claims.classes import listed, signal_class
 from simstudy.claims.formulas import formula, hypotheses
 from simstudy.claims.rays import Ray, find_rays
 from simstudy.claims.search import Quantity
-from simstudy.config.settings import CLAIMS, read_yaml
+from simstudy.config.yaml_files import CLAIMS, read_yaml
 
 _FORMS = ("printed", "implication", "repaired", "open")
 _KEYS = ("statement", "estimator", "class", "where", "rate", "metric", "quantile", "bound", "noise", "loss")

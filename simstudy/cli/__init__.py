@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -103,6 +104,8 @@ def main(argv: list[str] | None = None) -> int:
 
     # Matplotlib's font list goes with the compiled kernels.
     os.environ.setdefault("MPLCONFIGDIR", str(CACHE_FOLDER / "matplotlib"))
+    if re.search(r"\.(py|R|r):", " ".join(argv)):  # A worker takes as long to start as this process does.
+        import_module("simstudy.components.isolation").have_one_ready()
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         return _dispatch(argv[0], arguments)

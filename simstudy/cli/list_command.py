@@ -1,11 +1,11 @@
-import inspect
 from argparse import Namespace
-from pathlib import Path
 
 from simstudy.checks import allowed
 from simstudy.components.catalogue import Catalogue
-from simstudy.config.settings import CLAIMS, experiment_files, read_yaml
-from simstudy.engine.plan import RULES, default_settings
+from simstudy.config.experiments import experiment_files
+from simstudy.config.settings import CHOOSING
+from simstudy.config.yaml_files import CLAIMS, read_yaml
+from simstudy.engine.options import RULES, default_settings
 from simstudy.results.records import show
 
 
@@ -15,15 +15,12 @@ def main(arguments: Namespace) -> int:
         print(f"  {key}={','.join(map(show, values)) or '[]'}".ljust(34), allowed(RULES[key]) if key in RULES else "")
 
     catalogue = Catalogue(arguments.config_dir)
-    groups = {"signal": "signal", "noise": "noise", "estimator": "estimator", "metric": "metrics"}
-    catalogue.load([(group, name) for group in groups for name in catalogue.names(group)], [Path()])
-    for group, key in groups.items():
+    for key, group in CHOOSING.items():
         print(f"\n{key}=")
         for name in catalogue.names(group):
-            choice = catalogue[group, name]
-            summary = (inspect.getdoc(choice.code.function) or "").partition("\n")[0]
-            print(f"  {name}: {summary}")
-            for option, rule in choice.rules.items():
+            choice = catalogue.get(group, name)
+            print(f"  {name}: {choice.summary}")
+            for option, rule in choice.rules.items() if key != "metrics" and key != "loss" else ():
                 default = show(choice.defaults[option]) if option in choice.defaults else "(from the signal)"
                 print(f"      {group}.{option}={default}".ljust(42), allowed(rule))
             for option, value in choice.suggested.items():

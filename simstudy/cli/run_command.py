@@ -4,11 +4,9 @@ from pathlib import Path
 
 from simstudy.api import Prepared
 from simstudy.engine.plan import Plan
-from simstudy.results.records import Request, display_label
-from simstudy.results.results import Results
-from simstudy.results.store import read_values
+from simstudy.engine.runner import Runner
+from simstudy.results.records import display_label
 from simstudy.results.text import aligned, cell_text, notices, summary_table
-from simstudy.results.values import Values
 
 _MOST_LINES = 500
 
@@ -17,7 +15,7 @@ def main(arguments: Namespace) -> int:
     prepared = Prepared(arguments.words, arguments.config_dir)
     out = arguments.out or Path("results", prepared.plan.name)
     if arguments.dry_run:
-        _dry_run(prepared.plan, out)
+        _dry_run(prepared.plan, out, arguments)
         return 0
     study = prepared.run(out, arguments.jobs, arguments.scheduler)
     table = summary_table(study)
@@ -30,13 +28,13 @@ def main(arguments: Namespace) -> int:
     return 1 if study.failure_rows else 0
 
 
-def _dry_run(plan: Plan, out: Path) -> None:
-    values = read_values(out, {record.series for record in plan.records}, Values())
-    study = Results(Request(plan.name, plan.records, plan.skipped, {}), values)
-    keys = [key for key in study.cell_keys if key in ("signal", "p", "noise", *study.swept)]
+def _dry_run(plan: Plan, out: Path, arguments: Namespace) -> None:
+    with Runner([], out, arguments.jobs, arguments.scheduler) as runner:
+        study = runner.survey(plan)
+    keys = [key for key in study.cell_keys if key in ("model", "signal", "p", "noise", *study.swept)]
     table = []
-    for record in plan.records:
-        gaps = values.gaps(record.series, record.columns.values(), record.replicates)
+    for record in study.records:
+        gaps = study.held.gaps(record.series, record.columns.values(), record.replicates)
         missing = sum(stop - start for start, stop in gaps)
         line = {key: cell_text(record.cell.get(key)) for key in keys}
         line["estimator"] = display_label(record.label, record.form)

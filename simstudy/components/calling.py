@@ -1,159 +1,241 @@
-"""Calling a user's function so that nothing it does can reach another result."""
+"""Calling a function on consecutive replicates, so that nothing it does can reach another result."""
 
-import copy
-import random
-import sys
+import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.components import generators, r, worker
+from simstudy.components.answers import Numbers, Rows, private
 from simstudy.components.catalogue import Component
-from simstudy.components.code import USER_ERRORS, Function, UserCode, error_text
-from simstudy.engine.provenance import digest
-from simstudy.estimators.contract import Estimate
+from simstudy.components.code import USER_ERRORS, Loaded, OurCode, error_text, running
+from simstudy.components.isolation import Place
+from simstudy.config.settings import Vector
 from simstudy.models.draws import stream
-from simstudy.sums import all_within
+
+EVERY_CALL = -1  # As the replicate of a Place.
+
+
+@dataclass
+class Context:
+    """What the calls of one task share, and what they find out on the way."""
+
+    fatal: Mapping[Place, str] = field(default_factory=dict)  # Calls that killed a worker fail without being made.
+    copy_name: str = ""
+    inputs: dict[str, dict[str, str]] = field(default_factory=dict)  # By the fingerprint of the code that read them.
+    drew_unseeded: list[int] = field(default_factory=list)  # Replicates in which a generator of its own was used.
 
 
 @dataclass
 class Call:
-    """Arguments for the replicates first, first + 1, … `per_row` arrays have a row for each."""
+    """Arguments, by parameter, for the replicates first, first + 1, …
+
+    `stacked` and `each` have an entry for each replicate. A batched function gets the former as one array, and is
+    called row by row if it asks for any of the latter.
+    """
 
     component: Component
-    per_row: Mapping[str, Array]
-    shared: Mapping[str, Any]
+    site: int
     first: int
-    rows: int
     key: tuple[Any, ...]  # Of the function's own random stream.
-    shape: tuple[int, ...]  # Of the answer for one replicate.
+    shared: dict[str, Any]
+    stacked: dict[str, Any] = field(default_factory=dict)
+    each: dict[str, Sequence[Any]] = field(default_factory=dict)
+    skip: Collection[int] = ()  # Rows whose answer will not be used.
+    needed: range | None = None  # The replicates that are, if the function is called row by row.
+    clean: bool = True  # The arguments come from our own models, so our functions need not check them.
+    timed: bool = False
+    streams: Callable[..., np.random.Generator] = stream
 
 
-@dataclass
-class Answers:
-    """Rows that failed hold zeros and have an entry in `errors`. Only the first `done` rows were tried."""
-
-    values: Array
-    done: int = 0
-    errors: dict[int, str] = field(default_factory=dict)
-    variance: Array | None = None
-    used_global_generator: bool = False
-
-    def record(self, rows: int | slice, answer: Any, shape: tuple[int, ...]) -> None:
-        if isinstance(answer, Estimate):
-            if answer.variance is not None:
-                if self.variance is None:
-                    self.variance = np.full_like(self.values, np.nan)
-                if not np.all(np.asarray(answer.variance) >= 0):
-                    raise ValueError("returned a negative or NaN variance")
-                self.variance[rows] = answer.variance
-            answer = answer.mean
-        if type(answer) is not np.ndarray:
-            if np.ma.is_masked(answer):
-                raise ValueError("returned masked values")
-            if answer is None:
-                raise TypeError("returned None")
-            answer = np.asarray(answer)
-        if answer.shape != shape:
-            raise ValueError(f"returned shape {answer.shape}, where {shape} is needed")
-        if answer.dtype.kind not in "fiub":
-            raise TypeError(f"returned values of type {answer.dtype}, where real numbers are needed")
-        self.values[rows] = answer
-
-
-def seed_global_generators(*key: Any) -> None:
-    seed = int(digest(*key), 16)
-    np.random.seed([seed % 2**32, (seed >> 32) % 2**32])  # noqa: NPY002
-    random.seed(seed)
-
-
-def _global_state() -> tuple[Any, ...]:
-    _, words, *rest = np.random.get_state()  # noqa: NPY002
-    return np.asarray(words).tobytes(), rest, random.getstate()
-
-
-def call_guarded(call: Call, seconds: float = np.inf) -> Answers:
-    """Run the function on private copies, and turn each bad answer into a failure of that replicate.
-
-    No replicate is begun after `seconds`.
-    """
-    assert isinstance(call.component.code, UserCode)
-    with call.component.code.active() as function:
-        if call.component.interface.batched:
-            answers = _as_batch(call, function)
-        else:
-            answers = _one_by_one(call, function, seconds, seed_each=False)
-    tried = answers.values[: answers.done].reshape(answers.done, -1)
-    if not all_within(tried.reshape(-1), sys.float_info.max):
-        for row in np.flatnonzero(~np.isfinite(tried).all(axis=1)):
-            answers.errors.setdefault(int(row), "returned NaN or infinity")
-    answers.values[list(answers.errors)] = 0
-    return answers
-
-
-def _caller(call: Call, function: Function) -> Callable[[int | slice, int], Any]:
-    """A function of the rows to pass and of the replicate that keys `rng`."""
-    interface = call.component.interface
-    per_row = {name: np.array(values, order="C") for name, values in call.per_row.items()}
-    mutable = {name for name, value in call.shared.items() if isinstance(value, np.ndarray | list | dict)}
-    if interface.leading == ("y", "noise_var") and len(per_row) == 1 and not mutable and not interface.takes("rng"):
-        y, options = per_row["y"], dict(call.shared)  # The usual case, without the cost of the general one.
-        noise_var = options.pop("noise_var")
-        return lambda rows, replicate: function(y[rows], noise_var, **options)
-
-    def general(rows: int | slice, replicate: int) -> Any:
-        arguments = {name: copy.deepcopy(value) if name in mutable else value for name, value in call.shared.items()}
-        arguments |= {name: values[rows] for name, values in per_row.items()}
-        if interface.takes("rng"):
-            arguments["rng"] = stream(*call.key, replicate)
-        leading = [arguments[name] for name in interface.leading]
-        return function(*leading, **{name: value for name, value in arguments.items() if name not in interface.leading})
-
-    return general
-
-
-def _one_by_one(call: Call, function: Function, seconds: float, seed_each: bool) -> Answers:
-    # Seeding the global generators costs more than many estimators do. So it is done for every
-    # replicate only once the function is seen to touch them.
-    answers, caller = Answers(np.zeros((call.rows, *call.shape))), _caller(call, function)
-    deadline, untouched = time.monotonic() + seconds, None
-    for row in range(call.rows):
-        if seed_each or row == 0:
-            seed_global_generators(*call.key, call.first + row)
-            untouched = None if seed_each else _global_state()
+def call(request: Call, answers: Numbers, context: Context) -> None:
+    """Fill in `answers`. Whatever goes wrong is a failure of the replicates that are to blame."""
+    code = request.component.code
+    if request.timed:
+        answers.seconds = np.zeros(answers.count)
+    if isinstance(code, OurCode):
+        function = code.function
+        _Calls(request, answers, context, getattr(function, "core", function) if request.clean else function).batch()
+        return
+    with running(code, context.copy_name) as (function, loaded):
+        loaded.watch.note_named(request.component.params.values())
+        calls = _Calls(request, answers, context, function, loaded)
         try:
-            answers.record(row, caller(row, call.first + row), call.shape)
-        except USER_ERRORS as error:
-            answers.errors[row] = error_text(error)
-        answers.done = row + 1
-        if row == 0 and not seed_each:
-            seed_each = _global_state() != untouched
-        if time.monotonic() > deadline:
-            break
-    if not seed_each and _global_state() != untouched:
-        return _one_by_one(call, function, seconds, seed_each=True)
-    answers.used_global_generator = seed_each
-    return answers
+            # A first call imports and compiles, so it is made again if its time counts.
+            for _ in range(1 + (request.timed and code.fingerprint not in loaded.has_run)):
+                loaded.has_run.add(code.fingerprint)
+                if isinstance(function, r.RFunction):
+                    calls.in_r()
+                else:
+                    calls.batch() if request.component.interface.batched else calls.one_by_one()
+        finally:
+            worker.place[0] = 0
+    context.inputs[code.fingerprint] = dict(loaded.watch.seen)
+    answers.is_random = code.fingerprint in loaded.uses_global_generators
+    answers.require_finite()
 
 
-def _as_batch(call: Call, function: Function) -> Answers:
-    answers = Answers(np.zeros((call.rows, *call.shape)), done=call.rows)
-    seed_global_generators(*call.key, call.first)
-    untouched = _global_state()
-    try:
-        answers.record(slice(None), _caller(call, function)(slice(None), call.first), answers.values.shape)
-    except USER_ERRORS as error:
-        if call.component.interface.takes("rng") or _global_state() != untouched:
-            # Another attempt would be a redraw.
-            answers.errors = dict.fromkeys(range(call.rows), error_text(error))
-            return answers
-        caller = _caller(call, function)
-        for row in range(call.rows):  # Find the replicates that are to blame.
+class _Calls:
+    def __init__(
+        self, request: Call, answers: Numbers, context: Context, function: Any, loaded: Loaded | None = None
+    ) -> None:
+        self.request, self.answers, self.context = request, answers, context
+        self.function, self.loaded, self.interface = function, loaded, request.component.interface
+        self.shared = {
+            name: np.array(value) if type(value) is Vector else value for name, value in request.shared.items()
+        }
+
+    def _fatal(self, row: int, rows: int = 1) -> str | None:
+        fatal, site = self.context.fatal, self.request.site
+        return fatal.get(Place(site, self.request.first + row, rows)) or fatal.get(Place(site, EVERY_CALL, 1))
+
+    def _seed(self, row: int) -> int:
+        return generators.seed_for(*self.request.key, self.request.first + row)
+
+    def _rows_to_call(self) -> Sequence[int]:
+        self.answers.reset()
+        first, needed = self.request.first, self.request.needed
+        rows = range(self.answers.count)[
+            slice(None) if needed is None else slice(max(needed.start - first, 0), max(needed.stop - first, 0))
+        ]
+        if self.context.fatal:
+            self.answers.errors = {row: error for row in rows if (error := self._fatal(row))}
+        left_out = {*self.answers.errors, *self.request.skip}
+        return [row for row in rows if row not in left_out] if left_out else rows
+
+    def _caller(self) -> Callable[[Rows, int], Any]:
+        """A function of the rows to pass and the first of them. A user's code gets copies."""
+        request, interface, function, guarded = self.request, self.interface, self.function, self.loaded is not None
+        stacked = {
+            name: np.array(values, order="C") if guarded and isinstance(values, np.ndarray) else values
+            for name, values in request.stacked.items()
+        }
+        mutable = [name for name, value in self.shared.items() if guarded and private(value) is not value]
+        takes_rng, positional = interface.takes("rng") and "rng" not in self.shared, interface.positional
+        if len(stacked) == 1 and not (request.each or mutable or takes_rng) and (*stacked,) == positional[:1]:
+            (data,), keywords = stacked.values(), dict(self.shared)  # The usual case, without the general one's cost.
+            others = [keywords.pop(name) for name in positional[1:]]
+            if isinstance(data, np.ndarray):
+                return lambda rows, row: function(data[rows], *others, **keywords)
+
+        def general(rows: Rows, row: int) -> Any:
+            arguments = dict(self.shared)
+            for name in mutable:
+                arguments[name] = private(arguments[name])
+            for name, values in stacked.items():
+                value = values[rows]
+                if not isinstance(values, np.ndarray):
+                    value = np.array(value) if isinstance(rows, slice) else private(value)
+                arguments[name] = value
+            for name, values in request.each.items():
+                arguments[name] = private(values[row]) if guarded else values[row]
+            if takes_rng:
+                arguments["rng"] = request.streams(*request.key, request.first + row)
+            return function(*[arguments.pop(name) for name in positional], **arguments)
+
+        return general
+
+    def _timed(self, caller: Callable[[Rows, int], Any]) -> Callable[[Rows, int], Any]:
+        seconds = self.answers.seconds
+        if seconds is None:
+            return caller
+
+        def timed(rows: Rows, row: int) -> Any:
+            start = time.perf_counter()
+            answer = caller(rows, row)
+            getattr(answer, "mean", None)  # An Estimate may put off its work until it is read.
+            seconds[rows] = (time.perf_counter() - start) / seconds[rows].size
+            return answer
+
+        return timed
+
+    def batch(self) -> None:
+        request, answers = self.request, self.answers
+        if request.each or len(request.skip) == answers.count:
+            return self.one_by_one()
+        caller, guarded = self._timed(self._caller()), self.loaded is not None
+        if guarded:
+            answers.reset()
+            generators.seed_all(self._seed(0))
+            worker.place[1], worker.place[2], worker.place[0] = request.first, answers.count, request.site
+        error = self._fatal(0, answers.count)
+        try:
+            if request.timed and not guarded:  # A first call loads kernels.
+                caller(slice(0, 1), 0)
+            if not error:
+                answer = caller(slice(None), 0)
+                return answers.put(slice(None), answer) if guarded else answers.take(answer)
+        except USER_ERRORS as raised:
+            error = error_text(raised)
+        if self.interface.takes("rng") or (guarded and generators.used_since(self._seed(0))):
+            answers.reset()  # Another attempt would be a redraw.
+            answers.errors = dict.fromkeys(range(answers.count), error)
+        else:
+            self.one_by_one()  # Find the replicates that are to blame.
+
+    def one_by_one(self) -> None:
+        # Seeding the global generators costs more than many estimators do. So it is done for every
+        # replicate only once the function is seen to touch them.
+        request, answers, loaded, batched = self.request, self.answers, self.loaded, self.interface.batched
+        rows, caller, put = self._rows_to_call(), self._timed(self._caller()), answers.put
+        users = loaded.uses_global_generators if loaded else set()
+        name, place, first = request.component.code.fingerprint, worker.place, request.first
+        seed_each, own_state = name in users, generators.own_randomness(_surroundings(self.function) if loaded else ())
+        state = own_state()
+        if loaded and rows:
+            place[1], place[2], place[0] = first + rows[0], 1, request.site
+            generators.seed_all(self._seed(rows[0]))
+        for row in rows:
+            place[1] = first + row
+            if seed_each:
+                generators.seed_all(self._seed(row))
             try:
-                answers.record(slice(row, row + 1), caller(slice(row, row + 1), call.first + row), (1, *call.shape))
-            except USER_ERRORS as row_error:
-                answers.errors[row] = error_text(row_error)
-    return answers
+                part = slice(row, row + 1) if batched else row
+                put(part, caller(part, row))
+            except USER_ERRORS as error:
+                answers.errors[row] = error_text(error)
+            if state != (state := own_state()):
+                self.context.drew_unseeded.append(first + row)
+        if loaded and rows and not seed_each and generators.used_since(self._seed(rows[0])):
+            users.add(name)
+            if len(rows) > 1:
+                self.one_by_one()
+
+    def in_r(self) -> None:
+        request, answers = self.request, self.answers
+        if not (rows := list(self._rows_to_call())):
+            return
+        each = {
+            name: values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+            for name, values in itertools.chain(request.stacked.items(), request.each.items())
+        }
+        worker.place[1], worker.place[2], worker.place[0] = request.first + rows[0], 1, request.site
+        # Seeds are consecutive, so that no two replicates share one of the 2³¹ that R has.
+        start, replicates = generators.seed_for(*request.key) % 2**30, [request.first + row for row in rows]
+        outcomes, seconds = self.function.map(
+            each, self.shared, replicates, [start + i for i in replicates], request.timed
+        )
+        for row, outcome in zip(rows, outcomes):
+            try:
+                if isinstance(outcome, r.RError):
+                    raise outcome
+                answers.put(row, r.with_shape(outcome, answers.shape))
+            except USER_ERRORS as error:
+                answers.errors[row] = error_text(error)
+        if answers.seconds is not None:
+            answers.seconds[rows] = seconds
+
+
+def _surroundings(function: Any) -> list[Any]:
+    """The values within a function's easy reach."""
+    function = getattr(function, "func", function)
+    cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or () if "empty" not in repr(cell)]
+    namespaces = (getattr(function, name, None) or {} for name in ("__globals__", "__kwdefaults__", "__dict__"))
+    return [
+        *cells,
+        *(getattr(function, "__defaults__", None) or ()),
+        *(x for each in namespaces for x in each.values()),
+    ]

@@ -1,56 +1,20 @@
-"""The signals, noise laws, estimators and metrics on offer, and what each function asks for."""
+"""The models, signals, noise laws, estimators, losses and metrics on offer, by name."""
 
-import inspect
 import math
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import OmegaConf
-
-from simstudy.checks import Array, InputError, checked, unknown
-from simstudy.components.code import BuiltIn, Code, find_file, from_target
-from simstudy.config.settings import CONF, read_yaml
-from simstudy.estimators import Estimate
-from simstudy.models.noise import Noise
-from simstudy.models.signals import Signal
-
-# What a function's leading parameters get, whatever they are called.
-_LEADING = {"signal": ("p",), "noise": (), "estimator": ("y", "noise_var"), "metric": ("estimate", "theta")}
-_RETURNS = {"signal": Signal, "noise": Noise, "estimator": Estimate, "metric": Array}
-# What a function gets by naming it.
-_BY_NAME = {
-    "signal": {"p", "noise_var", "rng"},
-    "noise": set(),
-    "estimator": {"y", "noise_var", "rng", "s", "R", "theta", "rss", "residual_df", "counts"},
-    "metric": {"estimate", "theta", "y", "noise_var", "variance", "weights", "rng", "counts"},
-}
-# A user's own constants may well have these names, so they are supplied only where there is no default.
-_IF_REQUIRED = {
-    "signal": {"n"},
-    "noise": set(),
-    "estimator": {"p", "n", "d", "prior_var", "beta", "radius", "per_group"},
-    "metric": {"p", "n", "s", "R", "rss", "residual_df"},
-}
-# A signal defines these, and `estimator.s` and the like supply or override them.
-_OVERRIDABLE = {"s", "R", "beta", "radius"}
-
-
-@dataclass(frozen=True)
-class Interface:
-    """How to call a function: `leading` facts by position, `facts` by name."""
-
-    leading: tuple[str, ...]
-    facts: tuple[str, ...]
-    required: frozenset[str]
-    batched: bool
-
-    def takes(self, name: str) -> bool:
-        return name in self.leading or name in self.facts
+from simstudy.checks import InputError, checked, unknown
+from simstudy.components.code import Code
+from simstudy.components.describing import Described, find_file, from_function, from_target
+from simstudy.components.fingerprints import digest
+from simstudy.components.signatures import Interface, sort_parameters
+from simstudy.config.settings import plain
+from simstudy.config.yaml_files import CONF, read_choice
 
 
 @dataclass(frozen=True)
@@ -62,18 +26,14 @@ class Component:
     interface: Interface
     params: dict[str, Any]
 
-    @property
-    def built_in(self) -> bool:
-        return isinstance(self.code, BuiltIn)
+    @cached_property
+    def identity(self) -> str:
+        return digest(self.name, self.code.fingerprint, sorted(self.params.items()))
 
     @property
     def needs_whole_blocks(self) -> bool:
         """Whether its answer for one replicate could depend on which others are in the batch."""
-        return self.interface.batched and (self.interface.takes("rng") or not self.built_in)
-
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        return self.name, self.code.fingerprint, sorted(self.params.items())
+        return self.interface.batched and (self.interface.takes("rng") or not self.code.trusted)
 
 
 @dataclass
@@ -87,13 +47,18 @@ class Choice:
     rules: dict[str, Any]
     defaults: dict[str, Any]
     suggested: dict[str, Any] = field(default_factory=dict)
+    summary: str = ""
 
-    def configured(self, values: Mapping[str, Any]) -> Component:
-        params = {}
-        for key, value in values.items():
-            params[key] = checked(f"{self.group}.{key}", value, self.rules[key])
+    def check(self, key: str, value: Any) -> Any:
+        try:
             if _holds_nan(value):
                 raise InputError(f"{self.group}.{key}={value} is not allowed: it is not a number")
+            return checked(f"{self.group}.{key}", value, self.rules[key])
+        except InputError as error:
+            raise InputError(f"for {self.name}, {error}") from None
+
+    def configured(self, values: Mapping[str, Any]) -> Component:
+        params = {key: self.check(key, value) for key, value in values.items()}
         return Component(self.name, self.code, self.interface, params)
 
 
@@ -101,124 +66,87 @@ def _holds_nan(value: Any) -> bool:
     return any(map(_holds_nan, value)) if isinstance(value, list) else isinstance(value, float) and math.isnan(value)
 
 
-def make_choice(group: str, name: str, code: Code, config: Mapping[str, Any]) -> Choice:
-    """Sort a function's parameters into facts that a cell supplies and keys that the user sets."""
-    function, ours = code.function, isinstance(code, BuiltIn)
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        raise InputError(f"{name} has no signature to read; wrap it in a plain function") from None
-    if ours and signature.return_annotation != _RETURNS[group]:
-        raise InputError(f"{code.fingerprint} cannot serve as a {group}")
-    parameters = list(signature.parameters.values())
-    known = _BY_NAME[group] | _IF_REQUIRED[group]
-    leading: list[str] = []
-    for usual in () if ours else _LEADING[group]:
-        if parameters and parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:
-            leading.append(usual)
-        elif parameters and parameters[0].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
-            parameter = parameters.pop(0).name
-            leading.append(parameter if parameter in _BY_NAME[group] else usual)
-
-    facts, required, rules, defaults = [], set(leading), {}, {}
-    for each in parameters:
-        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            continue
-        has_default = each.default is not each.empty
-        required |= set() if has_default else {each.name}
-        # Our metrics may ask for anything that an estimate carries.
-        is_fact = each.name in _BY_NAME[group] or (ours and group == "metric")
-        if is_fact := is_fact or (each.name in known and (ours or not has_default)):
-            facts.append(each.name)
-        if not is_fact or (group == "estimator" and each.name in _OVERRIDABLE):
-            rules[each.name] = each.annotation if ours else Any
-        if not is_fact and isinstance(each.default, bool | int | float | str | None):
-            defaults[each.name] = each.default
-    rules |= dict.fromkeys(_OVERRIDABLE.intersection(leading), Any)
-
-    takes_any_key = any(each.kind is each.VAR_KEYWORD for each in parameters)
+def _make_choice(group: str, name: str, described: Described, config: Mapping[str, Any]) -> Choice:
+    code, signature = described
+    interface, rules, defaults = sort_parameters(group, signature)
+    suggested = {
+        each.name: each.default for each in signature.parameters if each.name == "p" and each.default is not ...
+    }
+    if group == "noise" and not code.trusted:
+        if taken := rules.keys() & {"sigma", "n"}:
+            raise InputError(f"noise={name} must give variance 1, which noise.{min(taken)} then scales; rename its own")
+        gaussian = sort_parameters(group, from_target("simstudy.models.noise.gaussian", [], "")[1])
+        rules, defaults = gaussian[1] | rules, gaussian[2] | defaults
     for key, value in config.items():
         if key not in ("_target_", "_partial_", "_defaults_"):
-            if key not in rules and not takes_any_key:
+            if key not in rules and not signature.takes_any_key:
                 raise unknown(f"key of {group} {name}:", str(key), rules)
             rules.setdefault(key, Any)
-            defaults[key] = value
-    suggested = config.get("_defaults_", {})
+            defaults[key] = plain(f"{group}.{key}", value)
+    suggested = config.get("_defaults_", suggested if group == "model" else {})
     if not (isinstance(suggested, dict) and suggested.keys() <= {"p", "noise.n"}):
         raise InputError(f"_defaults_ of {group} {name} may set only p and noise.n")
-    interface = Interface(tuple(leading), tuple(facts), frozenset(required), getattr(function, "batched", False))
-    return Choice(group, name, code, interface, rules, defaults, suggested)
+    return Choice(group, name, code, interface, rules, defaults, suggested, signature.summary)
 
 
 class Catalogue:
-    """Finds choices by name: in `config_dir`, in conf/, or as a path."""
+    """Finds choices by name: in `config_dir`, in conf/, or as a path. It reads each user's file once."""
 
     def __init__(self, config_dir: Path | None = None) -> None:
         if config_dir is not None and not config_dir.is_dir():
             raise InputError(f"--config-dir {config_dir} is not a folder")
-        self.config_dir = config_dir
+        self.config_dir, self.run = config_dir, uuid.uuid4().hex
         self._choices: dict[tuple[str, str], Choice] = {}
-        self._names: dict[str, list[str]] = {}
+        self._files: dict[str, dict[str, Path]] = {}
 
-    def add(self, choice: Choice) -> None:
-        if choice.name in self.names(choice.group):
-            raise InputError(f"the name {choice.name} is taken by a built-in {choice.group}; give yours another")
-        self._choices[choice.group, choice.name] = choice
+    def add(self, group: str, name: str, function: Any) -> None:
+        """Offer a function in memory."""
+        if name in self.names(group):
+            raise InputError(f"the name {name} is taken by a built-in {group}; give yours another")
+        try:
+            self._choices[group, name] = _make_choice(group, name, from_function(function, self.run), {})
+        except InputError as error:
+            raise InputError(f"cannot use {name}: {error}") from None
+
+    def _folders(self, group: str) -> list[Path]:
+        return [folder / group for folder in (self.config_dir, CONF) if folder]
 
     def names(self, group: str) -> list[str]:
-        if group not in self._names:
-            folders = [CONF, *filter(None, [self.config_dir])]
-            self._names[group] = sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
-        return self._names[group]
+        if group not in self._files:
+            paths = (path for folder in reversed(self._folders(group)) for path in folder.glob("*.yaml"))
+            self._files[group] = dict(sorted({path.stem: path for path in paths}.items()))
+        return list(self._files[group])
 
-    def __getitem__(self, key: tuple[str, str]) -> Choice:
-        return self._choices[key]
+    def get(self, group: str, name: str, folders: Sequence[Path] = (Path(),)) -> Choice:
+        """A path is looked for in `folders`, the first time that it is asked for."""
+        if (group, name) not in self._choices:
+            self._choices[group, name] = self._load(group, name, [*folders, *filter(None, [self.config_dir])])
+        return self._choices[group, name]
 
-    def load(self, wanted: Sequence[tuple[str, str]], folders: Sequence[Path]) -> None:
-        """Make the (group, name) choices available, with one Hydra composition for all of them."""
-        wanted = [key for key in dict.fromkeys(wanted) if key not in self._choices]
-        named = tuple(key for key in wanted if key[1] in self.names(key[0]))
-        composed = _compose_ours(named) if self.config_dir is None else _compose(named, self.config_dir)
-        folders = [*folders, *filter(None, [self.config_dir])]
-        for group, name in wanted:
-            nearby = []
-            if (group, name) in named:
-                config = composed[named.index((group, name))]
-                nearby = [self.config_dir / group, self.config_dir] if self.config_dir else []
-            elif name.lower().endswith((".yaml", ".yml")):
-                path = find_file(name, folders)
-                config, nearby = read_yaml(path), [path.parent]
-            elif name.endswith(".py"):
-                raise InputError(f"{group}={name} names no function: write {name}:FUNCTION")
-            elif "." in name:
-                config = {"_target_": name}
-            else:
-                raise unknown(group, name, self.names(group))
-            if not isinstance(config.get("_target_"), str):
-                raise InputError(f"{group} {name} needs a line like `_target_: mine.py:shrink`")
-            code = from_target(config["_target_"], [*nearby, *folders])
-            if group == "noise" and not isinstance(code, BuiltIn):
-                raise InputError(f"noise={name} is not allowed: it must be one of {', '.join(self.names(group))}")
-            self._choices[group, name] = make_choice(group, name, code, config)
+    def _load(self, group: str, name: str, folders: list[Path]) -> Choice:
+        if name in self.names(group) or name.lower().endswith((".yaml", ".yml")):
+            path = self._files[group].get(name) or find_file(name, folders)
+            config = read_choice(path, [path.parent, *self._folders(group)])
+            folders = [path.parent, *([path.parents[1]] if name in self._files[group] else []), *folders]
+        elif name.lower().endswith((".py", ".r")):
+            raise InputError(f"{group}={name} names no function: write {name}:FUNCTION")
+        elif "." in name:
+            config = {"_target_": name}
+        elif group == "loss" and name in self.names("metric"):
+            raise InputError(f"{name} is a metric, so write metrics={name}. Losses: {', '.join(self.names(group))}")
+        else:
+            raise unknown(group, name, self.names(group))
+        target = config.get("_target_")
+        if not isinstance(target, str):
+            raise InputError(f"{group} {name} needs a line like `_target_: mine.py:shrink`")
+        code, signature = from_target(target, folders, self.run)
+        if code.trusted and not _serves_as(group, target, code.function):  # type: ignore[union-attr]
+            raise InputError(f"{target} cannot serve as a {group}")
+        return _make_choice(group, name, (code, signature), config)
 
 
-def _compose(named: tuple[tuple[str, str], ...], config_dir: Path) -> list[dict[str, Any]]:
-    if not named:
-        return []
-    overrides = [f"+{group}@choice{i}='{name}'" for i, (group, name) in enumerate(named)]
-    hydra = GlobalHydra.instance()
-    callers, hydra.hydra = hydra.hydra, None  # The caller may be a Hydra application itself.
-    try:
-        with initialize_config_dir(str(config_dir.resolve()), version_base="1.3"):
-            config = compose(overrides=["hydra.searchpath=[pkg://simstudy.conf]", *overrides])
-        content: Any = OmegaConf.to_container(config, resolve=False)
-        return [content.get(f"choice{i}", {}) for i in range(len(named))]
-    except Exception as error:  # PyYAML, OmegaConf and Hydra share no base class.
-        raise InputError(f"cannot compose the configuration in {config_dir}: {error}") from None
-    finally:
-        GlobalHydra.instance().hydra = callers
-
-
-@lru_cache(maxsize=64)
-def _compose_ours(named: tuple[tuple[str, str], ...]) -> list[dict[str, Any]]:
-    return _compose(named, CONF)
+def _serves_as(group: str, target: str, function: Any) -> bool:
+    returns = getattr(function.__annotations__.get("return"), "__name__", "")
+    return returns == {"model": "Layout", "signal": "Signal", "noise": "Noise", "estimator": "Estimate"}.get(
+        group, returns if hasattr(function, "batched") and target.startswith("simstudy.metrics.") else None
+    )

@@ -1,188 +1,225 @@
-"""The code behind a choice: ours, a user's file, or a function in memory."""
+"""The code behind a choice, and loading it: ours, a user's file or module, or a function in memory."""
 
-import hashlib
+import copy
+import functools
 import importlib
-import pickle
-import random
+import os
+import pkgutil
 import sys
 import threading
 import traceback
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
+import numba
 import numpy as np
 
 from simstudy.checks import InputError, unknown
-from simstudy.components import live_functions
-from simstudy.components.sources import Source, SourceFinder, Sources, collect, is_local
+from simstudy.components import generators, live_functions, r, worker
+from simstudy.components.fingerprints import of_our_code
+from simstudy.components.inputs import Watch
+from simstudy.components.sources import Source, SourceFinder, Sources, owner
 
 Function = Callable[..., Any]
 USER_ERRORS = (Exception, SystemExit)
+_MOST_LOADED = 32
 
-# A user's code shares sys.modules and the global generators, so only one piece runs at a time.
-_turn = threading.RLock()
-_loaded: dict[str, tuple[dict[str, ModuleType], list[Function]]] = {}
-_MOST_LOADED = 64
+
+def require_same_version(ours: str, theirs: str) -> None:
+    if ours != theirs:
+        raise InputError("a worker has another version of simstudy, Python or a library; its results would differ")
+
+
+@functools.cache
+def our_function(target: str) -> tuple[Function, str]:
+    """A function of this package, and its fingerprint."""
+    function = pkgutil.resolve_name(target)
+    return function, of_our_code(function.__module__, name=function.__name__)
 
 
 @dataclass(frozen=True)
-class BuiltIn:
-    """A function of this package. The package's own hash covers it."""
+class OurCode:
+    """It differs from a user's code in speed and isolation: it runs on threads, on the draws themselves."""
 
+    target: str
     fingerprint: str
+    trusted: ClassVar = True
+    portable: ClassVar = True
 
-    @cached_property
+    @property
     def function(self) -> Function:
-        module, _, name = self.fingerprint.rpartition(".")
-        return getattr(importlib.import_module(module), name)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return BuiltIn, (self.fingerprint,)
+        function, fingerprint = our_function(self.target)
+        require_same_version(fingerprint, self.fingerprint)
+        return function
 
 
 @dataclass(frozen=True)
 class UserCode:
-    """A user's function with its local modules, complete enough to run on another machine."""
+    """A function with its local modules, complete enough to run on another machine."""
 
-    sources: Sources
-    location: str  # MODULE:NAME, or the hash of a function in memory.
+    token: str  # Functions that have this in common share one loaded copy of their modules.
+    name: str = ""  # MODULE:NAME, or the name in an R script.
+    sources: Sources = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
+    script: Source | None = None
     pickled: bytes | None = None
-    live: Function | None = None
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        texts = sorted((name, source.text) for name, source in self.sources.items())
-        return hashlib.sha256(repr((self.location, texts)).encode()).hexdigest()[:16]
+    live: Function | None = None  # It cannot be sent to a process.
+    fingerprint: str = ""
+    libraries: frozenset[str] = frozenset()
+    strings: frozenset[str] = frozenset()
+    trusted: ClassVar = False
 
     @property
     def portable(self) -> bool:
-        return self.live is None or self.pickled is not None
+        return self.live is None
 
-    @property
-    def function(self) -> Function:
-        with self.active() as function:
-            return function
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return UserCode, (self.sources, self.location, self.pickled, None, self.token)
+Code = OurCode | UserCode
+
+
+class Regressor:
+    """A class or an object with `fit` and `coef_`, as an estimator."""
+
+    def __init__(self, template: Any) -> None:
+        self.template = template
+
+    def __call__(self, X: Any, y: Any, **keys: Any) -> Any:
+        model = copy.deepcopy(self.template) if not callable(self.template) else self.template(**keys)
+        if keys and not callable(self.template):
+            model.set_params(**keys)
+        model.fit(X, y)
+        extras = {name: value for name, value in vars(model).items() if name.endswith("_")}
+        spread = getattr(model, "coef_std_", None)
+        return extras | {"mean": model.coef_, "variance": None if spread is None else spread**2, "weights": None}
+
+
+class Loaded:
+    """One copy of a user's modules, with the settings of the process as they left them."""
+
+    def __init__(self, code: UserCode) -> None:
+        self.modules: dict[str, ModuleType] = {}
+        self.functions: dict[str, Any] = {}
+        self.watch = Watch([source.path for source in (*code.sources.values(), *filter(None, [code.script]))])
+        self.script: r.Script | None = None
+        self.uses_global_generators: set[str] = set()
+        self.has_run: set[str] = set()
+        self._path, self._errors, self._filters = [*code.folders, *sys.path], np.geterr(), warnings.filters[:]
+        self._variables: dict[str, str] = {}
+        self._noted: set[str] = set()
 
     @contextmanager
-    def active(self) -> Iterator[Function]:
-        """The function, with its own modules importable. The caller's modules and generators come back after."""
-        with _turn:
-            modules, found = _loaded[self.token] = _loaded.pop(self.token, ({}, []))
-            if len(_loaded) > _MOST_LOADED:
-                del _loaded[next(iter(_loaded))]
-            displaced = {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
-            sys.modules.update(modules)
-            sys.meta_path.insert(0, finder := SourceFinder(self.sources))
-            numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
-            try:
-                if not found:
-                    found.append(self.live or self._load())
-                yield found[0]
-            finally:
-                np.random.set_state(numpy_state)  # noqa: NPY002
-                random.setstate(python_state)
-                sys.meta_path.remove(finder)
-                modules.update({name: sys.modules.pop(name) for name in self.sources if name in sys.modules})
-                sys.modules.update(displaced)
+    def in_place(self, code: UserCode) -> Iterator[None]:
+        """Its modules and settings are those of the worker, as in a program of its own, and then the others' again."""
+        names = {*code.sources, *self.modules}
+        displaced = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+        main, known = displaced.get("__main__") or sys.modules["__main__"], len(sys.modules) + len(self.modules)
+        sys.modules.update(self.modules)
+        before = list(sys.modules)
+        path, sys.path[:] = sys.path[:], self._path
+        sys.meta_path.insert(0, finder := SourceFinder(code.sources))
+        variables = _environment()
+        os.environ.update(self._variables)
+        # Numba's cache would not notice a change in a global that it froze, so it lasts for one run.
+        numba.config.CACHE_DIR = str(Path(worker.scratch or "", code.token))  # type: ignore[attr-defined]
+        try:
+            with np.errstate(**self._errors), warnings.catch_warnings(), self.watch.watching():
+                warnings.filters[:] = self._filters  # type: ignore[index]
+                try:
+                    yield
+                finally:
+                    self._errors, self._filters = np.geterr(), warnings.filters[:]
+        finally:
+            if _environment() != variables:
+                earlier = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
+                self._variables = dict(os.environ.items() - earlier.items())
+                os.environ.clear()
+                os.environ.update(earlier)
+            sys.meta_path.remove(finder)
+            self._path, sys.path[:] = sys.path[:], path
+            if len(sys.modules) != known:
+                names |= self._sort_new(sys.modules.keys() - before)
+            names |= {"__main__"} if sys.modules["__main__"] is not main else set()
+            self.modules = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+            sys.modules.update(displaced | {"__main__": main})
 
-    def _load(self) -> Function:
-        if self.pickled is not None:
-            return pickle.loads(self.pickled)
-        name, _, attribute = self.location.partition(":")
+    def _sort_new(self, names: set[str]) -> set[str]:
+        """Note the packages among these modules as inputs, and return the user's own."""
+        own = set()
+        for name in names:
+            namespace = getattr(sys.modules[name], "__dict__", {})
+            path = namespace.get("__file__") or next(iter(namespace.get("__path__") or []), None)
+            if isinstance(path, str) and (whose := owner(path)) == "installed":
+                self.watch.note("package", name.partition(".")[0])
+            elif isinstance(path, str) and whose == "user":
+                self.watch.note("file", path)
+                own |= set() if path.endswith((".so", ".pyd")) else {name}
+        return own
+
+    def function(self, code: UserCode) -> Any:
+        if code.name not in self.functions:
+            generators.seed_all(0)
+            self.functions[code.name] = as_function(self._load(code))
+        if code.fingerprint not in self._noted:
+            self._noted.add(code.fingerprint)
+            self.watch.note_named(code.strings, ("", *code.folders))
+            for library in code.libraries:
+                self.watch.note("package", library)
+        return self.functions[code.name]
+
+    def _load(self, code: UserCode) -> Any:
+        if code.script is not None:
+            self.script = self.script or r.Script(code.script, self.watch)
+            return r.RFunction(self.script, code.name)
+        if code.pickled is not None:
+            return live_functions.restore(code.pickled)
+        importlib.invalidate_caches()
+        name, _, attribute = code.name.rpartition(":")
         module: Any = importlib.import_module(name)
         if not hasattr(module, attribute.partition(".")[0]):
             own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
             raise unknown("function", attribute, own)
-        return reduce(getattr, attribute.split("."), module)
+        return functools.reduce(getattr, attribute.split("."), module)
 
 
-Code = BuiltIn | UserCode
+def _environment() -> dict[Any, Any]:
+    return dict(getattr(os.environ, "_data", os.environ))  # Its own table is copied in a hundredth of the time.
+
+
+_loaded: dict[tuple[str, str], Loaded] = {}
+_turn = threading.RLock()
+
+
+@contextmanager
+def running(code: UserCode, copy_name: str = "") -> Iterator[tuple[Any, Loaded]]:
+    """The function, ready to call. Each `copy_name` gets modules of its own, loaded afresh."""
+    with _turn, ExitStack() as stack:
+        if code.live is not None:
+            stack.enter_context(generators.restored())
+            yield as_function(code.live), Loaded(code)
+            return
+        generators.count_entropy_draws()
+        key = code.token, copy_name
+        loaded = _loaded[key] = _loaded.pop(key) if key in _loaded else Loaded(code)
+        if len(_loaded) > _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
+        stack.enter_context(loaded.in_place(code))
+        yield loaded.function(code), loaded
+
+
+def as_function(found: Any) -> Any:
+    inner = getattr(found, "func", found)
+    return Regressor(found) if hasattr(inner, "fit") and (isinstance(inner, type) or not callable(found)) else found
 
 
 def error_text(error: BaseException) -> str:
     """One line: what was raised, and where in the user's own files."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_local("", frame.filename)]
-    own = [frame for frame in frames if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])]
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_absolute()]
+    own = [frame for frame in own if owner(frame.filename) == "user"]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{where}"
-
-
-def from_function(function: Function) -> UserCode:
-    if not callable(function):
-        raise InputError(f"{function!r} is not a function")
-    try:
-        digest, imports = live_functions.describe(function)
-        pickled = live_functions.pickle_by_value(function)
-    except Exception:  # It holds a lock, an open file or the like: run it here, and never reuse its results.
-        return UserCode({}, uuid.uuid4().hex, live=function)
-    return UserCode(collect({}, imports, []), digest, pickled, function)
-
-
-def from_target(target: str, folders: Sequence[Path]) -> Code:
-    """`FILE.py:FUNCTION` or `module.function`, looked for in `folders` and then on the import path."""
-    try:
-        if target.startswith("simstudy.") and ".py:" not in target:
-            code: Code = BuiltIn(target)
-        elif ".py:" in target:
-            code = _from_file(target, folders)
-        else:
-            module, _, attribute = target.rpartition(".")
-            code = _discover(collect({}, [module], folders, module.partition(".")[0]), module, attribute, folders)
-        if isinstance(code.function, type) or not callable(code.function):
-            raise InputError("it is not a function")
-    except InputError as error:
-        raise InputError(f"cannot load {target}: {error}") from None
-    except USER_ERRORS as error:
-        raise InputError(f"cannot load {target}: {error_text(error)}") from None
-    return code
-
-
-def find_file(name: str, folders: Sequence[Path]) -> Path:
-    for folder in folders:
-        if (path := folder / Path(name).expanduser()).is_file():
-            return path.resolve()
-    raise InputError(f"there is no file {name}")
-
-
-def _from_file(target: str, folders: Sequence[Path]) -> UserCode:
-    name, _, attribute = target.rpartition(":")
-    path = find_file(name, folders)
-    root = path.parent
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root = root.parent
-    # Alone, the file gets a name that can shadow no library. In a package it keeps its place, for relative imports.
-    *package, stem = path.relative_to(root).parts
-    module = ".".join([*package, f"_user_{stem.removesuffix('.py').replace('.', '_')}"])
-    search = [root, path.parent]
-    return _discover(
-        collect({module: Source(str(path), path.read_bytes())}, [module], search), module, attribute, search
-    )
-
-
-def _discover(sources: Sources, module: str, attribute: str, folders: Sequence[Path]) -> UserCode:
-    """Import the code once, to catch what reading it cannot: imports by computed name, or after editing sys.path."""
-    code = UserCode(sources, f"{module}:{attribute}")
-    known, path, wrote_bytecode = set(sys.modules), sys.path[:], sys.dont_write_bytecode
-    sys.path[:0], sys.dont_write_bytecode = [str(folder.resolve()) for folder in folders], True
-    try:
-        with code.active():
-            pass
-        new = [
-            name for name in set(sys.modules) - known if is_local(name, getattr(sys.modules[name], "__file__", None))
-        ]
-        complete = collect(sources, new, [])
-    finally:
-        sys.path[:], sys.dont_write_bytecode = path, wrote_bytecode
-    for name in complete.keys() - known:
-        sys.modules.pop(name, None)
-    return code if complete.keys() == sources.keys() else UserCode(complete, code.location)
+    kind = "" if isinstance(error, r.RError) else f"{type(error).__name__}: "
+    return f"{kind}{' '.join(str(error).split())[:300]}{where}"

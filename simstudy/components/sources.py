@@ -2,16 +2,18 @@
 
 import ast
 import importlib.util
+import os
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_STANDARD_LIBRARY = Path(os.__file__).resolve().parent
+_OUR_FOLDER = Path(__file__).resolve().parents[1]
 
 
 class Source(NamedTuple):
@@ -23,84 +25,102 @@ class Source(NamedTuple):
 Sources = dict[str, Source]
 
 
-def is_local(name: str, path: str | None) -> bool:
-    """Whether a module is the user's own, and so may be edited between runs."""
-    if path is None or name.partition(".")[0] == "simstudy":
-        return False
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
-    return not installed and Path(path).is_absolute() and not Path(path).is_relative_to(_STANDARD_LIBRARY)
+@cache
+def owner(path: str) -> Literal["python", "simstudy", "installed", "user"]:
+    """Whose file this is. Links are followed, since Homebrew reaches Python through one."""
+    if path.startswith("<"):
+        return "python" if path.startswith("<frozen") else "user"
+    real = Path(os.path.realpath(path))
+    if real.is_relative_to(_OUR_FOLDER):
+        return "simstudy"
+    if not {"site-packages", "dist-packages"}.isdisjoint((*real.parts, *Path(path).parts)):
+        return "installed"
+    return "python" if real.is_relative_to(_STANDARD_LIBRARY) else "user"
 
 
-def collect(sources: Sources, names: Iterable[str], folders: Sequence[Path], own: str = "") -> Sources:
-    """`sources` with the local modules among `names`, and all that these import, however indirectly.
+def is_local(path: str | None) -> bool:
+    """Whether a module's file is the user's own, and so may be edited between runs."""
+    return isinstance(path, str) and owner(path) == "user"
 
-    The package called `own` counts as local even if it is installed.
-    """
+
+def collect(sources: Sources, names: Iterable[str], folders: Sequence[str]) -> Sources:
+    """`sources` with the local modules among `names`, and all that these import, however indirectly."""
     importlib.invalidate_caches()
-    search = [*(str(folder.resolve()) for folder in folders), *sys.path]
+    search = [*folders, *sys.path]
     sources, seen = dict(sources), set()
-    pending = [*names, *(found for name, source in sources.items() for found in _imports(name, source))]
+    pending = [*names, *(found for name, source in sources.items() for found in imports_of(name, source))]
     while pending:
         parts = pending.pop().split(".")
         for depth, part in enumerate(parts):
             name, parent = ".".join(parts[: depth + 1]), sources.get(".".join(parts[:depth]))
             if name in sources:
                 continue
-            if name in seen or (parent and not parent.is_package):
+            if name in seen or name == "simstudy" or (parent and not parent.is_package):
                 break
             seen.add(name)
             source = _read(
-                _find(part, [str(Path(parent.path).parent)]) if parent else _find_top(part, search), name, own
+                PathFinder.find_spec(part, [str(Path(parent.path).parent)]) if parent else find(part, search)
             )
             if source is None:
                 break
             sources[name] = source
-            pending.extend(_imports(name, source))
+            pending.extend(imports_of(name, source))
     return sources
 
 
-def _find(name: str, folders: list[str]) -> ModuleSpec | None:
-    return PathFinder.find_spec(name, folders) if name.isidentifier() else None
-
-
-def _find_top(name: str, folders: list[str]) -> ModuleSpec | None:
+def find(name: str, folders: Sequence[str]) -> ModuleSpec | None:
+    """Where a top-level module would come from."""
     if name in sys.builtin_module_names or not name.isidentifier() or name == "__main__":
+        return None
+    if name in sys.stdlib_module_names and name in sys.modules:
         return None
     # A package installed in editable mode is known only to a finder of its own.
     others = (finder.find_spec(name, None) for finder in sys.meta_path if not isinstance(finder, SourceFinder))
-    return _find(name, folders) or next(filter(None, others), None)
+    return PathFinder.find_spec(name, folders) or next(filter(None, others), None)
 
 
-def _read(spec: ModuleSpec | None, name: str, own: str) -> Source | None:
+def _read(spec: ModuleSpec | None) -> Source | None:
     if spec is None:
         return None
     folders = list(spec.submodule_search_locations or [])
     path = spec.origin or (str(Path(folders[0], "__init__.py")) if folders else "")
-    if not path.endswith(".py") or not (is_local(name, path) or name.partition(".")[0] == own):
+    if not (path.endswith(".py") and is_local(path)):
         return None
     return Source(path, Path(path).read_bytes() if spec.origin else b"", bool(folders))
 
 
-def _imports(name: str, source: Source) -> Iterator[str]:
-    """Every module that the source names, inside its functions too."""
-    package = name if source.is_package else name.rpartition(".")[0]
+def parsed(source: Source) -> ast.Module:
     try:
-        tree = ast.parse(source.text)
+        return ast.parse(source.text)
     except (SyntaxError, ValueError):  # Importing it will say so, if it is ever imported.
-        return
-    for node in ast.walk(tree):
+        return ast.Module([], [])
+
+
+def imports_of(name: str, source: Source) -> Iterator[str]:
+    return imports_in(ast.walk(parsed(source)), name if source.is_package else name.rpartition(".")[0])
+
+
+def imports_in(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
+    """Every module that the nodes name. `from a import b` gives a.b, whether b is a module or not."""
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             anchor = [package.rsplit(".", node.level - 1)[0]] if node.level else []
             base = ".".join([*anchor, *filter(None, [node.module])])
             yield from (f"{base}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+        elif isinstance(node, ast.Call) and called_name(node) in ("import_module", "__import__"):
             yield from (str(first.value) for first in node.args[:1] if isinstance(first, ast.Constant))
 
 
+def called_name(node: ast.AST) -> str:
+    """`njit` for numba.njit and for numba.njit(cache=True)."""
+    node = node.func if isinstance(node, ast.Call) else node
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
 class SourceFinder(MetaPathFinder, Loader):
-    """Imports modules from memory. No stale bytecode is read, and none is written."""
+    """Imports modules from memory, so no stale bytecode is read."""
 
     def __init__(self, sources: Sources) -> None:
         self.sources = sources

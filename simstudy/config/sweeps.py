@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from hydra.core.override_parser.types import Glob
-
 from simstudy.checks import InputError, unknown
+from simstudy.config.grammar import Glob
 from simstudy.config.settings import Settings
 
 _TIE = re.compile(r"\$\{\s*([\w.]+)\s*\}")
@@ -34,13 +33,17 @@ def expand_globs(key: str, values: list[Any], names: list[str]) -> list[Any]:
     return expanded
 
 
+def is_tie(value: Any) -> bool:
+    return isinstance(value, str) and "${" in value
+
+
 def size(axes: Settings) -> int:
     return math.prod(map(len, axes.values()))
 
 
 def combinations(axes: Settings, context: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
     """Each combination, with every `${key}` replaced by that key's value in it or in `context`."""
-    tied = [key for key, values in axes.items() if any(isinstance(value, str) and "${" in value for value in values)]
+    tied = [key for key, values in axes.items() if any(map(is_tie, values))]
     for values in itertools.product(*axes.values()):
         combination = dict(zip(axes, values))
         if tied:
@@ -51,7 +54,7 @@ def combinations(axes: Settings, context: Mapping[str, Any] | None = None) -> It
 
 def _follow(key: str, known: Mapping[str, Any]) -> Any:
     chain = [key]
-    while isinstance(value := known[chain[-1]], str) and "${" in value:
+    while is_tie(value := known[chain[-1]]):
         tie = _TIE.fullmatch(value)
         if tie is None:
             raise InputError(f"{chain[-1]}={value} is not allowed: a tie is one whole key, like ${{noise.n}}")

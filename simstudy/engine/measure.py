@@ -1,40 +1,63 @@
-"""What a worker does: draw blocks of replicates, run the estimators on them, and measure."""
+"""What a worker does with a task: draw its replicates a slice at a time, and measure each job on them."""
 
+import math
+import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
-from functools import cache, lru_cache
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array, InputError
-from simstudy.components.calling import Call, call_guarded
-from simstudy.components.catalogue import Component
-from simstudy.engine.cells import Cell, Job, Sampler
-from simstudy.engine.provenance import SOURCE_HASH
-from simstudy.estimators.contract import Estimate
-from simstudy.models.draws import Draw, Model, stream
+from simstudy.components import generators
+from simstudy.components.calling import Context
+from simstudy.components.code import require_same_version
+from simstudy.components.isolation import Place
+from simstudy.engine.batches import Batch
+from simstudy.engine.cells import Job, engine_fingerprint
+from simstudy.engine.sampling import Sampler, SignalInNoise, make_sampler
+from simstudy.models.noise import normal
 from simstudy.results.records import Stretch
 
 # A task hands back what it has after this long, so that little is lost when a run is killed.
-_TASK_SECONDS = 1.0
-_DRAWN = ("y", "theta", "counts", "rss")
+_TASK_SECONDS = 0.5
 
 
 class Task(NamedTuple):
-    """Replicates start:stop of jobs that share their noise. `jobs` has one list for each cell."""
+    """Replicates start:stop of jobs whose cells can be drawn together. `jobs` has one list for each cell.
+
+    A task with `spans` repeats these replicates in that order, on the copy of users' modules called `copy_name`.
+    """
 
     jobs: list[list[Job]]
     start: int
     stop: int
-    source_hash: str = SOURCE_HASH
+    fatal: Mapping[Place, str] = {}
+    spans: tuple[tuple[int, int], ...] = ()
+    copy_name: str = ""
+
+    @property
+    def all_jobs(self) -> list[Job]:
+        return [job for cell_jobs in self.jobs for job in cell_jobs]
 
 
-@lru_cache(maxsize=2)
-def samplers(cells: tuple[Cell, ...]) -> list[Sampler]:
-    """Cached, because a long θ costs as much to build as a replicate to draw."""
-    return [Sampler(cell) for cell in cells]
+class Outcome(NamedTuple):
+    """The task is done up to replicate `reached`, and its first `cells` cells up to `further`."""
+
+    stretches: list[Stretch]
+    reached: int
+    cells: int
+    further: int
+    context: Context
+    seconds: float
+
+
+def warm_up() -> None:
+    """A new worker loads its kernels before it takes a task, so that the task can go to one that is ready."""
+    generators.seed_all(0)
+    normal(np.random.Generator(np.random.SFC64(0)), (1,))
+    engine_fingerprint()
 
 
 @cache
@@ -43,117 +66,83 @@ def _keep_freed_memory() -> None:
     np.empty(2**25 - 2**16, dtype=np.uint8)
 
 
-def run_task(task: Task) -> list[Stretch]:
+_limit_lock, _limits = threading.Lock(), list[Any]()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The thread count changes the last bits of a product. Of overlapping tasks, the last to end restores it."""
+    from threadpoolctl import threadpool_limits
+
+    with _limit_lock:
+        _limits.append(_limits[0] if _limits else threadpool_limits(1))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+# A long θ costs as much to build as a replicate to draw, so the samplers of the latest tasks are kept.
+recent_samplers: dict[tuple[Any, ...], list[Sampler]] = {}
+_rows_at_once: dict[tuple[Any, ...], int] = {}
+
+
+def run_task(task: Task, fingerprint: str, run: str, limit_threads: bool) -> Outcome:
+    require_same_version(engine_fingerprint(), fingerprint)
     _keep_freed_memory()
-    if task.source_hash != SOURCE_HASH:
-        raise InputError("a worker has other versions of simstudy, NumPy, SciPy or numba; its results would differ")
-    jobs = [job for cell_jobs in task.jobs for job in cell_jobs]
-    limit: Any = nullcontext()
-    if not all(job.built_in for job in jobs):
-        from threadpoolctl import threadpool_limits
+    began, context = time.monotonic(), Context(task.fatal, task.copy_name)
+    with one_blas_thread() if limit_threads else nullcontext():
+        key = run, task.copy_name, *(jobs[0].cell.id for jobs in task.jobs)
+        samplers = recent_samplers.get(key) or [
+            make_sampler(jobs[0].cell, jobs[0].offer, context) for jobs in task.jobs
+        ]
+        for older in list(recent_samplers)[:-1] if key not in recent_samplers else ():
+            recent_samplers.pop(older, None)
+        recent_samplers[key] = samplers
+        stretches: list[Stretch] = []
+        for start, stop in task.spans or [(task.start, task.stop)]:
+            deadline = math.inf if task.spans else began + _TASK_SECONDS
+            progress = _measure(task._replace(start=start, stop=stop), samplers, context, stretches, deadline)
+    return Outcome(stretches, *progress, context, time.monotonic() - began)
 
-        for component in {id(each.code): each for job in jobs for each in job.components}.values():
-            _ = component.code.function  # Loads the libraries whose threads are to be limited.
-        limit = threadpool_limits(1)  # The thread count changes the last bits of a dot product.
-    with limit:
-        return _run_blocks(task, any(job.needs_whole_blocks for job in jobs))
 
-
-def _run_blocks(task: Task, whole_blocks: bool) -> list[Stretch]:
-    cells = samplers(tuple(cell_jobs[0].cell for cell_jobs in task.jobs))
-    deadline = time.monotonic() + _TASK_SECONDS
-    length = cells[0].model.key.block_length
-    results: list[Stretch] = []
-    for block in range(task.start // length, (task.stop - 1) // length + 1):
-        offset = block * length
-        start, stop = max(task.start - offset, 0), min(task.stop - offset, length)
-        rows = length if whole_blocks else stop
-        noise = cells[0].model.standard_noise(block, rows) if len(cells) > 1 else None
-        for sampler, cell_jobs in zip(cells, task.jobs):
-            draw = sampler.draw(
-                block, 0 if whole_blocks else start, rows, noise, np.inf if whole_blocks else _TASK_SECONDS
-            )
+def _measure(
+    task: Task, samplers: list[Sampler], context: Context, stretches: list[Stretch], deadline: float
+) -> tuple[int, int, int]:
+    jobs, offer = task.all_jobs, task.jobs[0][0].offer
+    length, whole_blocks = offer.block_length, any(job.needs_whole_blocks for job in jobs)
+    # The cost of a user's code is unknown, so its slices start at one replicate and grow.
+    pace_key = offer.width, *{each.identity: 0 for job in jobs if not job.trusted for each in job.components}
+    paced = len(pace_key) > 1 and not whole_blocks
+    in_pairs = any(each.interface.takes("previous_error") for job in jobs for each in job.measures.values())
+    first, previous = task.start - (task.start % 2 if in_pairs else 0), dict[str, Any]()
+    while first < task.stop:
+        began, (block, start) = time.monotonic(), divmod(first, length)
+        stop = min(length, start + task.stop - first, start + _rows_at_once.get(pace_key, 1) if paced else length)
+        low, high = (0, length) if whole_blocks else (start, stop)
+        last, leader = first + stop - start, samplers[0]
+        noise: Any = None
+        if len(samplers) > 1 and isinstance(leader, SignalInNoise):
+            noise = leader.model.standard_noise(block, high)
+        for count, (sampler, cell_jobs) in enumerate(zip(samplers, task.jobs), 1):
+            data = sampler.draw(block, low, high, context, noise)
+            data.needed = range(first, last) if whole_blocks else None
+            whole = Batch(sampler, data, context, previous)
+            part = Batch(sampler, data.rows(start, stop), context, previous) if (low, high) != (start, stop) else whole
             for job in cell_jobs:
-                if job.needs_whole_blocks:
-                    measured = Batch(sampler.model, draw, offset).measure(job)
-                    results += [result.between(offset + start, offset + stop) for result in measured]
-                else:
-                    batch = Batch(sampler.model, draw.rows(start, min(stop, len(draw.y))), offset + start)
-                    results += batch.measure(job, _TASK_SECONDS)
-                    del batch
-                if time.monotonic() > deadline:
-                    return results
-            del draw  # At large p, two draws at once would double the memory.
+                measured = (whole if job.needs_whole_blocks else part).measure(job)
+                stretches += [each.between(max(first, task.start), last) for each in measured if last > task.start]
+            del data, whole, part  # At large p, two draws at once would double the memory.
+            if time.monotonic() > deadline and last > task.start and count < len(samplers):
+                return max(first, task.start), count, last
         del noise
-    return results
-
-
-class Batch:
-    """Consecutive replicates of a cell, from `first` on."""
-
-    def __init__(self, model: Model, draw: Draw, first: int) -> None:
-        self.model, self.draw, self.first = model, draw, first
-
-    def measure(self, job: Job, seconds: float = np.inf) -> list[Stretch]:
-        """The loss and each metric. One that runs a user's code stops short after `seconds`."""
-        estimate, errors = self._estimate(job.estimator, seconds)
-        loss = estimate.loss(self.draw.head, self.draw.counts)
-        errors = {row: error for row, error in (errors | self.draw.errors).items() if row < len(loss)}
-        if not np.isfinite(loss).all():
-            errors = {int(row): "the loss is not finite" for row in np.flatnonzero(~np.isfinite(loss))} | errors
-        results = [self._result(job, "loss", loss, errors, list(errors))]
-        for metric in job.metrics:
-            values, own_errors = self._metric(metric, estimate, seconds)
-            own_errors = {row: error for row, error in own_errors.items() if row not in errors}
-            results.append(self._result(job, metric.name, values, own_errors, [*errors, *own_errors]))
-        return results
-
-    def _result(self, job: Job, name: str, values: Array, errors: dict[int, str], void: list[int]) -> Stretch:
-        if void:
-            values[[row for row in void if row < len(values)]] = np.nan
-        by_replicate = {self.first + row: error for row, error in errors.items()}
-        return Stretch(job.series, job.columns[name], self.first, values, by_replicate)
-
-    def call(self, component: Component, extra: Callable[[str], Any] = lambda name: None) -> Call | None:
-        """The component's arguments, or None if one that it needs is not defined here."""
-        interface, key = component.interface, self.model.key
-        per_row, shared = {}, dict(component.params)
-        for name in (*interface.leading, *interface.facts):
-            if name in shared or name == "rng":
-                continue
-            if name == "p" or name in self.model.facts:
-                shared[name] = self.model.facts.get(name, key.p)
-            elif (value := getattr(self.draw, name) if name in _DRAWN else extra(name)) is not None:
-                per_row[name] = value
-            elif name in interface.required:
-                if name != "counts":
-                    return None
-                per_row[name] = np.ones_like(self.draw.y)
-        return Call(component, per_row, shared, self.first, len(self.draw.y), ("own", component.name, *key), ())
-
-    def _call_ours(self, call: Call) -> Any:
-        function = call.component.code.function
-        rng = {"rng": stream(*call.key, call.first)} if call.component.interface.takes("rng") else {}
-        # The plan has checked the arguments, and the draw is clean.
-        return getattr(function, "core", function)(**call.per_row, **call.shared, **rng)
-
-    def _estimate(self, estimator: Component, seconds: float) -> tuple[Estimate, dict[int, str]]:
-        call = self.call(estimator)
-        assert call is not None
-        if estimator.built_in:
-            return self._call_ours(call), {}
-        call.shape = self.draw.y.shape[1:]
-        answers = call_guarded(call, seconds)
-        self.draw = self.draw.rows(0, answers.done)
-        mean, y = answers.values[: answers.done], self.draw.y
-        variance = None if answers.variance is None else answers.variance[: answers.done]
-        return Estimate(mean, variance, lambda: np.divide(mean, y, out=np.zeros_like(y), where=y != 0)), answers.errors
-
-    def _metric(self, metric: Component, estimate: Estimate, seconds: float) -> tuple[Array, dict[int, str]]:
-        call = self.call(metric, lambda name: getattr(estimate, "mean" if name == "estimate" else name, None))
-        if call is None:
-            return np.full(len(self.draw.y), np.nan), {}
-        if metric.built_in:
-            return np.array(self._call_ours(call), dtype=np.float64), {}
-        answers = call_guarded(call, seconds)
-        return answers.values[: answers.done], answers.errors
+        if paced:
+            affordable = (stop - start) * _TASK_SECONDS / 4 / max(time.monotonic() - began, 1e-9)
+            _rows_at_once[pace_key] = max(1, int(min(affordable, 64 * _rows_at_once.get(pace_key, 1), length)))
+        first = last
+        if time.monotonic() > deadline and first > task.start:
+            break
+    return first, 0, first

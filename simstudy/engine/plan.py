@@ -1,45 +1,46 @@
 """From settings to a checked list of jobs. Every input error is raised here, before any work."""
 
+import hashlib
+import itertools
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from hydra.core.override_parser.types import Glob
+import numpy as np
 
-from simstudy.checks import Count, InputError, Range, checked, unknown
+from simstudy.checks import InputError, checked, finite_array
 from simstudy.components.catalogue import Catalogue, Choice, Component
+from simstudy.components.describing import find_file
 from simstudy.config import sweeps
-from simstudy.config.settings import CONF, GROUPS, MAX_CELLS, Experiment, Settings, flatten, read_yaml
+from simstudy.config.experiments import Experiment
+from simstudy.config.grammar import MAX_CELLS, Glob
+from simstudy.config.settings import GROUPS, Settings
 from simstudy.engine import eligibility
-from simstudy.engine.cells import Cell, Job, Sampler, named_params
-from simstudy.engine.provenance import SOURCE_HASH, digest
-from simstudy.models.draws import NoiseKey
-from simstudy.results.records import Record, show
+from simstudy.engine.cells import Cell, Job, Offer, named_params
+from simstudy.engine.measure import one_blas_thread
+from simstudy.engine.options import RULES, Option, Options, default_settings, resolve
+from simstudy.engine.sampling import MAX_DESIGN_ENTRIES
+from simstudy.engine.survey import survey
+from simstudy.models.designs import Design, Layout
+from simstudy.results.records import KEPT, Record, kept_name, show
 from simstudy.results.results import RESERVED_NAMES
 
 MAX_JOBS = 1_000_000
 MAX_VALUES = 200_000_000
-Replicates = Annotated[int, Range(1, 1e8)]
-RULES: dict[str, Any] = {
-    "p": Count,
-    "seed": Annotated[int, Range(0, 2**63 - 1)],
-    "order": Literal["natural", "shuffled"],
-    "tail": Literal["full", "pooled"],
-    "replicates": Replicates,
-    "precision": Annotated[float, Range(0, 1, True, True)] | None,
-    "max_replicates": Replicates,
-}
-_CHOOSING = {**{group: group for group in GROUPS}, "metrics": "metric"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Planned:
     job: Job
-    noise_key: NoiseKey
     record: Record
+
+    def salted(self, salts: Mapping[str, str]) -> "Planned":
+        if not any(salts.values()):
+            return self
+        job = replace(self.job, salts=salts)
+        return Planned(job, replace(self.record, series=job.series, columns=job.columns, code=job.versions))
 
 
 @dataclass
@@ -54,108 +55,51 @@ class Plan:
         return [row.record for row in self.rows]
 
 
-@dataclass
-class _Option:
-    """A choice with the values to sweep for each of its keys."""
-
-    choice: Choice
-    axes: Settings
-
-
-@cache
-def default_settings() -> Settings:
-    return flatten(read_yaml(CONF / "config.yaml"))
-
-
 def make_plan(experiment: Experiment, overrides: Settings, catalogue: Catalogue, added: Settings | None = None) -> Plan:
     """`overrides` replace the experiment's settings, and the choices in `added` join whatever results."""
-    entries = [experiment.settings | cell | overrides for cell in experiment.cells]
-    for key in {key for entry in entries for key in entry}:
-        if key not in (*RULES, *_CHOOSING) and key.partition(".")[0] not in GROUPS:
-            raise unknown("key", key, [*RULES, *_CHOOSING, "experiment", *(f"{group}.KEY" for group in GROUPS)])
-    picks = [_picks(entry, catalogue, added or {}) for entry in entries]
-    wanted = [(key, name) for pick in picks for key, chosen in pick.items() for name, _ in chosen]
-    # A path is relative to where it was written.
-    catalogue.load([(_CHOOSING[key], name) for key, name in wanted if key in overrides], [Path()])
-    catalogue.load([(_CHOOSING[key], name) for key, name in wanted], [*filter(None, [experiment.folder]), Path()])
-    options = [
-        {
-            key: [_option(catalogue[_CHOOSING[key], name], entry, own, overrides) for name, own in chosen]
-            for key, chosen in pick.items()
-        }
-        for entry, pick in zip(entries, picks)
-    ]
-    _require_keys_apply(entries, options, overrides)
-    _require_within_limits(entries, options)
-
-    planner = _Planner(Plan(experiment.name, presentation=experiment.presentation))
-    for entry, option in zip(entries, options):
-        for signal, noise, axes in _cell_axes(entry, option):
-            for values in sweeps.combinations(axes):
-                planner.add_cell(signal, noise, values, option)
-    # An estimator that only a glob() brought in may fit no cell.
-    named = [value for entry in entries for value in entry.get("estimator", [])]
-    globbed = {
-        name for value in named if isinstance(value, Glob) for name in value.filter(catalogue.names("estimator"))
+    resolved = resolve(experiment, overrides, catalogue, added or {})
+    _require_within_limits(resolved)
+    # The default model and loss get a column only beside others.
+    hidden = {
+        key
+        for key in ("model", "loss")
+        if all([each.choice.name] == default_settings()[key] for _, options in resolved for each in options[key])
     }
+    folders = [*([] if "model.design" in overrides else filter(None, [experiment.folder])), Path()]
+    planner = _Planner(Plan(experiment.name, presentation=experiment.presentation), catalogue, folders, hidden)
+    for entry, options in resolved:
+        for choices, axes in _cell_axes(entry, options):
+            for values in sweeps.combinations(axes):
+                planner.add_cell(choices, values, options, entry)
+    # An estimator that only a glob() or the default brought in may fit no cell.
+    default = [Glob(include=default_settings()["estimator"])]
+    named = [value for entry, _ in resolved for value in entry.get("estimator", default)]
+    known = catalogue.names("estimator")
+    globbed = {name for value in named if isinstance(value, Glob) for name in value.filter(known)}
     return planner.finished(optional={name for name in globbed if name not in named})
 
 
-def _picks(entry: Settings, catalogue: Catalogue, added: Settings) -> dict[str, list[tuple[str, Settings]]]:
-    """For each group, the names chosen, each with the keys that are set for it alone."""
-    picks: dict[str, list[tuple[str, Settings]]] = {}
-    for key, group in _CHOOSING.items():
-        values = entry.get(key, [] if key == "signal" and added.get(key) else default_settings()[key])
-        values = [each for value in values for each in (value if isinstance(value, list) else [value])]
-        picks[key] = []
-        for value in [*sweeps.expand_globs(key, values, catalogue.names(group)), *added.get(key, [])]:
-            name, own = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, {})
-            if key == "metrics" and name in (None, ""):
-                continue
-            if not (isinstance(name, str) and isinstance(own, dict)):
-                raise InputError(f"{key}={value} is not allowed: it must be one of {', '.join(catalogue.names(group))}")
-            picks[key].append((name, flatten(own, f"{group}.")))
-        if not picks[key] and key != "metrics":
-            raise InputError(f"{key} has no values")
-    return picks
+def _cell_axes(entry: Settings, options: Options) -> Iterator[tuple[dict[str, Choice], Settings]]:
+    settings = default_settings() | entry
+    common = {key: sweeps.alternatives(key, settings[key], rule) for key, rule in RULES.items()}
+    for model in options["model"]:
+        groups = ("signal", "noise", "loss") if model.choice.code.trusted else ("loss",)
+        for picked in itertools.product(*(options[group] for group in groups)):
+            chosen = dict(zip(("model", *groups), (model, *picked)))
+            axes = model.axes | (chosen["signal"].axes if "signal" in chosen else {}) | {"p": common["p"]}
+            for option in picked:
+                axes |= option.axes
+            suggested = {key: [value] for each in chosen.values() for key, value in each.choice.suggested.items()}
+            axes |= common | {key: value for key, value in suggested.items() if key not in entry}
+            yield {group: option.choice for group, option in chosen.items()}, axes
 
 
-def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings) -> _Option:
-    keys = {f"{choice.group}.{key}": key for key in choice.rules}
-    for key in own.keys() - keys.keys():
-        raise unknown(f"key of {choice.name}:", key, keys)
-    given = entry | own | overrides
-    axes = {f"{choice.group}.{key}": [value] for key, value in choice.defaults.items()}
-    axes |= {key: sweeps.alternatives(key, given[key], choice.rules[keys[key]]) for key in keys if key in given}
-    return _Option(choice, axes)
-
-
-def _require_keys_apply(entries: list[Settings], options: list[dict[str, list[_Option]]], overrides: Settings) -> None:
-    for group in GROUPS:
-        choices = {each.choice.name: each.choice for option in options for each in option[group]}
-        accepted = {f"{group}.{key}" for choice in choices.values() for key in choice.rules}
-        # When the command line picks other choices, the file's keys for the old ones lapse.
-        for source in [overrides] if group in overrides else entries:
-            for key in source:
-                if key.startswith(f"{group}.") and key not in accepted:
-                    raise unknown(f"key for {group}={','.join(choices)}:", key, accepted)
-
-
-def _cell_axes(entry: Settings, option: dict[str, list[_Option]]) -> Iterator[tuple[Choice, Choice, Settings]]:
-    for signal in option["signal"]:
-        suggested = {key: [value] for key, value in signal.choice.suggested.items() if key not in entry}
-        settings = default_settings() | entry
-        common = {key: sweeps.alternatives(key, settings[key], rule) for key, rule in RULES.items()}
-        for noise in option["noise"]:
-            yield signal.choice, noise.choice, signal.axes | {"p": common["p"]} | noise.axes | common | suggested
-
-
-def _require_within_limits(entries: list[Settings], options: list[dict[str, list[_Option]]]) -> None:
+def _require_within_limits(resolved: list[tuple[Settings, Options]]) -> None:
     cells = jobs = 0
-    for entry, option in zip(entries, options):
-        count = sum(sweeps.size(axes) for _, _, axes in _cell_axes(entry, option))
+    for entry, options in resolved:
+        count = sum(sweeps.size(axes) for _, axes in _cell_axes(entry, options))
         cells += count
-        jobs += count * sum(sweeps.size(each.axes) for each in option["estimator"])
+        jobs += count * sum(sweeps.size(each.axes) for each in options["estimator"])
     if cells > MAX_CELLS:
         raise InputError(f"this sweep has {cells:,} cells; the limit is {MAX_CELLS:,}")
     if jobs > MAX_JOBS:
@@ -173,12 +117,15 @@ def require_values_fit(records: list[Record]) -> None:
 
 def _configure(choice: Choice, values: dict[str, Any]) -> Component:
     prefix = f"{choice.group}."
-    return choice.configured(
-        {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
-    )
+    return choice.configured({key.removeprefix(prefix): each for key, each in values.items() if key.startswith(prefix)})
 
 
-def _label(choice: Choice, estimator: Component, tied: dict[str, str]) -> str:
+def _label(option: Option, estimator: Component) -> str:
+    """Keys tied to another keep the tie in their label, so that one label names one curve."""
+    choice = option.choice
+    tied = {
+        key.partition(".")[2]: each[0] for key, each in option.axes.items() if len(each) == 1 and sweeps.is_tie(each[0])
+    }
     changed = [
         f"{key}={tied.get(key, show(value))}"
         for key, value in estimator.params.items()
@@ -188,43 +135,122 @@ def _label(choice: Choice, estimator: Component, tied: dict[str, str]) -> str:
 
 
 class _Planner:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, catalogue: Catalogue, folders: list[Path], hidden: set[str]) -> None:
+        self.plan, self.catalogue, self.folders, self.hidden = plan, catalogue, folders, hidden
         self._seen: dict[tuple[Any, ...], Planned] = {}
         self._skips: Counter[tuple[str, str, str]] = Counter()
         self._fitted: set[str] = set()
+        self._designs: dict[Any, tuple[Design, str]] = {}
 
-    def add_cell(self, signal: Choice, noise: Choice, values: dict[str, Any], option: dict[str, list[_Option]]) -> None:
-        common = {key: checked(key, values[key], rule) for key, rule in RULES.items()}
+    def add_cell(self, choices: dict[str, Choice], values: dict[str, Any], options: Options, entry: Settings) -> None:
+        keep = list(dict.fromkeys(values["keep"] and checked("keep", values["keep"], RULES["keep"])))
+        common = {key: checked(key, values[key], rule) for key, rule in RULES.items() if key != "keep"}
+        timeout = common.pop("timeout")
         effort = {key: common.pop(key) for key in ("replicates", "precision", "max_replicates")}
-        sampler = Sampler(Cell(_configure(signal, values), _configure(noise, values), **common))
-        cell, model, bounds, params = sampler.cell, sampler.model, sampler.bounds(), sampler.cell.params
-        metrics = tuple({each.choice.name: _metric(each) for each in option["metrics"]}.values())
-        for each in option["estimator"]:
-            for settings in sweeps.combinations(each.axes, params):
-                estimator = _configure(each.choice, settings)
-                label = _label(each.choice, estimator, _ties(each.axes))
-                if reason := eligibility.reason_to_skip(estimator, model):
-                    self._skips[each.choice.name, label, reason] += 1
+        parts = {group: _configure(choice, values) for group, choice in choices.items()}
+        model, loss = parts["model"], parts["loss"]
+        if "signal" in parts:
+            cell = self._with_design(Cell(model, parts["signal"], parts["noise"], **common), entry)
+        else:
+            cell = Cell(model, None, None, common["p"] if model.interface.takes("p") else None, common["seed"])
+        offer = survey(cell, self.catalogue.run, timeout)
+        measures = {"loss": loss} | {each.choice.name: _metric(each) for each in options["metrics"]}
+        measures |= self._kept(keep, offer)
+        params = {
+            key: value for key, value in (cell.params | named_params("loss", loss)).items() if key not in self.hidden
+        }
+        is_squared = getattr(loss.code, "target", "").endswith(".squared")
+        described = {"cell": params, "bounds": dict(offer.bounds) if is_squared else {}, "keep": keep, **effort}
+        described["heavy_noise"] = (
+            params.get("noise") == "student_t" and params["noise.df"] <= 4 and loss.name != "absolute"
+        )
+        for option in options["estimator"]:
+            name = option.choice.name
+            for setting in option.refused:
+                self._skips[name, f"{name}({setting})", "does not take that value"] += 1
+            for settings in sweeps.combinations(option.axes, params):
+                estimator = _configure(option.choice, settings)
+                label = _label(option, estimator)
+                if reason := eligibility.reason_to_skip(estimator, cell, offer):
+                    self._skips[name, label, reason] += 1
                     continue
-                self._fitted.add(each.choice.name)
-                if cell.tail == "pooled":
-                    for kind, component in [("estimator", estimator), *(("metric", metric) for metric in metrics)]:
-                        eligibility.require_exact_when_pooled(kind, component, model)
-                job = Job(cell, estimator, metrics)
+                self._fitted.add(name)
+                for kind, each in {"estimator": estimator, **measures}.items() if cell.tail == "pooled" else ():
+                    eligibility.require_exact_when_pooled(kind if kind in GROUPS else "metric", each, offer)
+                job = Job(cell, offer, estimator, measures, timeout)
                 record = Record(
-                    cell=params,
                     estimator=named_params("estimator", estimator),
                     label=label,
                     form=eligibility.form(estimator),
-                    draws=cell.id,
+                    draws=job.draws,
                     series=job.series,
                     columns=job.columns,
-                    code=_code_versions(job),
-                    bounds=bounds,
-                    **effort,
+                    code=job.versions,
+                    **described,
                 )
-                self._seen.setdefault((job.series, *job.columns, *effort.values()), Planned(job, model.key, record))
+                self._seen.setdefault((job.series, *job.columns, *effort.values()), Planned(job, record))
+
+    def _kept(self, keep: list[int], offer: Offer) -> dict[str, Component]:
+        if max(keep, default=0) > (size := int(np.prod(offer.shape))):
+            raise InputError(f"keep={max(keep)} is not allowed: θ has {size} coordinates, counted from 1")
+        kept = {}
+        for coordinate, what in itertools.product(keep, KEPT):
+            choice = self.catalogue.get("metric", f"simstudy.metrics.kept_{what}")
+            name = kept_name(what, coordinate)
+            kept[name] = replace(choice.configured({"coordinate": coordinate}), name=name)
+        return kept
+
+    def _with_design(self, cell: Cell, entry: Settings) -> Cell:
+        """A fixed design is read and decomposed here, once. A user's own sets p and the rows."""
+        params = cell.model.params
+        if "design" not in params:
+            return cell
+        source, shape = params["design"], (params["rows"], cell.p)
+        is_own = not (isinstance(source, str) and source in ("gaussian", "spectral"))
+        if not is_own and shape[0] * shape[1] > MAX_DESIGN_ENTRIES:
+            raise InputError(
+                f"a design of {shape[0]:,} × {shape[1]:,} is too large; the limit is {MAX_DESIGN_ENTRIES:,} entries"
+            )
+        if not is_own and source == "gaussian":
+            return cell
+        key = (source if isinstance(source, str) else id(source)) if is_own else (shape, params["decay"])
+        if key not in self._designs:
+            with one_blas_thread():
+                design = (
+                    self._own_design(source)
+                    if is_own
+                    else Layout(shape[0], decay=params["decay"]).spectral_design(cell.p)
+                )
+                if not len(design.svd[1]):
+                    raise InputError("model.design holds nothing but zeros")
+            self._designs[key] = design, hashlib.sha256(design.matrix.data).hexdigest()[:20] if is_own else ""
+        design, content = self._designs[key]
+        for name, asked, found in zip(("model.rows", "p"), shape, design.matrix.shape):
+            if name in entry and asked != found:
+                raise InputError(
+                    f"{name}={asked} does not fit model.design, which is {design.matrix.shape}; leave it out"
+                )
+        rows, p = design.matrix.shape
+        shown = {"rows": rows, "design": source if isinstance(source, str) else f"array_{content[:6]}"}
+        return replace(
+            cell, model=replace(cell.model, params=params | shown), p=p, design=design, design_digest=content
+        )
+
+    def _own_design(self, source: Any) -> Design:
+        if isinstance(source, str):
+            from simstudy.sheets import read_matrix
+
+            try:
+                path = find_file(source, self.folders)
+            except InputError as error:
+                raise InputError(f"model.design must be gaussian, spectral or a file, and {error}") from None
+            source = np.load(path) if path.suffix == ".npy" else read_matrix(path)
+        matrix = finite_array("model.design", source)
+        if matrix.ndim != 2 or matrix.size > MAX_DESIGN_ENTRIES:
+            raise InputError(
+                f"model.design must be a matrix of at most {MAX_DESIGN_ENTRIES:,} entries, not {matrix.shape}"
+            )
+        return Design(matrix)
 
     def finished(self, optional: set[str]) -> Plan:
         for (name, label, reason), cells in self._skips.items():
@@ -236,27 +262,10 @@ class _Planner:
         return self.plan
 
 
-def _ties(axes: Settings) -> dict[str, str]:
-    """Keys tied to another keep the tie in their label, so that one label names one curve."""
-    return {
-        key.partition(".")[2]: values[0]
-        for key, values in axes.items()
-        if len(values) == 1 and isinstance(values[0], str) and values[0].startswith("${")
-    }
-
-
-def _metric(option: _Option) -> Component:
-    metric = _configure(option.choice, next(sweeps.combinations(option.axes)))
-    interface = metric.interface
-    if missing := interface.required - {*interface.leading, *interface.facts, *metric.params}:
-        raise InputError(f"the metric {metric.name} asks for {min(missing)}, which a replicate does not have")
-    if metric.name in RESERVED_NAMES or metric.name in (*RULES, *GROUPS):
-        raise InputError(f"the name {metric.name} is taken by a column of the summary; give your metric another")
-    return metric
-
-
-def _code_versions(job: Job) -> dict[str, str]:
-    """A hash for each piece of code behind the job, by name."""
-    users = {each.name: digest(each.code.fingerprint) for each in job.components if not each.built_in}
-    theta = {f"θ of {digest(job.cell.params)}": job.cell.theta_hash} if job.cell.theta_hash else {}
-    return {"simstudy": SOURCE_HASH, **users, **theta}
+def _metric(option: Option) -> Component:
+    name = option.choice.name
+    if name in (*RESERVED_NAMES, *RULES, *GROUPS) or name.removesuffix("_se") in RESERVED_NAMES:
+        raise InputError(f"the name {name} is taken by a column of the summary; give your metric another")
+    if sweeps.size(option.axes) > 1:
+        raise InputError(f"the keys of the metric {name} cannot be swept; give each form a name in a YAML file")
+    return _configure(option.choice, next(sweeps.combinations(option.axes)))

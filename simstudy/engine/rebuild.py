@@ -1,42 +1,61 @@
 """One replicate again, exactly as an estimator met it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.random import Generator
 
 from simstudy.checks import Array, InputError
-from simstudy.engine.cells import Sampler
-from simstudy.engine.measure import Batch
+from simstudy.components.calling import Context
+from simstudy.engine.batches import Batch
+from simstudy.engine.cells import Job
+from simstudy.engine.measure import one_blas_thread
 from simstudy.engine.plan import Plan
+from simstudy.engine.sampling import make_sampler
+from simstudy.engine.survey import isolated
 from simstudy.models.draws import stream
 
 
 @dataclass
 class Replicate:
-    """`arguments` holds all that the estimator asks for by name, and `rng` is its own stream."""
+    """`entries` is all that the model offers, `arguments` all that the estimator asks for, `rng` its own stream."""
 
-    y: Array
+    y: Any
     theta: Array
-    noise_var: float | Array
+    noise_var: Any
     rng: Generator
     arguments: dict[str, Any]
+    entries: dict[str, Any]
 
 
-def rebuild(plan: Plan, index: int) -> Replicate:
+def rebuild(plan: Plan, index: int, run: str) -> Replicate:
     cells = {row.job.cell for row in plan.rows}
     if len(cells) != 1:
         raise InputError(f"these overrides give {len(cells)} cells; a replicate belongs to one")
     job = plan.rows[-1].job
-    sampler = Sampler(job.cell)
-    block, row = divmod(index, sampler.model.key.block_length)
-    draw = sampler.draw(block, row, row + 1).rows(row, row + 1)
-    if draw.errors:
-        raise InputError(f"in replicate {index} {draw.errors[0]}")
-    call = Batch(sampler.model, draw, index).call(job.estimator)
-    assert call is not None
-    arguments = {**call.shared, **{name: values[0].copy() for name, values in call.per_row.items()}}
+    return isolated(job.cell, run, job.timeout, _rebuild, _inert(job), index)  # type: ignore[no-any-return]
+
+
+def _inert(job: Job) -> Job:
+    """Nothing calls the estimator or the metrics here, so they need not be fit to travel."""
+    estimator = job.estimator
+    code = estimator.code if estimator.code.portable else replace(estimator.code, live=None)  # type: ignore[arg-type]
+    return replace(job, estimator=replace(estimator, code=code), measures={"loss": replace(estimator, code=code)})
+
+
+def _rebuild(job: Job, index: int, context: Context) -> Replicate:
+    with one_blas_thread():
+        sampler = make_sampler(job.cell, job.offer, context)
+        block, row = divmod(index, job.offer.block_length)
+        data = sampler.draw(block, row, row + 1, context)
+        if data.errors:
+            raise InputError(f"in replicate {index} {data.errors[0]}")
+        (call,) = Batch(sampler, data, context, {}).requests(job)
+    entries = data.shared | {name: values[0] for name, values in (data.stacked | data.each).items()}
+    entries["theta"] = data.theta[0].reshape(data.shape).copy()
+    arguments = call.shared | {name: values[0] for name, values in (call.stacked | call.each).items()}
     if job.estimator.interface.takes("rng"):
         arguments["rng"] = stream(*call.key, index)
-    noise_var = sampler.model.facts["noise_var"]
-    return Replicate(draw.y[0], draw.theta[0].copy(), noise_var, stream(*call.key, index), arguments)
+    return Replicate(
+        entries["y"], entries["theta"], entries.get("noise_var"), stream(*call.key, index), arguments, entries
+    )

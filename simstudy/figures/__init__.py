@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from simstudy.checks import InputError, checked, unknown
-from simstudy.components.code import BuiltIn
-from simstudy.config.settings import EXPERIMENTS, Settings, read_yaml
+from simstudy.config.settings import Settings
 from simstudy.config.sweeps import alternatives
+from simstudy.config.yaml_files import EXPERIMENTS, read_yaml
 from simstudy.outputs import csv_bytes, publish
 from simstudy.plots.style import journal_style, rendered
 
@@ -39,7 +40,7 @@ def _find(name: str) -> FigureFile:
     if stem not in known:
         raise unknown("figure", stem, known)
     content = read_yaml(known[stem])
-    compute, draw = (BuiltIn(content.pop(key)).function for key in ("_target_", "_draw_"))
+    compute, draw = (resolve_name(content.pop(key)) for key in ("_target_", "_draw_"))
     content.pop("description")
     return FigureFile(stem, compute, draw, content)
 

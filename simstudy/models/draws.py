@@ -5,11 +5,11 @@ has its own stream, read row by row, so a replicate never depends on how many ot
 """
 
 import hashlib
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import SFC64, Generator
+from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from simstudy.checks import Array
 from simstudy.compiled import kernel
@@ -26,6 +26,27 @@ def stream(*key: Any) -> Generator:
     """A generator that depends on `key` and on nothing else."""
     digest = hashlib.blake2b(repr(key).encode(), digest_size=16).digest()
     return Generator(SFC64(np.frombuffer(digest, "<u4")))
+
+
+class _Key(ISpawnableSeedSequence):
+    """A hash as the seed itself, which spares NumPy's own hashing: most of the cost of a new generator."""
+
+    def __init__(self, key: tuple[Any, ...]) -> None:
+        self.key, self.children = key, 0
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
+        return np.frombuffer(
+            hashlib.shake_128(repr(self.key).encode()).digest(n_words * np.dtype(dtype).itemsize), dtype
+        )
+
+    def spawn(self, n_children: int) -> list[Any]:
+        self.children += n_children
+        return [_Key((self.key, child)) for child in range(self.children - n_children, self.children)]
+
+
+def quick_stream(*key: Any) -> Generator:
+    """Like `stream`, with other numbers, for code that needs a generator for every replicate."""
+    return Generator(SFC64(_Key(key)))  # type: ignore[arg-type]
 
 
 class NoiseKey(NamedTuple):
@@ -51,36 +72,22 @@ class StandardNoise(NamedTuple):
     counts: Array | None
 
 
-@dataclass
-class Draw:
+class Draw(NamedTuple):
     """A batch of replicates. `head` is θ without its trailing zeros, with one row or one for each replicate."""
 
     y: Array
     head: Array
     counts: Array | None = None
     rss: Array | None = None
-    errors: dict[int, str] = field(default_factory=dict)  # Rows whose θ could not be made.
 
-    @property
-    def theta(self) -> Array:
-        padded = self.head
-        if padded.shape[1] < self.y.shape[1]:
-            padded = np.zeros((len(self.head), self.y.shape[1]))
-            padded[:, : self.head.shape[1]] = self.head
-        return np.broadcast_to(padded, self.y.shape)
 
-    def rows(self, start: int, stop: int) -> "Draw":
-        if (start, stop) == (0, len(self.y)):
-            return self
-        part = slice(start, stop)
-        return replace(
-            self,
-            y=self.y[part],
-            head=self.head[part] if len(self.head) > 1 else self.head,
-            counts=None if self.counts is None else self.counts[part],
-            rss=None if self.rss is None else self.rss[part],
-            errors={row - start: error for row, error in self.errors.items() if start <= row < stop},
-        )
+def padded(head: Array, width: int) -> Array:
+    """θ with its trailing zeros."""
+    if head.shape[1] == width:
+        return head
+    theta = np.zeros((len(head), width))
+    theta[:, : head.shape[1]] = head
+    return theta
 
 
 def pooled_head(signal: Signal, p: int) -> int:
@@ -94,20 +101,20 @@ class Model:
     def __init__(self, signal: Signal, noise: Noise, key: NoiseKey, shuffled: bool = False) -> None:
         self.noise, self.key, self.shuffled, self.random = noise, key, shuffled, signal.random
         self.amplitudes = np.ascontiguousarray(signal.amplitudes(), dtype=np.float64)[None]
-        self.facts: dict[str, Any] = {"n": noise.n, "noise_var": noise.variance, **signal.facts}
+        self.facts: dict[str, Any] = {"n": noise.n, "noise_var": noise.variances(key.p), **signal.facts}
         if noise.singular_values is not None:
             self.facts["d"] = noise.singular_values(key.p)
-            self.facts["noise_var"] = noise.variance / self.facts["d"] ** 2
         if signal.random and not shuffled:
             self.facts["prior_var"] = self.amplitudes[0] ** 2
         self._noise_sd = np.sqrt(self.facts["noise_var"])
 
     def oracle_risk(self) -> float | None:
         """Σ λθᵢ²/(θᵢ² + λ), with τᵢ² for θᵢ² when θ is random."""
-        if self.shuffled and (self.random or "d" in self.facts):
+        unequal = np.ndim(self._noise_sd) > 0
+        if self.shuffled and (self.random or unequal):
             return None
         squares = self.amplitudes[0] ** 2
-        noise_var = self._noise_sd[: len(squares)] ** 2 if "d" in self.facts else self.noise.variance
+        noise_var = self._noise_sd[: len(squares)] ** 2 if unequal else self.noise.variance
         return float(np.sum(noise_var * squares / (squares + noise_var)))
 
     def standard_noise(self, block: int, rows: int) -> StandardNoise:
@@ -121,17 +128,22 @@ class Model:
         head = normal(rng, (rows, key.head))
         return StandardNoise(np.hstack([head, tail[:rows]]), np.hstack([np.ones_like(head), counts[:rows]]))
 
-    def draw(self, block: int, rows: int, noise: StandardNoise | None = None, head: Array | None = None) -> Draw:
-        """The first `rows` replicates of a block. `noise` is theirs, if already drawn; `head` replaces the signal."""
-        seed, _, p, pooled = self.key
+    def heads(self, block: int, rows: int, head: Array | None = None) -> Array:
+        """θ for the first `rows` replicates of a block, as in a Draw. `head` replaces the signal."""
+        seed, _, p, _ = self.key
         if head is None:
             head = self.amplitudes
             if self.random:
                 head = normal(stream("theta", seed, p, block), (rows, p))
                 head *= self.amplitudes
         if self.shuffled:
-            head = np.array(Draw(np.empty((rows, p)), head).theta, order="C")
+            head = np.array(np.broadcast_to(padded(head, p), (rows, p)), order="C")
             stream("order", seed, p, block).permuted(head, axis=1, out=head)
+        return head
+
+    def draw(self, block: int, rows: int, noise: StandardNoise | None = None, head: Array | None = None) -> Draw:
+        """The first `rows` replicates of a block. `noise` is theirs, if already drawn."""
+        head, (_, _, p, pooled) = self.heads(block, rows, head), self.key
         if noise is None and pooled is None and self.noise.iid_gaussian:  # The same numbers, in one pass.
             y, counts = normal(stream("noise", *self.key, block), (rows, p), self._noise_sd), None
         else:

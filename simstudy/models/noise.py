@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +12,8 @@ from simstudy.checks import Array, Count, Range
 from simstudy.compiled import kernel
 from simstudy.models.ziggurat import normal
 
-Sigma = Annotated[float, Range(1e-25, 1e25)]
+_Scale = Annotated[float, Range(1e-25, 1e25)]
+Sigma = _Scale | list[_Scale]  # One for all coordinates, or one for each.
 Shape = tuple[int, int]
 
 
@@ -20,7 +21,7 @@ Shape = tuple[int, int]
 class Noise:
     """`law` keys the random stream of `standardised`, which fills a (rows, p) array row by row."""
 
-    sigma: float
+    sigma: Any
     n: int
     law: str = "gaussian"
     standardised: Callable[[Generator, Shape], Array] = normal
@@ -28,11 +29,17 @@ class Noise:
 
     @property
     def variance(self) -> float:
-        return self.sigma**2 / self.n
+        """λ, or its mean over the coordinates."""
+        return float(np.mean(np.square(self.sigma)) if isinstance(self.sigma, list) else self.sigma**2) / self.n
+
+    def variances(self, p: int) -> Any:
+        """λ, or an array if the coordinates have their own."""
+        variances = np.square(self.sigma) / self.n if isinstance(self.sigma, list) else self.variance
+        return variances if self.singular_values is None else variances / self.singular_values(p) ** 2
 
     @property
     def iid_gaussian(self) -> bool:
-        return self.law == "gaussian" and self.singular_values is None
+        return self.law == "gaussian" and self.singular_values is None and not isinstance(self.sigma, list)
 
 
 def gaussian(*, sigma: Sigma = 1.0, n: Count = 1) -> Noise:

@@ -109,6 +109,7 @@ values:
   tail=full: Full tail
   tail=pooled: Pooled tail
   model=regression: Regression
+  model=sequence: Signal plus noise
   model.design=gaussian: Gaussian design
   model.design=spectral: Spectral design
   loss=squared: Squared error

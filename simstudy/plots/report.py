@@ -20,6 +20,7 @@ from simstudy.plots.sheet import Sheet
 from simstudy.plots.style import journal_style, rendered
 from simstudy.plots.table import Table
 from simstudy.plots.zip_plot import coordinates, zip_plot
+from simstudy.results.migration import migrate
 from simstudy.results.results import Results
 from simstudy.results.text import cell_text, plus_minus
 
@@ -147,5 +148,6 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
         most_rows=_MOST_ROWS,
         most_entries=_MOST_ENTRIES,
     )
+    migrate(out)
     publish(out, "report", files)
     return out / "report.html"

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from simstudy.checks import InputError
 from simstudy.results.records import Stretch
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _SCHEMA = pa.schema(
     [
@@ -28,8 +28,10 @@ _ROWS_AT_ONCE = 2**20
 
 
 def require_known_format(version: Any, path: Path) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this simstudy reads {FORMAT_VERSION}; upgrade it")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path} has format version {version}, and this simstudy reads up to {FORMAT_VERSION}; upgrade it"
+        )
 
 
 def _numbers(values: np.ndarray) -> pa.Array:
@@ -64,10 +66,10 @@ def _table(results: list[Stretch]) -> pa.Table:
 
 
 def write(file: IO[bytes], results: Iterable[Stretch], metadata: dict[str, Any]) -> None:
-    schema = _SCHEMA.with_metadata({"simstudy": json.dumps({"format_version": FORMAT_VERSION, **metadata})})
     with pq.ParquetWriter(
         file,
-        schema,
+        _SCHEMA,
+        store_schema=False,  # Readers then see plain text, and not dictionaries that differ from file to file.
         compression="none",  # Losses are incompressible, and the other columns encode to almost nothing.
         use_dictionary=["series", "metric", "error"],
         column_encoding={"replicate": "DELTA_BINARY_PACKED"},
@@ -75,6 +77,7 @@ def write(file: IO[bytes], results: Iterable[Stretch], metadata: dict[str, Any])
         write_page_checksum=True,
         write_batch_size=2**16,
     ) as writer:
+        writer.add_key_value_metadata({"simstudy": json.dumps({"format_version": FORMAT_VERSION, **metadata})})
         pending: list[Stretch] = []
         rows = 0
         for result in results:
@@ -103,7 +106,7 @@ def read(path: Path, wanted: Collection[str] | None = None) -> Iterator[Stretch]
     """The stretches of consecutive replicates in a file, for the `wanted` series or for all."""
     metadata(path)
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(path, read_dictionary=["series", "metric"], page_checksum_verification=True) as file:
             for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
                 yield from _stretches(batch, wanted)
     except (pa.ArrowException, OSError) as error:

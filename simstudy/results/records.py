@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from simstudy.checks import Array
 
 KEPT = ("estimate", "variance", "theta")  # What `keep` stores for each of its coordinates.
+# The keyword that takes a group's functions from memory.
+PLURALS = {group: f"{group}s" for group in ("model", "signal", "noise", "estimator", "metric")} | {"loss": "losses"}
 _PLAIN_TEXT = re.compile(r"(?!(true|false|null|inf|nan)$)[^\W\d][\w./:\\-]*|[./~][\w./:\\-]*[a-z_]\w*", re.IGNORECASE)
 
 
@@ -48,6 +51,15 @@ class Request:
     presentation: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass
+class Trace:
+    """What some users' functions read, by name, with a hash of each. `salt` marks the values that rest on them."""
+
+    salt: str = ""
+    inputs: dict[str, str] = field(default_factory=dict)
+    repeatable: bool = True
+
+
 class Stretch(NamedTuple):
     """Values of one column from replicate `start` on. `errors` is keyed by replicate, whose value is NaN."""
 
@@ -61,6 +73,11 @@ class Stretch(NamedTuple):
         start = max(start, self.start)
         errors = {replicate: error for replicate, error in self.errors.items() if start <= replicate < stop}
         return self._replace(start=start, values=self.values[start - self.start : stop - self.start], errors=errors)
+
+    def successes(self) -> list["Stretch"]:
+        edges = [self.start - 1, *sorted(self.errors), self.start + len(self.values)]
+        values = self._replace(errors={})
+        return [values.between(before + 1, after) for before, after in pairwise(edges) if before + 1 < after]
 
 
 def kept_name(what: str, coordinate: int) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.checks import Array, InputError, unknown
 from simstudy.results import performance, reliability, statistics
-from simstudy.results.records import KEPT, Record, Request, kept_name, show
+from simstudy.results.records import KEPT, PLURALS, Record, Request, kept_name, show
 from simstudy.results.statistics import Measured
 from simstudy.results.values import Values
 from simstudy.theory.rates import BOUNDS
@@ -247,7 +247,7 @@ class Results:
         """Functions that were passed from Python must be passed again, and so must a config folder."""
         provenance = self.request.provenance
         options = "".join(
-            f", {group}s={{{name!r}: your_function}}"
+            f", {PLURALS[group]}={{{name!r}: your_function}}"
             for group, name in provenance.get("functions", [])
             if name in (record.cell.get(group), record.estimator.get(group))
         )

@@ -1,47 +1,62 @@
-"""A results folder: replicates/*.parquet, requests/*.json and summary.csv.
+"""A results folder: replicates/*.parquet, requests/*.json, the traces of users' code, and summary.csv.
 
-Files are only ever added whole, so a run killed at any moment leaves a folder that opens.
+Files only ever appear whole, so a run killed at any moment leaves a folder that opens.
 """
 
+import errno
 import json
 import sys
 import threading
 import uuid
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+import numpy as np
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from simstudy.checks import InputError
 from simstudy.outputs import make_folder, replacing, withdraw
 from simstudy.results import parquet
-from simstudy.results.records import Record, Request, Stretch
+from simstudy.results.records import Record, Request, Stretch, Trace
 from simstudy.results.values import Values
 
 _FLUSH_SECONDS = 1.5
 _MOST_FILES = 8
 _LARGE_FILE = 2**27
+_TRACES = "simstudy-inputs.json"
+_FAILURES = "part-failures.parquet"  # Apart from the values, so that a replicate which later succeeds can leave it.
+_MERGING = ".replicates-merging"  # The folder's name while it holds some rows twice.
 
 
 def _parts(directory: Path) -> list[Path]:
-    return sorted((directory / "replicates").glob("part-*.parquet"))
+    for name in ("replicates", _MERGING, "replicates"):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return sorted(path for path in (directory / name).iterdir() if path.match("part-*.parquet"))
+    return []
 
 
-def _request_files(directory: Path) -> list[Path]:
+def request_files(directory: Path) -> list[Path]:
     return sorted((directory / "requests").glob("[0-9]" * 6 + ".json"))
 
 
 def read_values(directory: Path, series: Collection[str] | None, values: Values) -> Values:
-    for path in _parts(directory):
-        for result in parquet.read(path, series):
-            values.put(result)
-    return values
+    while True:
+        paths = _parts(directory)
+        try:
+            for path in paths:
+                for stretch in parquet.read(path, series):
+                    values.put(stretch)
+            return values
+        except InputError as error:
+            if not isinstance(error.__context__, FileNotFoundError) or paths == _parts(directory):
+                raise  # Otherwise a run has just merged the files.
 
 
 def read_requests(directory: Path, latest_only: bool) -> list[Request]:
     """Oldest first."""
-    paths = _request_files(directory)
+    paths = request_files(directory)
     if not paths:
         raise InputError(f"{directory} holds no results of `simstudy run`")
     return [_read_request(path) for path in paths[-1 if latest_only else 0 :]]
@@ -58,26 +73,52 @@ def _read_request(path: Path) -> Request:
         raise InputError(f"{path} is damaged ({error!r}). Move it away; the replicates do not depend on it") from None
 
 
+def read_traces(directory: Path) -> dict[str, Trace]:
+    path = directory / _TRACES
+    try:
+        return {key: Trace(**each) for key, each in json.loads(path.read_bytes()).items()} if path.exists() else {}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Move it away, and users' code is computed again") from None
+
+
+def _locked(lock: BaseFileLock) -> BaseFileLock:
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        folder, remedy = Path(lock.lock_file).parent, f" (if none is, delete {lock.lock_file})"
+        waiting = f"simstudy: waiting for another run that is writing to {folder}"
+        print(waiting + remedy * isinstance(lock, SoftFileLock), file=sys.stderr)
+        lock.acquire()
+    return lock
+
+
 class Store:
     """A results folder opened for one run at a time. New values reach the disk within two seconds."""
 
     def __init__(self, directory: Path, provenance: dict[str, Any]) -> None:
-        self.directory, self.provenance = directory, provenance
-        self._lock = FileLock(make_folder(directory) / ".lock")
+        self.directory, self.provenance = make_folder(directory), provenance
         self._pending: list[Stretch] = []
-        self._closing = threading.Event()
+        self._closing, self._writing = threading.Event(), threading.Lock()
         self._flusher = threading.Thread(target=self._flush_regularly, daemon=True)
-        self._failure: Exception | None = None
+        self._trouble: Exception | None = None
         self._request_path: Path | None = None
+        self._request_text, self._has_changed = b"", False
 
     def __enter__(self) -> "Store":
         try:
-            self._lock.acquire(timeout=0)
-        except Timeout:
-            print(f"simstudy: waiting for another run that is writing to {self.directory}", file=sys.stderr)
-            self._lock.acquire()
+            self._lock = _locked(FileLock(self.directory / ".lock"))
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            self._lock = _locked(SoftFileLock(self.directory / ".lock-held"))  # Some network file systems lock nothing.
         try:
             self._tidy()
+            self.traces = read_traces(self.directory)
+            self._traces_text = self._traces_as_text()
+            path = self.directory / "replicates" / _FAILURES
+            self._failures: dict[tuple[str, str], dict[int, str]] = {}
+            for each in parquet.read(path) if path.exists() else ():
+                self._failures.setdefault(each[:2], {}).update(each.errors)
         except BaseException:
             self._lock.release()
             raise
@@ -90,59 +131,124 @@ class Store:
             self._flusher.join()
             self._flush()
             if kind is None:
-                self._merge_small_files()
+                self._merge()
         finally:
             self._lock.release()
 
-    def add(self, results: Iterable[Stretch]) -> None:
-        self._pending.extend(results)
-        if self._failure is not None:
-            raise self._failure
+    def add(self, stretches: Iterable[Stretch]) -> None:
+        self._pending.extend(stretches)
+        if self._trouble is not None:
+            raise self._trouble
 
     def write_request(self, request: Request) -> None:
         """Make this the folder's latest request. Writing again during a run updates it."""
+        self._flush()
         content = {**vars(request), "records": [vars(record) for record in request.records]}
         if self._request_path is None:
-            earlier = _request_files(self.directory)
-            repeated = earlier and _read_request(earlier[-1]).records == request.records
+            earlier = request_files(self.directory)
+            self._latest = _read_request(earlier[-1]).records if earlier else []
+            repeated = [each.series for each in self._latest] == [each.series for each in request.records]
+            # Under a precision target the same request starts with fewer replicates than it ended with.
+            repeated = repeated and all(a.precision or a == b for a, b in zip(request.records, self._latest))
+            repeated = repeated and all(
+                a.columns == b.columns and a.precision == b.precision for a, b in zip(request.records, self._latest)
+            )
             number = int(earlier[-1].stem) + (not repeated) if earlier else 1
             self._request_path = self.directory / "requests" / f"{number:06}.json"
-            if not repeated:  # Until this run ends, the old summary would pass for its result.
-                withdraw(self.directory, "summary")
-        with replacing(self._request_path) as file:
-            file.write(json.dumps({"format_version": parquet.FORMAT_VERSION, **content}).encode())
+            self._has_changed |= not repeated
+        if self._has_changed:
+            self.outdate()
+        text = json.dumps({"format_version": parquet.FORMAT_VERSION, **content}).encode()
+        if text != self._request_text:
+            with replacing(self._request_path) as file:
+                file.write(text)
+        self._request_text = text
+
+    def finish(self, request: Request) -> None:
+        self._has_changed |= request.records != self._latest
+        self.write_request(request)
+
+    def outdate(self) -> None:
+        """The summary and the report of the folder as it was would pass for its present numbers."""
+        self._has_changed = True
+        withdraw(self.directory, "summary")
+        if withdraw(self.directory, "report"):
+            print(
+                f"simstudy: removed the outdated report; to renew it: simstudy report {self.directory}", file=sys.stderr
+            )
 
     def _tidy(self) -> None:
         """Finish what a killed run left undone."""
-        for name in ("replicates", "requests"):
-            for partial in make_folder(self.directory / name).glob(".*.partial"):
-                partial.unlink()
         parts = _parts(self.directory)
         merged = {name for path in parts for name in parquet.metadata(path).get("replaces", [])}
         for path in parts:
             if path.name in merged:
                 path.unlink()
+        if (self.directory / _MERGING).exists():
+            (self.directory / _MERGING).rename(self.directory / "replicates")
+        for name in ("replicates", "requests"):
+            for partial in make_folder(self.directory / name).glob(".*.partial"):
+                partial.unlink()
 
     def _flush_regularly(self) -> None:
         try:
             while not self._closing.wait(_FLUSH_SECONDS):
                 self._flush()
         except Exception as error:  # A full disk. The run stops at its next result.
-            self._failure = error
+            self._trouble = error
+
+    def _traces_as_text(self) -> bytes:
+        return json.dumps({key: vars(trace) for key, trace in list(self.traces.items())}, indent=1).encode()
 
     def _flush(self) -> None:
-        if count := len(self._pending):
-            self._write_part(self._pending[:count], {"provenance": self.provenance})
-            del self._pending[:count]
+        with self._writing:
+            stretches = self._pending[:]
+            if (text := self._traces_as_text()) != self._traces_text:  # Before the values that rest on them.
+                with replacing(self.directory / _TRACES) as file:
+                    file.write(text)
+                self._traces_text = text
+            failures_changed = [self._note_failures(each) for each in stretches]
+            values = [part for each in stretches for part in each.successes()]
+            if (values or any(failures_changed)) and not self._has_changed:
+                self.outdate()
+            if any(failures_changed):
+                self._write_part(self.directory / "replicates" / _FAILURES, self._failed())
+            if values:
+                self._write_part(self.directory / "replicates" / f"part-{uuid.uuid4().hex}.parquet", values)
+            del self._pending[: len(stretches)]
 
-    def _write_part(self, results: Iterable[Stretch], metadata: dict[str, Any]) -> None:
-        with replacing(self.directory / "replicates" / f"part-{uuid.uuid4().hex}.parquet") as file:
-            parquet.write(file, results, metadata)
+    def _note_failures(self, stretch: Stretch) -> bool:
+        known = self._failures.get(stretch[:2], {})
+        if not (known or stretch.errors):
+            return False
+        inside = range(stretch.start, stretch.start + len(stretch.values))
+        self._failures[stretch[:2]] = {
+            index: each for index, each in known.items() if index not in inside
+        } | stretch.errors
+        return self._failures[stretch[:2]] != known
 
-    def _merge_small_files(self) -> None:
-        small = [path for path in _parts(self.directory) if path.stat().st_size < _LARGE_FILE]
-        if len(small) > _MOST_FILES:
-            metadata = {"provenance": self.provenance, "replaces": [path.name for path in small]}
-            self._write_part((result for path in small for result in parquet.read(path)), metadata)
-            for path in small:
-                path.unlink()
+    def _failed(self) -> Iterator[Stretch]:
+        for (series, column), errors in self._failures.items():
+            indices = np.array(sorted(errors), dtype=np.int64)
+            for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1) if errors else ():
+                yield Stretch(
+                    series, column, int(run[0]), np.full(len(run), np.nan), {i: errors[i] for i in run.tolist()}
+                )
+
+    def _write_part(self, path: Path, stretches: Iterable[Stretch], **metadata: Any) -> None:
+        with replacing(path) as file:
+            parquet.write(file, stretches, {"provenance": self.provenance, **metadata})
+
+    def _merge(self) -> None:
+        """Merge small files. Those of format 1 go with them, since R cannot read two of their kind together."""
+        parts = [path for path in _parts(self.directory) if path.name != _FAILURES]
+        older = [path for path in parts if parquet.metadata(path)["format_version"] < parquet.FORMAT_VERSION]
+        small = [path for path in parts if path.stat().st_size < _LARGE_FILE or path in older]
+        if older or len(small) >= _MOST_FILES:
+            folder, name = self.directory / "replicates", f"part-{uuid.uuid4().hex}.parquet"
+            stretches = (stretch for path in small for stretch in parquet.read(path))
+            self._write_part(folder / f".{name}.partial", stretches, replaces=[path.name for path in small])
+            with suppress(PermissionError):  # On Windows a reader holds the folder, and a later run merges.
+                folder = folder.rename(self.directory / _MERGING)
+                (folder / f".{name}.partial").rename(folder / name)
+            self._tidy()

@@ -67,6 +67,22 @@ class Values:
     def first(self, series: str, column: str, replicates: int) -> Array:
         return self._columns[series, column].values[:replicates]
 
+    def holds(self, series: str, column: str) -> bool:
+        return (series, column) in self._columns and bool(self._columns[series, column].present.any())
+
+    def at(self, series: str, column: str, start: int, count: int) -> Array:
+        """NaN where there is no value."""
+        held, part = self._columns[series, column], slice(start, start + count)
+        held.reserve(start + count)
+        return np.where(held.present[part], held.values[part], np.nan)
+
+    def succeeded(self, series: str, column: str, replicates: int) -> Array:
+        return np.flatnonzero(~np.isnan(self.at(series, column, 0, replicates)))
+
+    def forget_failures(self, series: str, column: str) -> None:
+        if (held := self._columns.get((series, column))) and held.errors:
+            held.present[list(held.errors)], held.errors = False, {}
+
     def errors(self, series: str, column: str, replicates: int) -> dict[int, str]:
         errors = self._columns[series, column].errors
         return {replicate: errors[replicate] for replicate in sorted(errors) if replicate < replicates}

@@ -1,0 +1,8 @@
+_target_: simstudy.models.designs.regression
+rows: 200
+design: gaussian
+rho: 0
+decay: 0.5
+basis: columns
+_defaults_:
+  p: 50
