@@ -140,13 +140,12 @@ class Catalogue:
         if not isinstance(target, str):
             raise InputError(f"{group} {name} needs a line like `_target_: mine.py:shrink`")
         code, signature = from_target(target, folders, self.run)
-        if code.trusted and not _serves_as(group, target, code.function):  # type: ignore[union-attr]
+        if code.trusted and not _serves_as(group, code.function):  # type: ignore[union-attr]
             raise InputError(f"{target} cannot serve as a {group}")
         return _make_choice(group, name, (code, signature), config)
 
 
-def _serves_as(group: str, target: str, function: Any) -> bool:
+def _serves_as(group: str, function: Any) -> bool:
     returns = getattr(function.__annotations__.get("return"), "__name__", "")
-    return returns == {"model": "Layout", "signal": "Signal", "noise": "Noise", "estimator": "Estimate"}.get(
-        group, returns if hasattr(function, "batched") and target.startswith("simstudy.metrics.") else None
-    )
+    kinds = {"model": "Layout", "signal": "Signal", "noise": "Noise", "estimator": "Estimate"}
+    return returns == kinds[group] if group in kinds else hasattr(function, "batched") and returns != "Estimate"

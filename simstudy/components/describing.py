@@ -25,7 +25,6 @@ from simstudy.components.signatures import Parameter, Signature, plain_default, 
 from simstudy.components.sources import Source, collect, find, is_local
 
 Described = tuple[Code, Signature]
-_OUR_COMPONENTS = ("simstudy.estimators.", "simstudy.metrics.", "simstudy.models.")
 
 
 def find_file(name: str, folders: Sequence[Path]) -> Path:
@@ -39,7 +38,7 @@ def from_target(target: str, folders: Sequence[Path], run: str) -> Described:
     """`FILE.py:FUNCTION`, `FILE.R:FUNCTION` or `module.function`, looked for in `folders` and then on the path."""
     file, colon, name = target.rpartition(":")
     try:
-        if not colon and target.startswith(_OUR_COMPONENTS):
+        if not colon and target.startswith("simstudy.") and target.islower():  # Our classes are called as others' are.
             function, fingerprint = our_function(target)
             return OurCode(target, fingerprint), read_signature(function, ours=True)
         if colon:

@@ -17,7 +17,7 @@ import simstudy
 from simstudy.components.sources import Source, Sources, called_name, imports_in, parsed
 
 # These parts of the package compute no replicate, so an import that leads there is not followed.
-_PLUMBING = re.compile(r"simstudy\.(api|cache|claims|cli|components|config|engine|plots|results|study)\b")
+_PLUMBING = re.compile(r"simstudy\.(api|cache|cli|components|config|engine|plots|results|study)\b")
 _DECORATORS_WITHOUT_EFFECT = {"batched", "cache", "dataclass", "estimator", "jit", "kernel", "lru_cache", "njit"}
 # Code that uses one of these may reach a definition without naming it.
 _REFLECTION = {"globals", "locals", "vars", "getattr", "eval", "exec", "modules", "inspect", "__dict__", "__doc__"}
