@@ -13,4 +13,5 @@ tail: full
 replicates: 1000
 precision: null
 max_replicates: 1000000
+controls: false
 timeout: null

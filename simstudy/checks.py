@@ -59,6 +59,8 @@ def _rule(annotation: Any) -> tuple[Callable[[Any], Any], str]:
 
     if annotation is type(None):
         return lambda value: require(value is None, None), "null"
+    if annotation is bool:
+        return lambda value: bool(require(isinstance(value, bool | np.bool_), value)), "true or false"
     if origin is Literal:
         return lambda value: require(isinstance(value, str) and value in arguments, value), " or ".join(arguments)
     if origin is Annotated:

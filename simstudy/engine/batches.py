@@ -117,7 +117,7 @@ class Batch:
         asked = {name for each in job.measures.values() for name in (*each.interface.asks, *each.interface.nullable)}
         measured = {}
         if len(lost) < data.count:
-            estimates = self._estimate(job, asked - {"estimate", "theta", "y", "rng", "counts", "squared_error"})
+            estimates = self.estimate(job, asked - {"estimate", "theta", "y", "rng", "counts", "squared_error"})
             lost = estimates.errors | lost
             for name, measure in job.measures.items():
                 if len(lost) < data.count:
@@ -157,7 +157,7 @@ class Batch:
             self._views[equal_variances] = views
         return self._views[equal_variances]
 
-    def _estimate(self, job: Job, wanted: set[str]) -> Estimates:
+    def estimate(self, job: Job, wanted: set[str]) -> Estimates:
         data, requests = self.data, self.requests(job)
 
         def run(request: Call, view: Data) -> Estimates:

@@ -78,6 +78,7 @@ class Offer:
     unequal: bool = False  # Whether the noise variances differ.
     bounds: Mapping[str, float | None] = field(default_factory=dict)
     sample: str = ""  # A hash of one replicate, if a user's code drew it.
+    random: bool = False  # Whether the signal is drawn anew in each replicate.
 
     def __str__(self) -> str:
         shown = (name + (f" {value}" if isinstance(value, tuple) else "") for name, value in self.entries.items())
@@ -94,6 +95,10 @@ class Job:
     measures: Mapping[str, Component]  # The loss, under the name `loss`, and the metrics.
     timeout: float | None = None
     salts: Mapping[str, str] = field(default_factory=dict)
+
+    def measure(self, batch: Any) -> Any:
+        """Its stretches for a batch of replicates. The jobs of `controls=true` measure other things."""
+        return batch.measure(self)
 
     @cached_property
     def draws(self) -> str:

@@ -68,6 +68,15 @@ def require_exact_when_pooled(kind: str, component: Component, offer: Offer) -> 
         raise InputError(f"tail=pooled is not exact for the {kind} {component.name}: {reason}")
 
 
+def obstacle_to_controls(cell: Cell) -> str | None:
+    """Why control variates cannot be used on the cell, if they cannot."""
+    if cell.noise is None or "design" in cell.model.params:
+        return f"model={cell.model.name}: they follow each coordinate's own noise, and so need y = θ + ε"
+    if not cell.noise.code.trusted:
+        return f"noise={cell.noise.name}: their exact means are known only under the built-in noise laws"
+    return "tail=pooled: it does not draw the noise of each coordinate" if cell.tail == "pooled" else None
+
+
 def form(estimator: Component) -> str:
     """`printed` or `repaired` for a theorem's estimator, and otherwise empty."""
     describe = _hook(estimator, "form")

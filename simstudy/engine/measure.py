@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
 def warm_up() -> None:
     """A new worker loads its kernels before it takes a task, so that the task can go to one that is ready."""
     generators.seed_all(0)
-    normal(np.random.Generator(np.random.SFC64(0)), (1,))
+    normal(np.random.Generator(np.random.SFC64(0)), (2**12,))
     engine_fingerprint()
 
 
@@ -133,7 +133,7 @@ def _measure(
             whole = Batch(sampler, data, context, previous)
             part = Batch(sampler, data.rows(start, stop), context, previous) if (low, high) != (start, stop) else whole
             for job in cell_jobs:
-                measured = (whole if job.needs_whole_blocks else part).measure(job)
+                measured = job.measure(whole if job.needs_whole_blocks else part)
                 stretches += [each.between(max(first, task.start), last) for each in measured if last > task.start]
             del data, whole, part  # At large p, two draws at once would double the memory.
             if time.monotonic() > deadline and last > task.start and count < len(samplers):

@@ -21,6 +21,7 @@ RULES: dict[str, Any] = {
     "replicates": Replicates,
     "precision": Annotated[float, Range(0, 1, True, True)] | None,
     "max_replicates": Replicates,
+    "controls": bool,
     "keep": list[Count],
     "timeout": Positive | None,
 }

@@ -24,11 +24,12 @@ from simstudy.engine.options import RULES, Option, Options, default_settings, re
 from simstudy.engine.sampling import MAX_DESIGN_ENTRIES
 from simstudy.engine.survey import survey
 from simstudy.models.designs import Design, Layout
-from simstudy.results.records import KEPT, Record, kept_name, show
+from simstudy.results.records import CONTROLS, KEPT, Record, kept_name, show
 from simstudy.results.results import RESERVED_NAMES
 
 MAX_JOBS = 1_000_000
 MAX_VALUES = 200_000_000
+_START_WITH_CONTROLS = 100
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def _require_within_limits(resolved: list[tuple[Settings, Options]]) -> None:
 
 
 def require_values_fit(records: list[Record]) -> None:
-    values = sum(record.replicates * len(record.columns) for record in records)
+    values = sum(record.replicates * (len(record.columns) + CONTROLS * record.controls) for record in records)
     if values > MAX_VALUES:
         raise InputError(
             f"this study needs {values:,} values (cells × estimators × replicates × metrics); "
@@ -146,13 +147,17 @@ class _Planner:
         keep = list(dict.fromkeys(values["keep"] and checked("keep", values["keep"], RULES["keep"])))
         common = {key: checked(key, values[key], rule) for key, rule in RULES.items() if key != "keep"}
         timeout = common.pop("timeout")
-        effort = {key: common.pop(key) for key in ("replicates", "precision", "max_replicates")}
+        effort = {key: common.pop(key) for key in ("replicates", "precision", "max_replicates", "controls")}
+        if effort["controls"] and effort["precision"] and "replicates" not in entry:
+            effort["replicates"] = _START_WITH_CONTROLS
         parts = {group: _configure(choice, values) for group, choice in choices.items()}
         model, loss = parts["model"], parts["loss"]
         if "signal" in parts:
             cell = self._with_design(Cell(model, parts["signal"], parts["noise"], **common), entry)
         else:
             cell = Cell(model, None, None, common["p"] if model.interface.takes("p") else None, common["seed"])
+        if effort["controls"] and (obstacle := eligibility.obstacle_to_controls(cell)):
+            raise InputError(f"controls=true does not apply to {obstacle}")
         offer = survey(cell, self.catalogue.run, timeout)
         measures = {"loss": loss} | {each.choice.name: _metric(each) for each in options["metrics"]}
         measures |= self._kept(keep, offer)

@@ -1,6 +1,7 @@
 """Computing whatever a plan needs and is not held yet."""
 
 import itertools
+import math
 import sys
 import time
 from contextlib import ExitStack
@@ -8,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simstudy.engine import schedule
+from simstudy.engine import eligibility, schedule
+from simstudy.engine.controlled import Pilots
 from simstudy.engine.dispatch import Dispatcher
 from simstudy.engine.executors import Executor
 from simstudy.engine.plan import Plan, Planned, require_values_fit
@@ -22,6 +24,8 @@ from simstudy.results.results import Results
 from simstudy.results.store import Store, read_traces, read_values
 from simstudy.results.values import Values
 
+_LONG_SECONDS = 5.0
+
 
 class Runner:
     """Runs plans on one set of workers, into one folder or, without `out`, into memory alone."""
@@ -32,6 +36,7 @@ class Runner:
         self.provenance, self.values = provenance(overrides, out is not None), Values()
         self._out, self._dispatcher = out, Dispatcher(Executor(jobs, scheduler))
         self._auditor = Auditor(self._dispatcher, self.values, {})
+        self._pilots = Pilots(self._dispatcher, self.values)
         self._store: Store | None = None
         self._read: set[str] | None = set()  # The series that have been looked for in the folder. None is all.
         self._retried: set[str] = set()
@@ -76,19 +81,36 @@ class Runner:
         self._auditor.require_shapes_agree(plan.rows)
         self._open()
         self._judge(plan)
+        began, advised = time.monotonic(), False
         while True:
             if self._store is not None:
                 self._store.write_request(self.study(plan).request)
             study = self.compute(plan)
+            if any(record.controls for record in plan.records):
+                plan = self._with_controls(plan)
+                study = self.study(plan)
             short = [_needs_more(study, record) for record in study.records]
             if not any(short):
                 break
-            plan = replace(plan, rows=[_doubled(row) if more else row for row, more in zip(plan.rows, short)])
+            if not advised and time.monotonic() - began > _LONG_SECONDS:
+                advised = _advise_controls(list(itertools.compress(plan.rows, short)))
+            rows = zip(plan.rows, study.records, short)
+            plan = replace(plan, rows=[_extended(row, study, record) if more else row for row, record, more in rows])
             require_values_fit(plan.records)
         if self._store is not None:
             self._store.finish(study.request)
             publish(self._store.directory, "summary", {"summary.csv": csv_bytes(study.rows)})
         return study
+
+    def _with_controls(self, plan: Plan) -> Plan:
+        """Compute the controls of the replicates so far, and return the plan with the sizes of its pilots."""
+        current = self._auditor.current
+        plan = replace(plan, rows=[self._pilots.sized(row, current(row).record.series) for row in plan.rows])
+        rows = sorted(map(current, plan.rows), key=lambda row: row.record.replicates)
+        longest = {(row.record.series, row.record.control_key): row for row in rows}
+        if gaps := [gap for row in longest.values() for gap in self._pilots.gaps(row)]:
+            self._fill("controls", gaps)
+        return plan
 
     def _judge(self, plan: Plan) -> list[Planned]:
         """The rows under the keys of the inputs as they are now, with all that is stored for them loaded."""
@@ -126,6 +148,7 @@ class Runner:
         """Compute the gaps, and return the series that gained values."""
         executor, grown = self._dispatcher.executor, set[str]()
         widths = {gap.job.series: gap.job.offer.width for gap in gaps}
+        leading = {next(iter(gap.job.columns.values())) for gap in gaps}
         ours, theirs = ([gap for gap in gaps if gap.job.trusted == trusted] for trusted in (True, False))
         alone = not (theirs or executor.scheduler) and sum(gap.size for gap in gaps) <= schedule.SMALLEST_TASK
         count = 1 if alone else executor.capacity(max(widths.values()))
@@ -139,7 +162,7 @@ class Runner:
                     self._store.add(new)
                 grown.update(each.series for each in new if len(each.errors) < len(each.values))
                 progress.advance(
-                    sum(len(each.values) * widths[each.series] for each in outcome.stretches if each.column == "loss")
+                    sum(len(each.values) * widths[each.series] for each in outcome.stretches if each.column in leading)
                 )
         return grown
 
@@ -150,7 +173,17 @@ def _needs_more(study: Results, record: Record) -> bool:
     return study.estimate(record).value is not None and not study.precision_met(record)
 
 
-def _doubled(row: Planned) -> Planned:
-    return replace(
-        row, record=replace(row.record, replicates=min(2 * row.record.replicates, row.record.max_replicates))
-    )
+def _extended(row: Planned, study: Results, record: Record) -> Planned:
+    """With twice the replicates, or under `controls` just as many as seem to be needed, up to that."""
+    (risk, se), growth = study.estimate(record), 2.0
+    if record.controls and risk and se and record.precision and se > record.precision * abs(risk):
+        growth = min(growth, 0.05 + (se / risk / record.precision) ** 2)
+    replicates = min(math.ceil(growth * record.replicates), record.max_replicates)
+    return replace(row, record=replace(row.record, replicates=replicates))
+
+
+def _advise_controls(rows: list[Planned]) -> bool:
+    if could := any(not (row.record.controls or eligibility.obstacle_to_controls(row.job.cell)) for row in rows):
+        advice = "controls=true usually reaches this precision with several times fewer replicates"
+        print(f"simstudy: {advice}, and keeps those that are stored", file=sys.stderr)
+    return could

@@ -95,7 +95,8 @@ def _signal_in_noise(cell: Cell, context: Context) -> Offer:
     sharing = model.key if law.code.trusted and not rows else cell.id
     unequal = np.ndim(sampler.facts["noise_var"]) > 0
     sizes = sampler.width, sampler.block_length
-    return Offer(entries, (cell.p,), *sizes, sharing, model.key.head, unequal, bounds, _sample(*samples))
+    random = model.random or sampler.theta_is_drawn_by_user
+    return Offer(entries, (cell.p,), *sizes, sharing, model.key.head, unequal, bounds, _sample(*samples), random)
 
 
 def _require_unit_variance(name: str, answers: Numbers) -> None:

@@ -17,15 +17,26 @@ Sigma = _Scale | list[_Scale]  # One for all coordinates, or one for each.
 Shape = tuple[int, int]
 
 
+def gaussian_excess(k: Any) -> Any:
+    from scipy.special import ndtr
+
+    return np.exp(-k * k / 2) / math.sqrt(2 * math.pi) - k * ndtr(-k)
+
+
 @dataclass(frozen=True)
 class Noise:
-    """`law` keys the random stream of `standardised`, which fills a (rows, p) array row by row."""
+    """`law` keys the random stream of `standardised`, which fills a (rows, p) array row by row.
+
+    `excess(k)` is E(z − k)₊ for one standardised coordinate z, whose law is symmetric.
+    """
 
     sigma: Any
     n: int
     law: str = "gaussian"
     standardised: Callable[[Generator, Shape], Array] = normal
     singular_values: Callable[[int], Array] | None = None
+    excess: Callable[[Array], Array] = gaussian_excess
+    independent: bool = True
 
     @property
     def variance(self) -> float:
@@ -49,12 +60,26 @@ def gaussian(*, sigma: Sigma = 1.0, n: Count = 1) -> Noise:
 
 def student_t(*, sigma: Sigma = 1.0, n: Count = 1, df: Annotated[float, Range(2, 1e6, open_low=True)] = 5.0) -> Noise:
     """Independent Student's t, scaled to variance σ²/n. With df ≤ 4 the loss has no finite variance."""
-    return Noise(sigma, n, f"student_t({df!r})", lambda rng, shape: rng.standard_t(df, shape) * math.sqrt(1 - 2 / df))
+    scale = math.sqrt(1 - 2 / df)
+
+    def excess(k: Array) -> Array:
+        from scipy.special import poch, stdtr
+
+        t = k / scale
+        density = poch(df / 2, 0.5) / math.sqrt(df * math.pi) * np.exp(-(df + 1) / 2 * np.log1p(t * t / df))
+        return scale * (df + t * t) / (df - 1) * density - k * stdtr(df, -t)
+
+    return Noise(sigma, n, f"student_t({df!r})", lambda rng, shape: rng.standard_t(df, shape) * scale, excess=excess)
 
 
 def laplace(*, sigma: Sigma = 1.0, n: Count = 1) -> Noise:
     """Independent Laplace, of variance σ²/n."""
-    return Noise(sigma, n, "laplace", lambda rng, shape: rng.laplace(0, math.sqrt(0.5), shape))
+    scale = math.sqrt(0.5)
+
+    def excess(k: Array) -> Array:
+        return scale / 2 * np.exp(-np.abs(k) / scale) - np.minimum(k, 0)
+
+    return Noise(sigma, n, "laplace", lambda rng, shape: rng.laplace(0, scale, shape), excess=excess)
 
 
 @kernel
@@ -70,7 +95,7 @@ def ar1(*, sigma: Sigma = 1.0, n: Count = 1, rho: Annotated[float, Range(-1, 1, 
     """Stationary Gaussian AR(1) along the coordinates, of variance σ²/n."""
     if rho == 0:
         return gaussian(sigma=sigma, n=n)
-    return Noise(sigma, n, f"ar1({rho!r})", lambda rng, shape: _autoregress(normal(rng, shape), rho))
+    return Noise(sigma, n, f"ar1({rho!r})", lambda rng, shape: _autoregress(normal(rng, shape), rho), independent=False)
 
 
 def spectral(*, sigma: Sigma = 1.0, n: Count = 1, decay: Annotated[float, Range(0, 4)] = 0.5) -> Noise:

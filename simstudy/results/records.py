@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from simstudy.checks import Array
 
 KEPT = ("estimate", "variance", "theta")  # What `keep` stores for each of its coordinates.
+CONTROLS = 32  # How many control variates are stored for each replicate.
 # The keyword that takes a group's functions from memory.
 PLURALS = {group: f"{group}s" for group in ("model", "signal", "noise", "estimator", "metric")} | {"loss": "losses"}
 _PLAIN_TEXT = re.compile(r"(?!(true|false|null|inf|nan)$)[^\W\d][\w./:\\-]*|[./~][\w./:\\-]*[a-z_]\w*", re.IGNORECASE)
@@ -34,6 +35,10 @@ class Record:
     keep: list[int] = field(default_factory=list)
     heavy_noise: bool = False  # The noise law gives squared errors no variance.
     unrepeatable: dict[str, str] = field(default_factory=dict)  # For a column that did not repeat, the code behind it.
+    controls: bool = False
+    # These two follow from the first replicates, so they make no other request of it.
+    pilot: int = field(default=0, compare=False)
+    control_key: str = field(default="", compare=False)
 
     def overrides(self) -> list[str]:
         """The overrides that select this row alone."""
@@ -82,6 +87,10 @@ class Stretch(NamedTuple):
 
 def kept_name(what: str, coordinate: int) -> str:
     return f"{what}[{coordinate}]"
+
+
+def control_columns(key: str) -> list[str]:
+    return [f"control[{number}] pilot={key}" for number in range(1, CONTROLS + 1)]
 
 
 def show(value: Any) -> str:

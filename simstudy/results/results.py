@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from simstudy.checks import Array, InputError, unknown
 from simstudy.results import performance, reliability, statistics
-from simstudy.results.records import KEPT, PLURALS, Record, Request, kept_name, show
+from simstudy.results.adjustment import adjusted
+from simstudy.results.records import KEPT, PLURALS, Record, Request, control_columns, kept_name, show
 from simstudy.results.statistics import Measured
 from simstudy.results.values import Values
 from simstudy.theory.rates import BOUNDS
@@ -22,7 +23,15 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 RESERVED_NAMES = {
     *("label", "form", "series", "replicate", "failures", "loss", "error", "risk", "risk_se", "precision_met"),
-    *("se_usable", "repeatable", "caveat", *BOUNDS, *(f"risk_over_{name}" for name in BOUNDS)),
+    *(
+        "pilot",
+        "variance_ratio",
+        "se_usable",
+        "repeatable",
+        "caveat",
+        *BOUNDS,
+        *(f"risk_over_{name}" for name in BOUNDS),
+    ),
 }
 _EVENTS_FOR_PRECISION = 30  # With fewer, stopping on a standard error that happens to be small biases the risk.
 
@@ -70,6 +79,7 @@ class Results:
 
     def __init__(self, request: Request, held: Values) -> None:
         self.request, self.held, self.records = request, held, request.records
+        self._controlled: dict[tuple[str, str, int], Array] = {}
 
     @cached_property
     def cell_keys(self) -> list[str]:
@@ -115,13 +125,42 @@ class Results:
             errors = {index: error for index, error in errors.items() if index < count and index not in lost}
         return errors
 
+    def _controls(self, record: Record, name: str = "risk") -> list[Array]:
+        """Those of the risk, if all are held and no replicate failed: given success, their means are unknown."""
+        if not (record.pilot and _column(name) == "loss") or self.errors(record):
+            return []
+        columns, count = control_columns(record.control_key), self.stored(record)
+        if not count or self.held.gaps(record.series, columns, count):
+            return []
+        return [self.held.first(record.series, column, count) for column in columns]
+
+    def _averaged(self, record: Record, name: str = "risk") -> Array:
+        """The values whose mean is reported: less what the controls explain, where there are some."""
+        values = self.values(record, name)
+        if not (record.pilot and _column(name) == "loss"):
+            return values
+        if (key := (record.series, record.control_key, len(values))) not in self._controlled:
+            controls = self._controls(record)
+            self._controlled[key] = adjusted(values, np.array(controls)) if controls else values
+        return self._controlled[key]
+
+    def variance_ratio(self, record: Record) -> float:
+        """How many plain replicates one is worth under `controls`."""
+        plain, se = statistics.mean_and_se(self.values(record)).se, self.estimate(record).se
+        return max(1.0, round((plain / se) ** 2, 9)) if plain and se else 1.0
+
     def estimate(self, record: Record, name: str = "risk") -> Measured:
-        return statistics.mean_and_se(self.values(record, name))
+        return statistics.mean_and_se(self._averaged(record, name))
 
     def paired(self, record: Record, other: Record, name: str = "risk") -> Row:
         """The difference and the ratio of two records with the same `draws`, each with its standard error."""
-        row: Row = statistics.paired(self.values(record, name), self.values(other, name))
-        return row | {"se_usable": not (self.doubt(record, name) or self.doubt(other, name))}
+        first, second = self.values(record, name), self.values(other, name)
+        usable, reduce = not (self.doubt(record, name) or self.doubt(other, name)), None
+        if usable and (both := list(zip(self._controls(record, name), self._controls(other, name)))):
+            shared = min(len(first), len(second))
+            reduce = partial(adjusted, controls=np.array([each[:shared] for pair in both for each in pair]))
+        row: Row = statistics.paired(first, second, reduce)
+        return row | {"se_usable": usable}
 
     def doubt(self, record: Record, name: str = "risk") -> str | None:
         """Why the standard error is not usable, if it is not."""
@@ -155,6 +194,8 @@ class Results:
             found.append(Caveat("unrepeatable", "not repeatable", text))
         if doubt := self.doubt(record, name):
             found.append(Caveat("unusable_se", f"± not usable: {doubt}", _DOUBTS[doubt]))
+        if record.pilot and not np.array_equal(self._averaged(record, name), self.values(record, name), True):
+            found.append(Caveat("controls", "control variates", "estimated with control variates"))
         return found
 
     @cached_property
@@ -162,6 +203,7 @@ class Results:
         """The summary as plain dictionaries. None is an empty cell."""
         estimator_keys = _grouped_keys(record.estimator for record in self.records)
         with_precision = any(record.precision is not None for record in self.records)
+        with_controls = any(record.controls for record in self.records)
         failing_metrics = {failure["metric"] for failure in self.failure_rows}
         rows = []
         for record in self.records:
@@ -179,6 +221,9 @@ class Results:
             if with_precision:
                 row["precision"] = record.precision
                 row["precision_met"] = record.precision and self.precision_met(record)
+            if with_controls:
+                row["pilot"] = record.pilot if record.controls else None
+                row["variance_ratio"] = self.variance_ratio(record) if record.controls else None
             for name in BOUNDS:
                 bound = row[name] = record.bounds.get(name)
                 if name.startswith("rate"):

@@ -1,6 +1,7 @@
 """Monte Carlo estimates with their standard errors. NaN marks a replicate with no value."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,16 +31,21 @@ def mean_and_se(values: Array) -> Measured:
         return Measured(mean, math.sqrt(float(deviations.sum()) / (count - 1) / count))
 
 
-def paired(first: Array, second: Array) -> dict[str, float | None]:
-    """The difference and the ratio of two means, on the replicates where both succeeded."""
+def paired(first: Array, second: Array, reduce: Callable[[Array], Array] | None = None) -> dict[str, float | None]:
+    """The difference and the ratio of two means, on the replicates where both succeeded.
+
+    `reduce` turns values into others with the same expectation and less variance.
+    """
     shared = min(len(first), len(second))
     both = ~(np.isnan(first[:shared]) | np.isnan(second[:shared]))
     first, second = first[:shared][both], second[:shared][both]
-    difference = mean_and_se(first - second)
+    reduced = reduce or (lambda values: values)
+    difference = mean_and_se(reduced(first - second))
     ratio = ratio_se = None
-    if len(first) and (denominator := float(second.mean())) != 0:
-        ratio = float(first.mean()) / denominator
-        spread = mean_and_se(first - ratio * second).se  # The delta method.
+    if len(first) and (denominator := float(reduced(second).mean())) != 0:
+        ratio = float(reduced(first).mean()) / denominator
+        left, spread = mean_and_se(reduced(first - ratio * second))  # The delta method.
+        ratio += left / denominator if reduce and left else 0.0
         ratio_se = None if spread is None else spread / abs(denominator)
     return {
         "replicates": len(first),

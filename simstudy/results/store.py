@@ -151,7 +151,8 @@ class Store:
             # Under a precision target the same request starts with fewer replicates than it ended with.
             repeated = repeated and all(a.precision or a == b for a, b in zip(request.records, self._latest))
             repeated = repeated and all(
-                a.columns == b.columns and a.precision == b.precision for a, b in zip(request.records, self._latest)
+                (a.columns, a.precision, a.controls) == (b.columns, b.precision, b.controls)
+                for a, b in zip(request.records, self._latest)
             )
             number = int(earlier[-1].stem) + (not repeated) if earlier else 1
             self._request_path = self.directory / "requests" / f"{number:06}.json"

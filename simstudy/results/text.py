@@ -52,8 +52,16 @@ def summary_table(study: Results) -> list[dict[str, str]]:
         line["replicates"] = str(row["replicates"])
         line["failures"] = f"{row['failures']} (risk covers successes only)" if row["failures"] else ""
         line["risk"] = plus_minus(row["risk"], row["risk_se"])
-        shown = [each for each in study.caveats(record) if each.kind != "failures"] if row["caveat"] else []
+        shown = (
+            [each for each in study.caveats(record) if each.kind not in ("failures", "controls")]
+            if row["caveat"]
+            else []
+        )
         line["caveat"] = "; ".join(each.short for each in shown)
+        ratio = row.get("variance_ratio")
+        line["controls"] = (
+            "" if ratio is None else "no gain" if ratio == 1 else f"variance ÷ {ratio:.{int(ratio < 10)}f}"
+        )
         line["precision met"] = {True: "yes", False: "no", None: ""}[row.get("precision_met")]
         for name in study.metrics:
             own = [

@@ -1,0 +1,144 @@
+"""`controls=true` in a run: a pilot for each row, and then the control variates of its replicates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from simstudy.components.calling import Context
+from simstudy.components.catalogue import Component
+from simstudy.components.fingerprints import of_our_code
+from simstudy.engine import schedule
+from simstudy.engine.batches import Batch
+from simstudy.engine.cells import Job
+from simstudy.engine.dispatch import Dispatcher
+from simstudy.engine.plan import Planned
+from simstudy.engine.progress import Progress
+from simstudy.engine.sampling import SignalInNoise
+from simstudy.models.controls import Controls, Curves, Pilot
+from simstudy.models.draws import Model, NoiseKey, padded
+from simstudy.models.signals import Signal
+from simstudy.results.records import Stretch, control_columns
+from simstudy.results.statistics import mean_and_se
+from simstudy.results.values import Values
+
+_PILOT_COORDINATES = 2**22  # Held at once.
+
+
+@cache
+def _version() -> str:
+    return of_our_code("simstudy.models.controls", __name__)[:8]
+
+
+def _controls(job: Job, model: Model) -> Controls:
+    """A user's loss gets the controls of squared error, whose means are zero all the same."""
+    loss = getattr(job.measures["loss"].code, "target", "")
+    d = model.facts.get("d", 1.0) if loss == "simstudy.metrics.prediction" else 1.0
+    return Controls(model, 1 if loss == "simstudy.metrics.absolute" else 2, d)
+
+
+def _recast(kind: type[Any], job: Job, **changes: Any) -> Any:
+    return kind(**{each.name: getattr(job, each.name) for each in fields(job)} | changes)
+
+
+class _PilotJob(Job):
+    """Its values are θ, y and the estimate of each replicate. They are never stored."""
+
+    def measure(self, batch: Batch) -> list[Stretch]:
+        data = batch.data
+        if len(data.errors) == data.count:
+            return []
+        estimates = batch.estimate(self, set())
+        values = np.stack([data.theta, data.stacked["y"], estimates.field("estimate")], axis=1)
+        errors = {data.first + row: error for row, error in (estimates.errors | data.errors).items()}
+        return [Stretch(self.series, "pilot", data.first, values, errors)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ControlJob(Job):
+    """The controls of a job's replicates. They rest on the draws alone, so the estimator is not called."""
+
+    curves: Curves
+    key: str
+
+    @cached_property
+    def components(self) -> list[Component]:
+        return self.cell.components
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        return {column: column for column in control_columns(self.key)}
+
+    @cached_property
+    def needs_whole_blocks(self) -> bool:
+        return False
+
+    def measure(self, batch: Batch) -> list[Stretch]:
+        assert isinstance(batch.sampler, SignalInNoise)
+        data = batch.data
+        values = _controls(self, batch.sampler.model).values(
+            self.curves, padded(data.head, self.cell.p), data.stacked["y"]
+        )
+        return [
+            Stretch(self.series, name, data.first, each, {}) for name, each in zip(self.columns, values, strict=True)
+        ]
+
+
+class Pilots:
+    """Runs each row's pilot once, and only when some of its controls are not stored."""
+
+    def __init__(self, dispatcher: Dispatcher, values: Values) -> None:
+        self.dispatcher, self.values = dispatcher, values
+        self._jobs: dict[tuple[str, str], Job | None] = {}
+
+    def sized(self, row: Planned, series: str) -> Planned:
+        """The row with the size of its pilot, a small share of what its first losses say a plain run would need."""
+        record = row.record
+        if not record.controls or record.pilot or self.values.errors(series, "loss", record.replicates):
+            return row
+        risk, se = mean_and_se(self.values.first(series, "loss", record.replicates))
+        needed = record.replicates * (se / risk / record.precision) ** 2 if record.precision and risk and se else 0
+        plain = min(max(record.replicates, needed), max(record.replicates, record.max_replicates))
+        wanted = plain / 8 if record.precision is None else plain / (40 if row.job.offer.random else 64)
+        size = int(max(1, min(2 ** int(np.log2(np.clip(wanted, 16, 256))), plain // 6)))
+        return replace(row, record=replace(record, pilot=size, control_key=f"{size}@{_version()}"))
+
+    def gaps(self, row: Planned) -> list[schedule.Gap]:
+        """The row's missing controls. With failures there are none: given success, their means are unknown."""
+        record = row.record
+        if not record.pilot or self.values.errors(record.series, "loss", record.replicates):
+            return []
+        missing = self.values.gaps(record.series, control_columns(record.control_key), record.replicates)
+        if missing and (key := (record.series, record.control_key)) not in self._jobs:
+            curves = _controls(row.job, _model(row.job)).fit(self._pilot(row.job, record.pilot))
+            self._jobs[key] = curves and _recast(_ControlJob, row.job, curves=curves, key=record.control_key)
+        return [schedule.Gap(job, *gap) for gap in missing if (job := self._jobs[key])]
+
+    def _pilot(self, job: Job, size: int) -> Iterator[Pilot]:
+        # No user's seed is negative, so these draws are apart from every study's.
+        pilot = _recast(
+            _PilotJob, job, cell=replace(job.cell, seed=-1 - job.cell.seed), measures={"loss": job.measures["loss"]}
+        )
+        width = job.offer.width
+        step, workers = max(1, _PILOT_COORDINATES // width), self.dispatcher.executor.capacity(width)
+        with Progress(f"pilot of {job.estimator.name}", size) as progress:
+            for start in range(0, size, step):
+                gap = schedule.Gap(pilot, start, min(start + step, size))
+                tasks = schedule.cut([gap], workers, not pilot.trusted)
+                outcomes = self.dispatcher.run(tasks, width, progress, workers == 1)
+                stretches = [part for _, outcome in outcomes for each in outcome.stretches for part in each.successes()]
+                progress.advance(gap.stop - gap.start)
+                if stretches:
+                    values = np.concatenate([each.values for each in sorted(stretches, key=lambda each: each.start)])
+                    yield Pilot(*np.ascontiguousarray(values.swapaxes(0, 1)))
+
+
+def _model(job: Job) -> Model:
+    """The cell's model, without running a user's signal in this process. Its θ comes with the pilot."""
+    cell: Any = job.cell
+    if cell.signal.code.trusted:
+        return SignalInNoise(cell, Context()).model
+    noise, unknown = cell.noise.code.function(**cell.noise.params), Signal(0, lambda: np.zeros(0))
+    return Model(unknown, noise, NoiseKey(cell.seed, noise.law, cell.p, None), cell.order == "shuffled")
