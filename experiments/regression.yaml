@@ -15,8 +15,8 @@ estimator:
   - sklearn.linear_model.RidgeCV: {fit_intercept: false, alphas: [[0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300]]}
   - sklearn.linear_model.LassoLarsCV: {fit_intercept: false}
 labels:
-  sklearn.linear_model.RidgeCV: Ridge, cross-validated
-  sklearn.linear_model.LassoLarsCV: Lasso, cross-validated
+  "sklearn.linear_model.RidgeCV(fit_intercept=false, alphas=[0.01,0.03,0.1,0.3,1,3,10,30,100,300])": Ridge, cross-validated
+  "sklearn.linear_model.LassoLarsCV(fit_intercept=false)": Lasso, cross-validated
 cells:
   - {model.basis: singular, order: [natural, shuffled]}
   - {model.basis: columns}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -42,6 +43,14 @@ def test_the_readme():
 def test_the_tutorial():
     assert re.search(r"theorem7 +repaired +contradicted +mine.py:taper", follow("docs/tutorial.md"))
     assert r"\toprule" in Path("results/growth/table.tex").read_text("utf-8")
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_the_second_tutorial():
+    assert "rival.R:moments" in follow("docs/tutorial-model.md")
+    assert "Method of moments" in Path("results/hospitals/table.tex").read_text("utf-8")
+    summary = pd.read_csv("results/hospitals/summary.csv").set_index("estimator")
+    assert (summary["risk"]["rival.R:moments"].to_numpy() < summary["risk"]["mle"].to_numpy()).all()
 
 
 @pytest.mark.parametrize(
