@@ -122,6 +122,22 @@ def test_a_theorems_experiment_draws_its_plots(cli):
     assert stems("results/theorem7") >= {f"risk_vs_{key}" for key in ("signal_s", "p", "noise_n", "signal_R")}
 
 
+def test_a_report_on_ones_own_model_loss_and_kept_coordinates():
+    def unequal(p, rng, spread=1.0):
+        noise_var, theta = rng.uniform(0.1, spread, p), rng.standard_normal(p)
+        return {"theta": theta, "y": rng.normal(theta, noise_var**0.5), "noise_var": noise_var}
+
+    keys = {"model__spread": [1, 2], "loss": ["squared", "absolute"], "keep": [3], "metrics": ["squared_bias"]}
+    study = simstudy.run(model=unequal, p=20, estimator=["isotonic_eb", "mle"], replicates=40, jobs=1, **keys)
+    headings = {heading for name in study.table().layout.names for heading in name.split(", ")}
+    assert headings == {"spread = 1", "spread = 2", "Squared error", "Absolute error"}
+    assert study.plot(where={"loss": "absolute"}).axes[0].get_ylabel() == "Risk (Absolute error)"
+    page = read(study.report("out", where={"loss": "absolute"}))
+    assert stems("out") == {"zip_3", *(f"{name}_vs_model_spread" for name in ("risk", "risk_ratio", "squared_bias"))}
+    row = study.performance_rows[-1]
+    assert plus_minus(row["bias"], row["bias_se"]) in page
+
+
 def test_the_manual_works_and_its_table_is_what_its_command_gives():
     follow("docs/reports.md")
     assert read("results/example/table.md") == read(ROOT / "docs/images/example_table.md")
@@ -137,17 +153,20 @@ def test_a_table_loads_nothing_heavy():
 def test_in_a_real_kernel(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))  # So that the kernel is this Python's.
+    printed = []
     with run_kernel() as kernel:
 
         def cell(code):
             messages = []
             reply = kernel.execute_interactive(code, output_hook=messages.append, timeout=120)
             assert reply["content"]["status"] == "ok", reply["content"]
+            printed.extend(message["content"].get("text", "") for message in messages)
             return [message["content"]["data"] for message in messages if "data" in message["content"]]
 
         cell("import matplotlib, simstudy; before = dict(matplotlib.rcParams.copy())")
         shown = cell("study = simstudy.run('p=20,40', 'estimator=mle,james_stein', 'replicates=50', jobs=1); study")
         assert "James-Stein</th>" in shown[-1]["text/html"]
+        assert re.search(r"\[[# ]{20}\] \d+%", "".join(printed)), "no progress bar"
         assert "<table>" in cell("study.table(baseline='mle')")[0]["text/html"]
         assert ["image/png" in data for data in cell("study.plot()")] == [True]
         cell("assert dict(matplotlib.rcParams.copy()) == before")

@@ -84,8 +84,9 @@ class Grid:
         for point in self.points:
             self.settings[tuple(point.at[key] for key in self.keys)].append(point)
         self.title = self.labels.name(self.metric)
-        if self.metric == "risk" and "loss" not in (*self.keys, *self.fixed) and one["loss"] not in ("squared", None):
+        if self.metric == "risk" and "loss" not in self.keys and one["loss"] not in ("squared", None):
             self.title += f" ({self.labels.value('loss', one['loss'])})" * ("risk" not in choices.labels)
+            self.fixed.pop("loss", None)
         self.title += f" relative to {names[self.baseline]}" if self.baseline else ""
         self.best = _BEST.get(self.metric, "none") if choices.best is None else choices.best
         self.target = None if isinstance(self.best, str) else self.best

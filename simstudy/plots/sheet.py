@@ -82,8 +82,8 @@ def can_share(groups: Sequence[Sequence[float]]) -> bool:
     return bool(np.median(np.ptp(ends, axis=1)) >= 0.08 * np.ptp(ends))
 
 
-def _tick(value: float, _: Any = None) -> str:
-    if value == 0 or 1e-3 <= abs(value) < 1e5:
+def _tick(value: float, as_power: bool = False) -> str:
+    if value == 0 or (1e-3 <= abs(value) < 1e5 and not as_power):
         return f"{value:g}".replace("-", "−")
     first, power = f"{value:.2e}".split("e")
     return "$" + f"{float(first):g}{{\\times}}" * (float(first) != 1) + f"10^{{{int(power)}}}$"
@@ -100,7 +100,8 @@ def scale(axis: Axis, values: Sequence[float], at_values: bool = False) -> None:
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         short = max(values) < 150 * min(values)  # It may hold a single power of ten.
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if short else (1,), numticks=12 if short else 7))
-        axis.set_major_formatter(_tick)
+        as_power = not short and (min(values) < 2e-4 or max(values) > 5e4)
+        axis.set_major_formatter(lambda value, _: _tick(value, as_power))
         axis.set_minor_formatter(NullFormatter())
         axis.set_minor_locator(NullLocator())
     elif at_values:
