@@ -120,7 +120,7 @@ def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors
     legend = {name: line for name, line in legend.items() if not re.fullmatch(r"_child\d+|None|", name)}
     legend[band] = Patch(color=GREY, alpha=0.3, lw=0)
     names = {name: fitted(name, TEXT_WIDTH - 1) for name in legend}
-    widths = [9 / 72 * (0.88 * ems(name) + 4.8) for name in legend]
+    widths = [9 / 72 * (0.93 * ems(name) + 4.8) for name in legend]
 
     def fits(lines: int) -> bool:
         return sum(max(widths[start : start + lines]) for start in range(0, len(widths), lines)) <= TEXT_WIDTH
