@@ -121,6 +121,16 @@ def test_each_caveat_is_marked_everywhere(values, fields, sign, words):
         assert words in " ".join(text.get_text() for text in figure.texts).replace("\n", " ")
 
 
+def test_control_variates_are_noted():
+    study = simstudy.run("p=20,30", "estimator=mle,isotonic_eb", "controls=true", "replicates=100", jobs=1)
+    assert [float(entry["se"]) for entry in entries(study.table())] == list(
+        study.summary.sort_values("label", ascending=False, kind="stable")["risk_se"]
+    )
+    assert "control variates" in study.table().to_latex()
+    assert "⋆" not in study.table().to_markdown()
+    assert "control variates" in study.plot().texts[0].get_text()
+
+
 def test_keys_that_move_one_at_a_time_each_get_a_group():
     study = simstudy.run("experiment=theorem7", "replicates=3", jobs=1)
     layout = study.table().layout

@@ -12,8 +12,8 @@ from simstudy.plots.labels import Labels
 from simstudy.results.records import Record
 from simstudy.results.results import Caveat, Results
 
-_MARKS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶"}
-_OTHER_MARK = "°"
+_MARKS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶", "throughout": ""}
+_OTHER_MARK = "⋆"
 # A metric that is not here has no best value, unless the user names one.
 _BEST: dict[str, str | float] = {
     **dict.fromkeys(("risk", "seconds", "squared_bias", "variance", "interval_length", "posterior_distance"), "lowest"),
@@ -47,8 +47,18 @@ def caveat_notes(points: Iterable[Point], advice: bool = False) -> list[str]:
         counts = sorted(found, key=lambda short: (len(short), short)) if kind in ("failures", "unfinished") else []
         count = f" ({'up to ' * (len(counts) > 1)}{counts[-1]})" if counts else ""
         sentence = text if kind == "unrepeatable" else text[:1].upper() + text[1:]  # That one begins with a name.
-        notes.append(f"{_MARKS.get(kind, _OTHER_MARK)}\xa0{sentence}{count}.")
+        notes.append(f"{_MARKS.get(kind, _OTHER_MARK)}\xa0{sentence}{count}.".lstrip())
     return notes
+
+
+def _unmark_common(points: list[Point]) -> None:
+    """A remark that is no warning and holds for every number, as on control variates, needs a note but no sign."""
+    for kind, _, text in list(points[0].caveats) if points else []:
+        if kind not in _MARKS and all(any(each.text == text for each in point.caveats) for point in points):
+            for point in points:
+                point.caveats[:] = [
+                    each._replace(kind="throughout") if each.text == text else each for each in point.caveats
+                ]
 
 
 class Grid:
@@ -74,6 +84,7 @@ class Grid:
             if label in order and self._wanted(at) and (point := self._point(record, at, bases.get(setting)))
         ]
         self.points.sort(key=lambda point: order[point.record.label])
+        _unmark_common(self.points)
         names = self.labels.methods(first)
         self.methods = {point.record.label: names[point.record.label] for point in self.points}
         self.keys = [key for key in swept_keys if len({point.at[key] for point in self.points} - {None}) > 1]
@@ -100,7 +111,7 @@ class Grid:
     def _point(self, record: Record, at: dict[str, Any], base: Record | None) -> Point | None:
         """None where the metric or the baseline does not apply."""
         (value, se), count = self.results.estimate(record, self.metric), self.results.stored(record)
-        caveats = self.results.caveats(record, self.metric)
+        caveats = list(self.results.caveats(record, self.metric))
         if value is None and not any(each.kind in ("failures", "unfinished") for each in caveats):
             return None
         if self.baseline is None:
