@@ -36,12 +36,12 @@ class Prior(NamedTuple):
 
 
 # No single chain suits both a signal that fades into the noise and one that stops while it is still strong.
-FADING = Prior(rate=3.75, delay=5, ending=0.02, lowest=-4, centre=0.7, spread=0.65, holding=0.3)
+FADING = Prior(rate=3.75, delay=5, ending=0.05, lowest=-3.2, centre=0.7, spread=0.65, holding=0.3)
 ABRUPT = Prior(rate=1.5, delay=20, ending=200, lowest=0.6, centre=3, spread=0.85)
 ABRUPT_SHARE = 0.35
 
 # Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
-NODES = np.r_[2 * np.sinh(np.arange(-7, 16) / 5), 26, 36, 60, 150, 645]
+NODES = np.r_[2 * np.sinh(np.arange(-6, 16) / 5), 26, 36, 60, 150, 645]
 _BLOCK_GROWTH = 40  # A block is at most 1/40 of what precedes it, so a cut-off inside one costs at most 2.5%.
 
 

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 15.0  # A log-probability.
 _BATCH = 2**18  # Coordinates.
 _UNSHRUNK = math.exp(12)  # This many rough noise standard deviations from 0, a value is kept whole.
 # Values of log(v/λ), evenly spaced: wide gaps would pull λ toward values that put the signal on a node.
-NODES = np.arange(-3.75, 32, 0.5)
+NODES = np.arange(-3, 32, 0.5)
 
 
 @estimator(equal_variances=True, unmet=too_few_degrees)
