@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.claims.budget import Budget
 from simstudy.claims.findings import Finding
+from simstudy.claims.formulas import formula
 from simstudy.claims.growth import PRECISE
 from simstudy.claims.judging import Judged, judge, tighten, verdict_of
 from simstudy.claims.lab import CellSettings, Lab
@@ -44,7 +45,7 @@ def check_bound(lab: Lab, bound: Bound, estimator: CellSettings, budget: Budget)
     for each in (worst for trace in traces for worst in trace.worst):
         lab.report(each.outcome)
     finding = _finding(judged, bound)
-    finding.reach = _reach(traces)
+    finding.reach = _reach(traces, bound)
     short = [each for each in traces if each.cut_short and each.only is None]
     reasons = {each.cut_short.partition(", in replicate")[0]: each.cut_short for each in reversed(short)}
     lists = [
@@ -144,12 +145,14 @@ def _finding(judged: list[Judged], bound: Bound) -> Finding:
     return finding
 
 
-def _seen(traces: Sequence[Trace], name: str) -> Array:
-    return np.array([trace.ray.symbols[name][each.step] for trace in traces for each in trace.worst])
+def _seen(traces: Sequence[Trace], text: str) -> Array:
+    """The values of a formula at every point that was measured."""
+    read = formula(text, traces[0].ray.symbols)
+    return np.concatenate([read(trace.ray.symbols)[[each.step for each in trace.worst]] for trace in traces])
 
 
-def _reach(traces: Sequence[Trace]) -> str:
-    seen = {name.replace("lam", "λ"): _seen(traces, name) for name in traces[0].ray.symbols}
+def _reach(traces: Sequence[Trace], bound: Bound) -> str:
+    seen = {name.replace("lam", "λ"): _seen(traces, name) for name in ("p", *(axis.name for axis in bound.kind.axes))}
     return ", ".join(f"{name} {values.min():.3g} to {values.max():.3g}" for name, values in seen.items() if len(values))
 
 

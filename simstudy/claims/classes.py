@@ -111,6 +111,27 @@ class Sparse(SignalClass):
         return point["s" if pooled else "p"]
 
 
+class Regression(Sparse):
+    """y = Xβ + ε on n ≥ p rows of a fixed design of rank p, where the canonical means DVᵀβ are ordered and sparse."""
+
+    axes = (*Sparse.axes[:2], Axis("n/p", UP, 2, 1), *Sparse.axes[2:])
+    limits = ("n*p**2 <= 2e7", "n*p <= 2e5", *Sparse.limits)  # Each cell costs an SVD.
+
+    def symbols(self, *axes: Array) -> dict[str, Array]:
+        symbols = super().symbols(*axes[:2], *axes[3:])
+        return {"n": np.round(symbols["p"] * axes[2]), **symbols}
+
+    def width(self, point: Symbols, pooled: bool) -> Any:
+        return point["n"] * point["p"] / 2
+
+    def cell(self, point: Symbols, shape: Profile) -> Cell:
+        # Singular values just under √n keep their order, and leave θ = Dβ all but the shape that is asked for.
+        model = {"model": "regression", "model.rows": round(point["n"]), "model.basis": "singular"}
+        model |= {"model.design": "spectral", "model.decay": 0.01}
+        signal = self.signal(point, shape) | {"signal.R": point["R"] / point["n"]}
+        return model | signal | {"p": round(point["p"]), "noise.sigma": math.sqrt(point["lam"])}
+
+
 class Sobolev(SignalClass):
     """Σ i^(2β)·θᵢ² ≤ radius². The constant may depend on β, which does not move along a ray."""
 
@@ -185,6 +206,7 @@ CLASSES = {
     "monotone": Sparse(ordered=True, signed=False),
     "sparse": Sparse(ordered=False),
     "sobolev": Sobolev(),
+    "regression": Regression(ordered=True),
 }
 
 

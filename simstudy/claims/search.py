@@ -42,7 +42,8 @@ class Quantity(NamedTuple):
         return float(middle), max(float(high - low) / 4, mean(values)[1])
 
     def __str__(self) -> str:
-        total = self.names[0] if len(self.names) == 1 else f"({' + '.join(self.names)})"
+        names = [name.rpartition(".")[2] if name.startswith("simstudy.") else name for name in self.names]
+        total = names[0] if len(names) == 1 else f"({' + '.join(names)})"
         return total if self.quantile is None else f"{self.quantile:.0%} point of {total}"
 
 
@@ -140,7 +141,7 @@ class Search:
     def _advance(self, steps: dict[Trace, int]) -> None:
         points = {trace: trace.ray.point(step) for trace, step in steps.items()}
         counts = {trace: self.budget.replicates(self.width(points[trace]), trace.effort) for trace in steps}
-        self.budget.progress(f"{len(steps)} rays at p up to {max(point['p'] for point in points.values()):.3g}")
+        self.budget.progress(f"following {len(steps)} of the rays, now to p = {max(each['p'] for each in points.values()):.3g}")
         # The shapes at one point share their noise, so their differences are sharp.
         rivals: dict[Trace, dict[str, tuple[Any, CellSettings]]] = {trace: {} for trace in steps}
         for trace, point in points.items():

@@ -1,6 +1,7 @@
 """Signals, estimators and metrics that only the paper's claims use. They run in the engine like any other."""
 
 import numpy as np
+from numpy.random import Generator
 
 from simstudy.checks import Array, Count, Positive, Real
 from simstudy.estimators import Estimate, batched
@@ -20,6 +21,14 @@ def projection(y: Array, noise_var: NoiseVar, *, floor: Real | None = None) -> E
 def oracle_gap(estimate: Array, clone: Array, theta: Array, noise_var: float) -> Array:
     """‖θ̂ − θ^or‖² for `cloned_eb` (Lemma 14)."""
     return energy(estimate - theta**2 / (theta**2 + 2 * noise_var) * clone)
+
+
+@batched
+def prediction_distance(estimate: Array, theta: Array, X: Array, principal_variance: Array, rng: Generator) -> Array:
+    """‖X(β′ − β₀)‖²/n for one posterior draw β′, whose coordinates along V are independent (Corollary 30)."""
+    squares, vectors = np.linalg.eigh(X.T @ X / len(X))
+    errors = np.einsum("rj,jk->rk", estimate - theta, vectors[:, ::-1])
+    return energy(rng.normal(errors, np.sqrt(np.asarray(principal_variance))) * np.sqrt(squares[::-1]))
 
 
 def nearly_ordered(p: int, noise_var: float, *, s: Count, rise: Positive, teeth: Count = 1) -> Signal:
