@@ -175,9 +175,17 @@ def test_no_verdict_rests_on_nothing():
     assert "ZeroDivisionError" in broken.evidence and "s = t" in broken.not_followed
 
 
+def test_no_verdict_rests_on_an_unrepeatable_estimator():
+    def unseeded(y, noise_var):
+        return y + noise_var**0.5 * np.random.default_rng().standard_normal(len(y))
+
+    (row,) = simstudy.check(SMALL | {"rate": "lam"}, estimator=unseeded, replicates=1000, jobs=1).itertuples()
+    assert row.verdict == "inconclusive" and "other numbers" in row.evidence
+
+
 def test_a_slow_estimator_is_held_to_its_budget():
     def slow(y, noise_var):
-        time.sleep(0.0005)
+        time.sleep(0.02)
         return y
 
     (row,) = simstudy.check(SMALL, estimator=slow, quick=True, budget=1, jobs=1).itertuples()

@@ -28,7 +28,7 @@ def test_every_numbered_statement_has_a_claim_that_parses():
     numbered = {
         "theorem": (1, 7, 10, 23, 28, 29),
         "lemma": (13, 14, 16, 17, 18, 19, 20, 21, 24, 25, 27),
-        "corollary": (9, 26, 30),
+        "corollary": (9, 12, 26, 30),
         "proposition": (15,),
         "assumption": (1, 2),
         "remark": (2, 3, 11, 22),

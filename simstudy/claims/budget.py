@@ -40,15 +40,15 @@ class Budget:
             if (seconds := seconds_at(index)) is None:
                 break
             self._timings.append((width, seconds))
-            if seconds > self.seconds / 1000 and index:
+            if seconds > self.seconds / (1000 if index else 50):
                 break
 
     def slowdown(self, width: Any) -> Any:
         """1 for an estimator that is fast enough, and otherwise a power of 2."""
-        if len(self._timings) < 2:
+        if not self._timings:
             return np.ones_like(width)
         x, y = np.log(np.maximum(self._timings, 1e-9)).T
-        slope = (y[-1] - y[-2]) / (x[-1] - x[-2])
+        slope = (y[-1] - y[-2]) / (x[-1] - x[-2]) if len(x) > 1 else 1
         slope = slope if slope > 1.4 else 1  # Less than that is the cache, or noise in the clock.
         seconds = np.exp(np.interp(np.log(width), x, y) + slope * np.maximum(np.log(width) - x[-1], 0))
         excess = seconds / (width + _CALL) / (self.seconds / (_POINTS * self._work))

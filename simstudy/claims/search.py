@@ -75,6 +75,7 @@ class Search:
 
     def __init__(self, lab: Lab, kind: SignalClass, common: CellSettings, budget: Budget, start: Symbols) -> None:
         self.lab, self.kind, self.budget = lab, kind, budget
+        common = common | {"timeout": max(10, budget.seconds / 4)}
         pooled = common | {"tail": "pooled"}
         self.pooled = all(lab.allows(kind.cell(start, shape) | pooled) for shape in kind.shapes[: kind.essential])
         self.common = pooled if self.pooled else common
@@ -94,7 +95,9 @@ class Search:
                 def seconds_at(index: int, ray: Ray = ray, steps: list[int] = steps) -> float | None:
                     cell = self._cell(ray.point(steps[index]), self.kind.shapes[0], "timing", 3, Quantity(["seconds"]))
                     (outcome,) = self.lab.attempt([cell])
-                    return float(outcome["seconds"].min()) if isinstance(outcome, Outcome) else None
+                    if isinstance(outcome, Outcome):
+                        return float(outcome["seconds"].min())
+                    return self.common["timeout"] if "timeout=" in str(outcome) else None
 
                 return self.budget.time(widths[steps], seconds_at)
 
