@@ -207,6 +207,12 @@ def test_extreme_settings(setting):
     assert ours.risk.notna().all()
 
 
+@pytest.mark.parametrize("setting", ["estimator=oracle signal.shape=zero", "noise=student_t noise.df=3"])
+def test_no_pilot_is_spent_on_a_standard_error_that_cannot_be_used(setting):
+    row = only_row(ON, "p=20", "precision=0.001", "max_replicates=3000", *setting.split(), jobs=1)
+    assert (row["pilot"], row["variance_ratio"], row["precision_met"]) == (0, 1, False)
+
+
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [

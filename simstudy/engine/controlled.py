@@ -21,6 +21,7 @@ from simstudy.models.controls import Controls, Curves, Pilot
 from simstudy.models.draws import Model, NoiseKey, padded
 from simstudy.models.signals import Signal
 from simstudy.results.records import Stretch, control_columns
+from simstudy.results.reliability import RARE_EVENTS, doubt
 from simstudy.results.statistics import mean_and_se
 from simstudy.results.values import Values
 
@@ -98,7 +99,10 @@ class Pilots:
         record = row.record
         if not record.controls or record.pilot or self.values.errors(series, "loss", record.replicates):
             return row
-        risk, se = mean_and_se(self.values.first(series, "loss", record.replicates))
+        losses = self.values.first(series, "loss", record.replicates)
+        if record.heavy_noise or doubt(losses) == RARE_EVENTS:  # No control would make the standard error usable.
+            return row
+        risk, se = mean_and_se(losses)
         needed = record.replicates * (se / risk / record.precision) ** 2 if record.precision and risk and se else 0
         plain = min(max(record.replicates, needed), max(record.replicates, record.max_replicates))
         wanted = plain / 8 if record.precision is None else plain / (40 if row.job.offer.random else 64)

@@ -108,10 +108,13 @@ def _require_within_limits(resolved: list[tuple[Settings, Options]]) -> None:
 
 
 def require_values_fit(records: list[Record]) -> None:
-    values = sum(record.replicates * (len(record.columns) + CONTROLS * record.controls) for record in records)
+    values = sum(record.replicates * len(record.columns) for record in records)
+    values += CONTROLS * sum(
+        each.replicates for each in records if each.pilot or (each.controls and not each.precision)
+    )
     if values > MAX_VALUES:
         raise InputError(
-            f"this study needs {values:,} values (cells × estimators × replicates × metrics); "
+            f"this study needs {values:,} values (cells × estimators × replicates × metrics and controls); "
             f"the limit is {MAX_VALUES:,}. Split it into several runs"
         )
 
