@@ -3,18 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import digamma, expit, polygamma
+from scipy.ndimage import gaussian_filter1d
 
 from simstudy.checks import Array
-from simstudy.regression.posterior import Canonical, posterior
-from simstudy.regression.spline import SMOOTH, Splines
+from simstudy.regression.posterior import Canonical, Prior, posterior
+from simstudy.regression.spline import Splines
 
-_MOST_BINS, _LEAST_DF = 60, 4
-_LOG_ODDS_OF_CHANGE = -2.0
+_MOST_BINS, _LEAST_DF = 60, 3
+_PRIOR = Prior((0.98, 0.01, 0.01), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
+_LOG_ODDS_OF_CONSTANT = 1.5
 
 
 class NoiseProfile(NamedTuple):
-    """The posterior mean and variance of the log noise variance at some x, up to a constant."""
+    """The posterior mean and variance of the log noise variance at some x."""
 
     x: Array
     mean: Array
@@ -25,31 +26,27 @@ class NoiseProfile(NamedTuple):
 
 
 def noise_profile(x: Array, squares: Array, df: Array, groups: Array) -> NoiseProfile | None:
-    """Smooth the log mean square in bins of the rising x. None, unless a changing level is more likely than not."""
+    """A gamma regression of mean squares in bins on their rank, scaled to mean 1. None if a constant is more likely."""
     by_group = np.bincount(groups, df)
-    count = min(_MOST_BINS, int(by_group.sum() / _LEAST_DF))
-    if count < 2 or not squares.any():
+    ranks = ((np.cumsum(by_group) - by_group / 2) / by_group.sum())[groups]
+    bins = np.unique((min(_MOST_BINS, df.sum() // _LEAST_DF) * ranks).astype(int), return_inverse=True)[1]
+    if len(shape := np.bincount(bins, df) / 2) < 2:
         return None
-    rank = (np.cumsum(by_group) - by_group / 2) / by_group.sum()
-    bins = np.unique((count * rank).astype(int), return_inverse=True)[1][groups]
-    shape = np.bincount(bins, df) / 2
-    if len(shape) < 2:
-        return None
-    centres = np.bincount(bins, df * rank[groups]) / (2 * shape)
-    # The logarithm of a χ² has this bias and variance.
-    logs = np.log(np.bincount(bins, squares + 1e-6 * squares.mean())) - digamma(shape)
-    precision = 1 / polygamma(1, shape)
-    logs -= np.average(logs, weights=precision)
-
-    splines = Splines(centres, logs, precision, centres)
-    data = Canonical(splines.z[1:], np.r_[4 * splines.d[:1] if len(splines.d) else 1, splines.d], 0.0, 0)
-    # Heavy tails scatter the bins more than that, which the roughest terms show.
-    rough = data.z[max(3, len(data.z) // 3) :]
-    scatter = max(1.0, (rough @ rough + 4) / (len(rough) + 4))
-    fit = posterior(data, SMOOTH._replace(weakest=2), scatter**0.5)
-    constant = -(len(data.z) * np.log(scatter) + data.z @ data.z / scatter) / 2
-    if expit(fit.log_evidence - constant + _LOG_ODDS_OF_CHANGE) < 0.5:
-        return None
-    curve = splines.curve(fit.after_unshrunk(1))
-    shown = np.unique(np.linspace(0, len(x) - 1, 8 * count).astype(int))
-    return NoiseProfile(x[shown], curve.mean(rank[groups[shown]]), curve.variance(rank[groups[shown]]))
+    centres, means = np.bincount(bins, df * ranks) / (2 * shape), np.bincount(bins, squares) / (2 * shape)
+    # Scoring starts from a running mean and falls by at most 1 a step, so exact zeros cannot get infinite weight.
+    level = np.log(gaussian_filter1d(means, len(means) / 20) + 1e-4 * means.mean())
+    for step in range(3):
+        splines = Splines(centres, level + np.minimum(means / np.exp(level), 6) - 1, shape, centres)
+        data = Canonical(splines.z[1:], np.r_[4 * splines.d[:1] if len(splines.d) else 1, splines.d], 0.0, 0)
+        # Heavy tails scatter the bins more than a χ² would, which the roughest terms show.
+        rough = data.z[max(3, len(data.z) // 3) :]
+        scatter = max(1.0, (rough @ rough + 4) / (len(rough) + 4))
+        fit = posterior(data, _PRIOR, scatter**0.5)
+        constant = -(len(data.z) * np.log(scatter) + data.z @ data.z / scatter) / 2
+        if step < 2 and fit.log_evidence < constant + _LOG_ODDS_OF_CONSTANT:
+            return None
+        curve = splines.curve(fit.after_unshrunk(1))
+        level = curve.mean(centres)
+    shown = np.unique(np.linspace(0, len(x) - 1, 500).astype(int))
+    level = curve.mean(ranks[shown])
+    return NoiseProfile(x[shown], level - np.log(np.exp(level).mean()), curve.variance(ranks[shown]))

@@ -10,13 +10,14 @@ from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.noise import NoiseProfile, noise_profile
 from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
-from simstudy.regression.spline import SMOOTH, Curve, Splines, knots_among, starts_of_ties
+from simstudy.regression.spline import SMOOTH, Curve, Splines, density, knots_among, starts_of_ties
 
 Basis = Literal["spline", "cosine", "polynomial"]
 _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
 _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
 _REWEIGHTINGS = 2
+_LOG_ODDS_OF_X = 1.0  # Against its rank.
 
 
 class _Fit(NamedTuple):
@@ -81,8 +82,8 @@ class SeriesRegressor(ShrinkageRegressor):
         for _ in range(_REWEIGHTINGS if self.heteroscedastic and self.rule == "bayes" and not sigma else 0):
             if (noise := _noise_left_by(fit, x, weights)) is None:
                 break
-            self._noise = noise._replace(mean=noise.mean - np.log(noise(x).mean()))
-            fit = self._fit_once(sample._replace(weights=weights / self._noise(x)), starts)
+            self._noise = noise
+            fit = self._fit_once(sample._replace(weights=weights / noise(x)), starts)
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self.axis_, self.heteroscedastic_ = fit.curve, fit.series.axis, self._noise is not None
@@ -104,12 +105,7 @@ class SeriesRegressor(ShrinkageRegressor):
             fit = LeastSquares(series.z, series.d, sample.y - series.fitted, sample.weights, np.cumsum(starts) - 1)
             shrinkage = shrink(fit, self.rule, SMOOTH, sample.sigma)
             fits.append(_Fit(series, fit, shrinkage, series.curve(shrinkage.posterior)))
-        # Ranks must win clearly, by generalised cross-validation, or rounding would choose on an even grid.
-        return (
-            min(fits, key=lambda fit: _gcv(fit, sample) * (1.001 if fit.series.axis == "rank" else 1))
-            if fits[1:]
-            else fits[0]
-        )
+        return max(fits, key=lambda fit: fit.shrinkage.posterior.log_evidence + _LOG_ODDS_OF_X * (fit.series.axis == "x"))
 
     def _candidates(self, sample: Sample, starts: Array) -> list[Splines | Polynomials]:
         x, y, weights, _ = sample
@@ -119,11 +115,12 @@ class SeriesRegressor(ShrinkageRegressor):
         if degree is not None and degree > most:
             raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
         terms = min(most, _USUAL_TERMS[self.basis]) if degree is None else degree
+        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
         if spline and terms:
-            return [Splines(x, y, weights, knots_among(x[starts], terms + 1))]
+            knots = knots_among(x[starts], terms + 1)
+            return [Splines(x, y, weights, knots, axis) for axis in axes if axis == "x" or density(x, knots).min() < 0.15]
         if degree is None:
             terms = min(terms, _USUAL_STORAGE // distinct, int(starts.sum()) - 1)
-        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
         return [Polynomials(x, y, weights, self.basis == "cosine", axis, terms, degree is None) for axis in axes]
 
     def _on_unit_interval(self, X: Array) -> Array:
@@ -139,11 +136,6 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def _relative_noise(self, X: Array) -> Array | float:
         return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
-
-
-def _gcv(fit: _Fit, sample: Sample) -> float:
-    rss = sample.weights @ (sample.y - fit.curve.mean(sample.X)) ** 2
-    return float(rss / max(len(sample.y) - fit.shrinkage.posterior.weights.sum(), 0.5) ** 2)
 
 
 def _noise_left_by(fit: _Fit, x: Array, weights: Array) -> NoiseProfile | None:

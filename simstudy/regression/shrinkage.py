@@ -57,7 +57,8 @@ def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> 
     data, design_effect = _without_shared_errors(fit, data, prior)
     result = posterior(data, prior, sigma and sigma * design_effect**0.5)
     if rule != "bayes" and len(data.z):
-        result = Posterior.plug_in(_papers_weights(data, rule, result.sigma), result.noise_var, result.sigma)
+        weights = _papers_weights(data, rule, result.sigma)
+        result = result._replace(weights=weights, variance=weights * result.noise_var, shared=result.shared[:0])
     return Shrinkage(result.after_unshrunk(free), design_effect)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 from scipy.interpolate import CubicSpline, PPoly
+from scipy.ndimage import gaussian_filter1d
 
 from simstudy.checks import Array
 from simstudy.regression.posterior import Posterior, Prior
@@ -37,13 +38,22 @@ def knots_among(x: Array, most: int) -> Array:
     return x[np.unique(np.searchsorted((np.linspace(0, 1, len(x)) + x / x[-1]) / 2, np.linspace(0, 1, most)))]
 
 
+G = [3]
+def density(x: Array, knots: Array) -> Array:
+    """Of the rising x between each pair of knots, smoothed, and at most 1."""
+    logs = gaussian_filter1d(np.log(np.diff(np.searchsorted(x, knots)) / np.diff(knots)), len(knots) ** 0.5 / 2)
+    return np.exp(logs - logs.max())
+
+
 class Splines:
-    """The constant and the line come first. d² is the variance of each other term when f″ is white noise."""
+    """The constant and the line come first. d² is the variance of each other term when f″ is white noise.
 
-    axis = "x"
+    That noise has unit intensity, or on the "rank" `axis` one that rises with the density of x.
+    """
 
-    def __init__(self, x: Array, y: Array, weights: Array, knots: Array) -> None:
-        self._knots, count = knots, len(knots)
+    def __init__(self, x: Array, y: Array, weights: Array, knots: Array, axis: str = "x") -> None:
+        self._knots, self.axis, count = knots, axis, len(knots)
+        self._intensity = np.pad(density(x, knots) ** G[0], 1, "edge") if axis == "rank" else np.ones(count + 1)
         # Each spline is 1 at one knot and 0 at the others. Pieces have falling powers, and the end ones are straight.
         cardinal = CubicSpline(knots, np.eye(count), bc_type="natural")
         ends = np.zeros((4, 2, count))
@@ -64,9 +74,9 @@ class Splines:
 
         # White noise in f″ over a step adds two independent parts to every later knot: a bend, and a shift.
         steps, later = np.diff(knots), knots[:, None] > knots[:-1]
-        bends = later * (knots[:, None] - knots[:-1] - steps / 2) * np.sqrt(steps)
+        later = later * np.sqrt(steps * self._intensity[1:-1])
         rotation = linalg.qr(root @ np.c_[np.ones(count), knots])[0]
-        rough = rotation[:, 2:].T @ root @ np.c_[bends, later * np.sqrt(steps**3 / 12)]
+        rough = rotation[:, 2:].T @ root @ np.c_[later * (knots[:, None] - knots[:-1] - steps / 2), later * steps / 12**0.5]
         self.d = np.empty(0)
         if count > 2:
             left, self.d, _ = linalg.svd(linalg.qr(rough.T, mode="r")[0][: count - 2].T)
@@ -88,8 +98,8 @@ class Splines:
         for power in range(4):
             variance[power : power + 4] += np.einsum("ik,aik->ai", factors[power], factors)
         # The curve can also bend between knots and beyond them, as much as it clearly does elsewhere.
-        roughness = (clear @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
+        roughness = self._intensity * (clear @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
         steps = np.diff(self._knots)
-        variance[:4, 1:-1] += roughness / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
-        variance[3, [0, -1]] += roughness / 3 * np.array([-1, 1])
+        variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
+        variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])
         return Curve(self._function(pieces @ theta), self._function(variance))
