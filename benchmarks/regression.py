@@ -1,17 +1,25 @@
-"""The regressors beside scikit-learn's ridge and SciPy's smoothing spline."""
+"""The regressors beside scikit-learn's ridge, R's mgcv and SciPy's smoothing spline."""
 
+import shutil
 from functools import partial
 
 import numpy as np
+from scipy.interpolate import make_smoothing_spline
 from sklearn.linear_model import BayesianRidge, RidgeCV
 
-from benchmarks.accuracy import Spline, ridge
+from benchmarks.accuracy import ridge
+from benchmarks.curves import mgcv
 from benchmarks.harness import peak_megabytes, race, row, side_by_side
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 
 
 def rows():
     rng = np.random.default_rng(2)
+    yield from _linear(rng)
+    yield from _curves(rng)
+
+
+def _linear(rng):
     path = "`SpectralRegressor.fit`"
     for case, shape, target in [
         ("100,000 × 100", (100_000, 100), 2),
@@ -32,20 +40,26 @@ def rows():
         if len(X) == 100_000 and target:
             ours, theirs = (partial(model.predict, X, return_std=True) for model in (models[0], models[-1]))
             yield race("`SpectralRegressor.predict`", f"{case}, with sd", ours, "BayesianRidge", theirs)
-    del X, y, fits, rivals, ours, theirs
 
-    for n in (1000, 10_000, 10**6):
-        x = (np.arange(n) + rng.uniform(0.1, 0.9, n))[:, None]
-        y = np.sin(12 * x[:, 0] / n) + 0.3 * rng.standard_normal(n)
-        for basis in ("cosine", "polynomial"):
-            fit, case = partial(SeriesRegressor(basis).fit, x, y), f"{basis}, n = {n:,}"
-            if n == 10_000:
-                ours, theirs = (
-                    partial(model.fit(x, y).predict, x + 0.05) for model in (SeriesRegressor(basis), Spline())
-                )
-                yield race("`SeriesRegressor.predict`", case, ours, "GCV spline", theirs)
-            if n < 10**6:
-                yield race("`SeriesRegressor.fit`", case, fit, "GCV spline", partial(Spline().fit, x, y), 10)
-            else:
-                time_taken = side_by_side(fit, rounds=1)[0]
-                yield row("`SeriesRegressor.fit`", case, time_taken, peak=peak_megabytes(fit), most_megabytes=2000)
+
+def _curves(rng):
+    path = "`SeriesRegressor.fit`"
+    for n, knots in [(1000, 40), (1000, 400), (10_000, 40), (10_000, 400), (10**6, 400)]:
+        x = np.sort(rng.random(n))
+        for noise, sd in {"constant": 0.3, "rising": 0.05 + x}.items():
+            y, case = np.sin(12 * x) + sd * rng.standard_normal(n), f"n = {n:,}, {knots} knots, {noise} noise"
+            fit = partial(SeriesRegressor(degree=knots - 1).fit, x[:, None], y)
+            ours, peak = side_by_side(fit, rounds=1 if n == 10**6 else 3)[0], peak_megabytes(fit)
+            if n == 10**6:
+                yield row(path, case, ours, peak=peak, most_megabytes=2000)
+            elif shutil.which("Rscript"):  # R times its own fits, of which a quick one needs a warm-up.
+                theirs = mgcv([(x, y, x[:1])] * (2 if knots < 100 else 1), knots)[-1][0]
+                yield row(path, case, ours, "mgcv", theirs, 2, peak)
+    x = np.linspace(0, 1, 400)
+    y = np.sin(12 * x) + 0.3 * rng.standard_normal(400)
+    model, spline = SeriesRegressor().fit(x[:, None], y), make_smoothing_spline(x, y, lam=1e-4)
+    for count in (100, 10_000, 10**6):
+        for order, new in {"sorted": np.linspace(0, 1, count), "shuffled": rng.random(count)}.items():
+            ours, theirs = partial(model.predict, new[:, None]), partial(spline, new)
+            case = f"{count:,} {order} points"
+            yield race("`SeriesRegressor.predict`", case, ours, "SciPy spline", theirs, 0.5, rounds=7)

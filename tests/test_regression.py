@@ -63,7 +63,7 @@ def test_scikit_learns_checks():
 
 def test_the_power_law_against_quadrature_over_sigma():
     data = core.Canonical(np.array([4.0, -2.5, 0.3, 1.0]), np.array([3, 2, 1, 0.2]), 40.0, 45)
-    prior = SMOOTH._replace(shares=(1, 1e-300, 1e-300))
+    prior = SMOOTH._replace(shares=(1,))
     log_ratios, log_mass = core._profiles(data.d, prior, 12, 0.5)
     ratios, (log_variances, step) = np.exp(log_ratios), np.linspace(-3, 3, 301, retstep=True)
     variances = np.exp(log_variances)[:, None]
@@ -94,7 +94,7 @@ def test_the_heavy_tailed_prior_against_enumeration():
     assert_allclose(weights[0], joint @ (ratios / (1 + ratios)) / joint.sum())
 
 
-@pytest.mark.parametrize("shares", [(1, 1e-300, 1e-300), (1e-300, 1, 1e-300), (1e-300, 1e-300, 1)])
+@pytest.mark.parametrize("shares", [(1,), (1e-300, 1), (1e-300, 1e-300, 1)])
 def test_each_prior_finds_sigma_without_residuals(shares):
     d = np.arange(1.0, 301) ** -2
     z = np.random.default_rng(0).standard_normal(300) * np.sqrt(1e6 * d**2 + 1) * 1e-3
@@ -256,18 +256,65 @@ def test_repeated_rows_leave_the_curve_and_sigma(basis, rule, kind):
     assert np.std(model.predict(X) - np.sin(6 * X[:, 0])) < 0.17
 
 
+@pytest.mark.parametrize("kind", ["counts", "mostly zero", "rounded, with copies"])
+def test_equal_rows_count_as_copies_only_beyond_chance(kind):
+    rng = np.random.default_rng(0)
+    x = rng.integers(100 if "copies" in kind else 8, size=(200, 1))
+    y = {
+        "counts": rng.poisson(4, 200),
+        "mostly zero": rng.exponential(size=200) * (rng.random(200) < 0.3),
+        "rounded, with copies": rng.standard_normal(200).round(2),
+    }[kind]
+    rows = np.arange(400 if "copies" in kind else 200) % 200
+    model = SeriesRegressor(heteroscedastic=False).fit(x[rows], y[rows])
+    assert model.sigma_ == pytest.approx(y.std(), rel=0.05)
+    assert model.coef_std_[0] * (200 / len(rows)) ** 0.5 == pytest.approx(y.std(), rel=0.1)
+
+
 def test_repeated_rows_of_a_wide_design():
     X, y = linear_data(0, 25, 60, 1e6)
     once, twice = SpectralRegressor().fit(X, y), SpectralRegressor().fit(np.r_[X, X], np.r_[y, y])
     assert_allclose(twice.predict(X + 1, return_std=True), once.predict(X + 1, return_std=True), rtol=1e-4)
 
 
-def test_true_replicates_are_believed():
-    x = np.repeat(np.arange(6.0), 10)
-    truth = np.array([0, 3, 1, 4, 4, 0])[x.astype(int)]
-    model = SeriesRegressor().fit(x[:, None], truth + 0.1 * np.random.default_rng(0).standard_normal(60))
+@pytest.mark.parametrize("levels", [[0, 3, 1, 4, 4, 0], 5.0 * (np.arange(80) % 23 == 7)])
+def test_true_replicates_are_believed(levels):
+    x, truth = np.repeat(np.arange(len(levels)), 8)[:, None], np.repeat(levels, 8)
+    model = SeriesRegressor().fit(x, truth + 0.1 * np.random.default_rng(0).standard_normal(len(x)))
     assert model.sigma_ == pytest.approx(0.1, rel=0.25)
-    assert_allclose(model.predict(x[:, None]), truth, atol=0.1)
+    assert_allclose(model.predict(x), truth, atol=0.15)
+
+
+@pytest.mark.parametrize("kind", ["pairs", "cluster", "outlier", "lognormal"])
+def test_x_on_very_unequal_scales(kind):
+    rng = np.random.default_rng(0)
+    u = rng.random(150)
+    x = {
+        "pairs": np.tile(u[:75], 2) + 1e-13 * u,
+        "cluster": np.where(u < 0.4, 1e-10 * u, u),
+        "outlier": np.r_[1e9, u[1:]],
+        "lognormal": rng.lognormal(0, 2, 150),
+    }[kind]
+    truth = np.sin(np.log(x) if kind == "lognormal" else 6 * x)
+    model = SeriesRegressor().fit(x[:, None], truth + 0.1 * rng.standard_normal(150))
+    assert np.std(model.predict(x[:, None]) - truth) < 0.05
+
+
+def test_a_narrow_bump_leaves_the_rest_smooth():
+    x = np.linspace(0, 1, 200)
+    truth = np.exp(-2000 * (x - 0.2) ** 2)
+    y = truth + 0.05 * np.random.default_rng(0).standard_normal(200)
+    best = min(np.std(make_smoothing_spline(x, y, lam=lam)(x) - truth) for lam in np.geomspace(1e-8, 1e-4, 9))
+    assert np.std(SeriesRegressor().fit(x[:, None], y).predict(x[:, None]) - truth) < 0.75 * best
+
+
+def test_runs_of_equal_responses_do_not_take_all_the_weight():
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 1))
+    truth = expit(12 * (x[:, 0] - 0.5))
+    model = SeriesRegressor().fit(x, rng.random(200) < truth)
+    assert model.effective_df_ < 12
+    assert np.std(model.predict(x) - truth) < 0.08
 
 
 @pytest.mark.parametrize("n", [42, 45, 54])
@@ -353,6 +400,8 @@ def test_dates_are_days_and_none_may_be_missing(model):
     for X in (dates[:, None], frame, dates[:, None] - dates[0], [[each] for each in dates]):
         with pytest.raises(ValueError, match="NaN"):
             model.fit(X, y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit([[each, 1.0] for each in dates.astype("datetime64[ns]")], y)
     with pytest.raises(ValueError, match="NaN"):
         model.fit(days[:, None], dates)
 

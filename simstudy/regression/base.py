@@ -51,7 +51,12 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         self.sigma_ = self._sigma_unit * posterior.sigma / shrinkage.design_effect**0.5
         self.effective_df_ = float(posterior.weights.sum())
 
-    def _new_rows(self, X: ArrayLike) -> Array:
+    def _new_rows(self, X: Any) -> Array:
+        # scikit-learn's checks take as long as a spline at 5,000 points, so a plain array goes without them.
+        unnamed = hasattr(self, "sigma_") and not hasattr(self, "feature_names_in_")
+        plain = unnamed and type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (self.n_features_in_,)
+        if plain and len(X) and np.isfinite(X).all():
+            return X
         check_is_fitted(self)
         return validate_data(self, _dates_as_days(X), dtype=np.float64, reset=False)
 
@@ -104,6 +109,8 @@ def _dates_as_days(values: Any) -> Any:
         dated = any(dtype.kind in "mM" for dtype in values.dtypes)
         return values.apply(_dates_as_days) if dated else values
     array = values if hasattr(getattr(values, "dtype", None), "kind") else np.asarray(values)
+    if array.dtype == object and array.ndim == 2 and any(isinstance(cell, np.datetime64) for cell in array[:1].flat):
+        return np.column_stack([_dates_as_days(np.array(list(column))) for column in array.T])
     if array.dtype.kind == "M":
         array = np.asarray(array, "datetime64[us]") - np.datetime64(0, "us")
     return np.asarray(array) / np.timedelta64(1, "D") if array.dtype.kind == "m" else values

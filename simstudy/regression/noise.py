@@ -10,7 +10,7 @@ from simstudy.regression.posterior import Canonical, Prior, posterior
 from simstudy.regression.spline import Splines
 
 _MOST_BINS, _LEAST_DF = 60, 3
-_PRIOR = Prior((0.98, 0.01, 0.01), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
+_PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
 _LOG_ODDS_OF_CONSTANT = 1.5
 
 
@@ -35,9 +35,11 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array) -> NoisePr
     centres, means = np.bincount(bins, df * ranks) / (2 * shape), np.bincount(bins, squares) / (2 * shape)
     # Scoring starts from a running mean and falls by at most 1 a step, so exact zeros cannot get infinite weight.
     level = np.log(gaussian_filter1d(means, len(means) / 20) + 1e-4 * means.mean())
+    splines = Splines(centres, level, shape, centres)
+    d = np.r_[4 * splines.d[:1] if len(splines.d) else 1, splines.d]  # Here the line is shrunk too.
     for step in range(3):
-        splines = Splines(centres, level + np.minimum(means / np.exp(level), 6) - 1, shape, centres)
-        data = Canonical(splines.z[1:], np.r_[4 * splines.d[:1] if len(splines.d) else 1, splines.d], 0.0, 0)
+        splines.z = (shape * (level + np.minimum(means / np.exp(level), 6) - 1)) @ splines.at_knots
+        data = Canonical(splines.z[1:], d, 0.0, 0)
         # Heavy tails scatter the bins more than a χ² would, which the roughest terms show.
         rough = data.z[max(3, len(data.z) // 3) :]
         scatter = max(1.0, (rough @ rough + 4) / (len(rough) + 4))
@@ -45,8 +47,8 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array) -> NoisePr
         constant = -(len(data.z) * np.log(scatter) + data.z @ data.z / scatter) / 2
         if step < 2 and fit.log_evidence < constant + _LOG_ODDS_OF_CONSTANT:
             return None
-        curve = splines.curve(fit.after_unshrunk(1))
-        level = curve.mean(centres)
+        level = splines.at_knots @ (np.r_[1, fit.weights] * splines.z)
+    curve = splines.curve(fit.after_unshrunk(1))
     shown = np.unique(np.linspace(0, len(x) - 1, 500).astype(int))
     level = curve.mean(ranks[shown])
     return NoiseProfile(x[shown], level - np.log(np.exp(level).mean()), curve.variance(ranks[shown]))

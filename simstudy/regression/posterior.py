@@ -12,7 +12,7 @@ from scipy.special import chdtri, expit, gammaln, ndtri, stdtrit
 from simstudy import chain
 from simstudy.checks import Array
 
-LEAST_NOISE = 1e-30  # For y of size 1: below this, σ² is rounding error.
+_LEAST_NOISE = 1e-30  # For y of size 1: below this, σ² is rounding error.
 _NODES = 12  # Of the grid of log σ².
 # Long runs of weak levels are left to the power law. Here they could not be told from a larger σ.
 _CHAIN = chain.Prior(rate=0.75, delay=1, ending=0.3, lowest=1, centre=2, spread=3, zero_mass=0.35)
@@ -41,12 +41,13 @@ class Canonical(NamedTuple):
 
 
 class Prior(NamedTuple):
-    """The chances of the power law, its heavy-tailed form and the ordered prior; and of each a in rⱼ = c·dⱼᵃ.
+    """The chances of the power law, its heavy-tailed form and the ordered prior, or of the first few;
+    and of each a in rⱼ = c·dⱼᵃ.
 
     log c is uniform, and thins out where the first log rⱼ is below `weakest` or the last is above `strongest`.
     """
 
-    shares: tuple[float, float, float]
+    shares: tuple[float, ...]
     powers: dict[float, float]
     weakest: float
     strongest: float
@@ -99,14 +100,17 @@ def log_noise_density(total: Array | float, df: int) -> Array:
 
 
 def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Posterior:
-    data = data._replace(rss=max(data.rss, LEAST_NOISE * data.residual_df))
+    data = data._replace(rss=max(data.rss, _LEAST_NOISE * data.residual_df))
     if not len(data.z):
         noise_var = sigma**2 if sigma else data.rss / data.df
         fit = Posterior.plug_in(data.z, noise_var if sigma else noise_var * widening(data.df), noise_var**0.5)
         return fit._replace(log_evidence=float(log_noise_density(data.rss, data.df)))
-    squares = data.tie_means(data.z**2) + LEAST_NOISE
+    squares = data.tie_means(data.z**2) + _LEAST_NOISE
     low, high = (2 * np.log(sigma),) * 2 if sigma else _noise_range(data, squares)
     highest = max(np.log(squares.max()) - low, 0) + 5  # Of log r.
+    power_law = _power_law(data, squares, prior, highest, sigma)
+    if len(prior.shares) == 1:
+        return _average(data, squares, [power_law], prior)
 
     for _ in range(6):  # The grid of σ closes in on its posterior.
         nodes = np.linspace(low, high, 1 if sigma else _NODES)
@@ -122,7 +126,7 @@ def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Post
         if sigma or len(likely) >= 4:
             break
         low, high = max(low, likely[0] - step), min(high, likely[-1] + step)
-    return _average(data, squares, [_power_law(data, squares, prior, highest, sigma), *gridded], prior)
+    return _average(data, squares, [power_law, *gridded][: len(prior.shares)], prior)
 
 
 def _average(data: Canonical, squares: Array, families: list[_Cases], prior: Prior) -> Posterior:

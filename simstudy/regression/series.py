@@ -9,22 +9,31 @@ from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.noise import NoiseProfile, noise_profile
-from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
-from simstudy.regression.spline import SMOOTH, Curve, Splines, density, knots_among, starts_of_ties
+from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, group_means, shrink
+from simstudy.regression.spline import SMOOTH, Curve, Splines, knots_among, starts_of_ties
 
 Basis = Literal["spline", "cosine", "polynomial"]
 _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
 _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
-_REWEIGHTINGS = 2
-_LOG_ODDS_OF_X = 1.0  # Against its rank.
+_ADAPTATIONS = 3
+_CLEAR_GAIN = 2.0  # In log marginal likelihood, for a freer fit to replace a plain one.
+_EXACT = 1e-12  # A σ below this is rounding error.
 
 
 class _Fit(NamedTuple):
+    sample: Sample
     series: Splines | Polynomials
-    least_squares: LeastSquares
     shrinkage: Shrinkage
     curve: Curve
+
+    @property
+    def weights(self) -> Array:
+        return self.shrinkage.posterior.weights
+
+    @property
+    def log_evidence(self) -> float:
+        return self.shrinkage.posterior.log_evidence
 
 
 class SeriesRegressor(ShrinkageRegressor):
@@ -75,19 +84,25 @@ class SeriesRegressor(ShrinkageRegressor):
         self._ends = design.min(), design.max()
         order = np.argsort(x := self._on_unit_interval(design))
         x, response, weights = x[order], response[order], weights[order]
-        sample, starts = Sample(x, response, weights, sigma), starts_of_ties(x)
+        sample, groups = Sample(x, response, weights, sigma), np.cumsum(starts_of_ties(x)) - 1
 
-        fit = self._fit_once(sample, starts)
         self._noise: NoiseProfile | None = None
-        for _ in range(_REWEIGHTINGS if self.heteroscedastic and self.rule == "bayes" and not sigma else 0):
-            if (noise := _noise_left_by(fit, x, weights)) is None:
+        fit = first = self._fit_once(sample, groups)
+        # Noise and curvature can pass for each other. So the noise comes first, and again once the curve is freer.
+        fit = self._follow_noise(fit, sample, groups)
+        for _ in range(_ADAPTATIONS if self.rule == "bayes" else 0):
+            if not isinstance(fit.series, Splines) or fit.weights.sum() < 4 or fit.shrinkage.posterior.sigma < _EXACT:
                 break
-            self._noise = noise
-            fit = self._fit_once(sample._replace(weights=weights / noise(x)), starts)
+            trial = self._fit_once(fit.sample, groups, fit.series.local_intensity(fit.weights))
+            if trial.log_evidence < fit.log_evidence + _CLEAR_GAIN:
+                break
+            fit = trial
+        if fit is not first:
+            fit = self._follow_noise(fit, sample, groups)
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self.axis_, self.heteroscedastic_ = fit.curve, fit.series.axis, self._noise is not None
-        self.intercept_ = self._y_mean + self._y_unit * np.average(response, weights=fit.least_squares.weights)
+        self.intercept_ = self._y_mean + self._y_unit * np.average(response, weights=fit.sample.weights)
         self.coef_ = self.weights_ * self.canonical_coef_
         self.coef_std_ = self._y_unit * np.sqrt(self._posterior.variance_of(np.eye(len(fit.series.z))))[1:]
         fitted = fit.series.fitted if self.rule == "none" else fit.curve.mean(x)
@@ -99,28 +114,41 @@ class SeriesRegressor(ShrinkageRegressor):
         x = self._on_unit_interval(self._new_rows(X))
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
 
-    def _fit_once(self, sample: Sample, starts: Array) -> _Fit:
-        fits = []
-        for series in self._candidates(sample, starts):
-            fit = LeastSquares(series.z, series.d, sample.y - series.fitted, sample.weights, np.cumsum(starts) - 1)
-            shrinkage = shrink(fit, self.rule, SMOOTH, sample.sigma)
-            fits.append(_Fit(series, fit, shrinkage, series.curve(shrinkage.posterior)))
-        return max(fits, key=lambda fit: fit.shrinkage.posterior.log_evidence + _LOG_ODDS_OF_X * (fit.series.axis == "x"))
+    def _follow_noise(self, fit: _Fit, sample: Sample, groups: Array) -> _Fit:
+        if not self.heteroscedastic or self.rule != "bayes" or sample.sigma or fit.shrinkage.posterior.sigma < _EXACT:
+            return fit
+        x, (posterior, design_effect) = sample.X, fit.shrinkage
+        residuals, share = sample.y - fit.curve.mean(x), np.ones(len(x))
+        if design_effect**2 > len(x) / (groups[-1] + 1):  # Tied rows are then more like one row than like many.
+            residuals, share = group_means(residuals, sample.weights, groups), 1 / np.bincount(groups)[groups]
+        df = np.maximum(share - fit.curve.variance(x) * fit.sample.weights / posterior.noise_var, 0.1 * share)
+        earlier, self._noise = self._noise, noise_profile(x, sample.weights * share * residuals**2, df, groups)
+        if self._noise:
+            sample = sample._replace(weights=sample.weights / self._noise(x))
+        intensity = fit.series.intensity[1:-1] if isinstance(fit.series, Splines) else 1.0
+        return self._fit_once(sample, groups, intensity) if self._noise or earlier else fit
 
-    def _candidates(self, sample: Sample, starts: Array) -> list[Splines | Polynomials]:
+    def _fit_once(self, sample: Sample, groups: Array, intensity: Array | float = 1.0) -> _Fit:
+        x, y, weights, sigma = sample
+        fits, may_share = [], _ties_may_share_errors(y, weights, groups)
+        for series in self._candidates(sample, x[np.diff(groups, prepend=-1) > 0], intensity):
+            least_squares = LeastSquares(series.z, series.d, y, y - series.fitted, weights, groups, may_share)
+            shrinkage = shrink(least_squares, self.rule, SMOOTH, sigma)
+            fits.append(_Fit(sample, series, shrinkage, series.curve(shrinkage.posterior)))
+        return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + _CLEAR_GAIN else fits[0]
+
+    def _candidates(self, sample: Sample, apart: Array, intensity: Array | float) -> list[Splines | Polynomials]:
         x, y, weights, _ = sample
         distinct, spline = 1 + int(np.count_nonzero(np.diff(x))), self.basis == "spline"
         degree = checked("degree", self.degree, Natural | None)
         most = min(distinct - 1, _MOST_TERMS, _MOST_TERMS if spline else _MOST_STORAGE // distinct)
         if degree is not None and degree > most:
             raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
-        terms = min(most, _USUAL_TERMS[self.basis]) if degree is None else degree
-        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
+        terms = min(len(apart) - 1, _USUAL_TERMS[self.basis]) if degree is None else degree
         if spline and terms:
-            knots = knots_among(x[starts], terms + 1)
-            return [Splines(x, y, weights, knots, axis) for axis in axes if axis == "x" or density(x, knots).min() < 0.15]
-        if degree is None:
-            terms = min(terms, _USUAL_STORAGE // distinct, int(starts.sum()) - 1)
+            return [Splines(x, y, weights, knots_among(apart, x, terms + 1), intensity)]
+        terms = min(terms, _USUAL_STORAGE // distinct) if degree is None else terms
+        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
         return [Polynomials(x, y, weights, self.basis == "cosine", axis, terms, degree is None) for axis in axes]
 
     def _on_unit_interval(self, X: Array) -> Array:
@@ -138,13 +166,12 @@ class SeriesRegressor(ShrinkageRegressor):
         return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
 
 
-def _noise_left_by(fit: _Fit, x: Array, weights: Array) -> NoiseProfile | None:
-    (posterior, design_effect), rows = fit.shrinkage, fit.least_squares
-    if posterior.sigma < 1e-12:
-        return None
-    rows = rows._replace(residuals=rows.residuals + fit.series.fitted - fit.curve.mean(x))
-    leverage = fit.curve.variance(x) * rows.weights / posterior.noise_var
-    residuals, share = rows.residuals, np.ones(len(x))
-    if design_effect > 1:  # Tied rows then count as one.
-        residuals, share = rows.group_residuals(), 1 / np.bincount(rows.groups)[rows.groups]
-    return noise_profile(x, weights * share * residuals**2, np.maximum(share - leverage, 0.1 * share), rows.groups)
+def _ties_may_share_errors(y: Array, weights: Array, groups: Array) -> bool:
+    """Shared errors would set most groups off from their neighbours. Sharp peaks set off only a few."""
+    if not 2 < groups[-1] + 1 < len(y):
+        return False
+    totals = np.bincount(groups, weights)
+    means = np.bincount(groups, weights * y) / totals
+    within = weights @ (y - means[groups]) ** 2 / (len(y) - len(means))
+    offsets = np.diff(means, 2) ** 2 / np.convolve(1 / totals, [1, 4, 1], "valid")
+    return bool(np.median(offsets) > within)  # Twice the median for sound ties.

@@ -6,35 +6,26 @@ import numpy as np
 from scipy.special import fdtr
 
 from simstudy.checks import Array, InputError
-from simstudy.estimators import deaton, isotonic_eb
-from simstudy.regression.posterior import (
-    LEAST_NOISE,
-    Canonical,
-    Posterior,
-    Prior,
-    log_noise_density,
-    posterior,
-    widening,
-)
+from simstudy.regression.posterior import Canonical, Posterior, Prior, log_noise_density, posterior, widening
 
 Rule = Literal["bayes", "isotonic", "deaton", "none"]
-_LOG_ODDS_OF_SHARING = np.log(0.01)  # Prior odds, for each unit of the log variance within ties.
-_FEWEST_DF = 10  # With fewer distinct rows, shared errors cannot be told from signal unless the copies are exact.
+_LOG_ODDS_OF_SHARING = -12  # Low enough that true replicates of a rough curve are believed.
 
 
 class LeastSquares(NamedTuple):
-    """Coordinates z, of which the last len(d) are shrunk; and each row's residual, weight and group of tied rows."""
+    """Coordinates z, of which the last len(d) are shrunk; and each row's y, residual, weight and group of ties."""
 
     z: Array
     d: Array
+    y: Array
     residuals: Array
     weights: Array
     groups: Array
+    may_share: bool = True  # Whether tied rows might have a part of their errors in common.
 
-    def group_residuals(self) -> Array:
-        """For each row, the mean residual of its group."""
-        sums = np.bincount(self.groups, self.weights * self.residuals)
-        return (sums / np.bincount(self.groups, self.weights))[self.groups]
+
+def group_means(values: Array, weights: Array, groups: Array) -> Array:
+    return (np.bincount(groups, weights * values) / np.bincount(groups, weights))[groups]
 
 
 class Shrinkage(NamedTuple):
@@ -62,30 +53,50 @@ def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> 
     return Shrinkage(result.after_unshrunk(free), design_effect)
 
 
+def _count_copies(y: Array, groups: Array) -> int:
+    """Rows that repeat another's x and y, if the rounding of y cannot explain them. Its commonest value is exempt."""
+    order = np.lexsort((y, groups))
+    tied = np.diff(groups[order]) == 0
+    gaps, values = np.diff(y[order])[tied], y[order][1:][tied]
+    if not gaps.any():
+        return len(gaps)
+    sizes, repeats = np.bincount(groups), np.unique(values[gaps == 0], return_counts=True)[1]
+    by_chance = sizes @ (sizes - 1) / 7 * gaps[gaps > 0].min() / gaps[gaps > 0].mean()  # Each pair: about δ/(2√π·σ).
+    copies = int(repeats.sum() - repeats.max(initial=0))
+    return copies if copies > 2 * by_chance else 0
+
+
 def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -> tuple[Canonical, float]:
-    """Leave out the scatter within ties if it understates the noise, as it does among copies of a row."""
+    """Copies of a row add weight but no degrees of freedom. Scatter within ties goes too, if it understates σ."""
     rows, groups = len(fit.groups), int(fit.groups.max()) + 1
     within_df = min(rows - groups, pooled.residual_df)
-    if not 0 < within_df < pooled.df:
+    if not within_df:
         return pooled, 1.0
-    shared = fit.group_residuals()
-    within = float(fit.weights @ (fit.residuals - shared) ** 2) / within_df
+    copies = min(_count_copies(fit.y, fit.groups), within_df, pooled.df - 1)
+    pooled, within_df = pooled._replace(residual_df=pooled.residual_df - copies), within_df - copies
+    sound = pooled, rows / (rows - copies)
+    if not fit.may_share or not 0 < within_df < pooled.df:
+        return sound
+    shared = group_means(fit.residuals, fit.weights, fit.groups)
+    within = float(fit.weights @ (fit.residuals - shared) ** 2) / within_df + 1e-30
     between = pooled._replace(rss=float(fit.weights @ shared**2), residual_df=pooled.residual_df - within_df)
     # Signal only adds to this estimate of σ², so ties that do not fall below it are sound.
     last = between.z[3 * len(between.z) // 4 :]
-    rough = (between.rss + last @ last) / (between.residual_df + len(last))
-    if rough < 1e4 * LEAST_NOISE or fdtr(within_df, between.residual_df + len(last), within / rough) > 0.05:
-        return pooled, 1.0
+    rough_df = between.residual_df + len(last)
+    if fdtr(within_df, rough_df, within * rough_df / (between.rss + last @ last + 1e-60)) > 0.05:
+        return sound
+    prior = prior._replace(shares=(0.5, 0.5))  # The ordered prior could take any shared error for signal.
     apart = posterior(between, prior)
-    if within > 1e-16 * rough:
-        log_evidence = apart.log_evidence + log_noise_density(within * within_df, within_df) + _LOG_ODDS_OF_SHARING
-        if between.df < _FEWEST_DF or within > apart.sigma**2 or log_evidence < posterior(pooled, prior).log_evidence:
-            return pooled, 1.0
-    return between, apart.sigma**2 / (within + (apart.sigma**2 - within) * groups / rows)
+    log_evidence = apart.log_evidence + log_noise_density(within * within_df, within_df) + _LOG_ODDS_OF_SHARING
+    if within > apart.sigma**2 or log_evidence < posterior(pooled, prior).log_evidence:
+        return sound
+    return between, rows / (groups + (rows - copies - groups) * within / apart.sigma**2)
 
 
 def _papers_weights(data: Canonical, rule: Rule, sigma: float) -> Array:
     """σ comes from the full posterior: maximised together with the weights, it can fall to 0."""
+    from simstudy.estimators import deaton, isotonic_eb
+
     z = np.sqrt(data.tie_means(data.z**2)) / sigma
     if rule == "isotonic":
         return isotonic_eb(z, 1.0).weights

@@ -50,19 +50,19 @@ class SpectralRegressor(ShrinkageRegressor):
         if sample_weight is not None:
             design *= roots[:, None]
         self._scale, rounding = self._column_scales(design, roots, _precision(given))
-        scale, response, tolerance = self._scale, roots * response, max(design.shape) * _EPSILON
-        quick = _by_gram(design, scale, response, tolerance, centred)
-        d, directions, z = quick or _by_svd(design * scale, response, tolerance, centred)
+        scale, weighted, tolerance = self._scale, roots * response, max(design.shape) * _EPSILON
+        quick = _by_gram(design, scale, weighted, tolerance, centred)
+        d, directions, z = quick or _by_svd(design * scale, weighted, tolerance, centred)
         if not (real := np.einsum("jk,jk,k->j", directions, directions, rounding**2) < 0.25).all():
             d, directions, z = d[real], directions[real], z[real]
         # Row j maps a centred observation to its coordinate along the j-th left singular vector.
         self._directions = directions
         self._directions *= scale
 
-        residuals = (response - design @ (z @ self._directions)) / roots
+        residuals = response - design @ (z @ self._directions) / roots
         z = np.pad(z, (int(centred), 0))
-        shrinkage = shrink(LeastSquares(z, d, residuals, weights, _equal_rows(given, scale)), self.rule, _PRIOR, sigma)
-        self._record(shrinkage, z, centred)
+        least_squares = LeastSquares(z, d, response, residuals, weights, _equal_rows(given, scale))
+        self._record(shrink(least_squares, self.rule, _PRIOR, sigma), z, centred)
         self.singular_values_, self.rank_ = d, len(d)
         self.coef_ = (self.weights_ * self.canonical_coef_) @ self._directions
         self.intercept_ = self._y_mean - float(self._x_mean @ self.coef_)

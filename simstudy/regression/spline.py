@@ -31,29 +31,27 @@ def starts_of_ties(x: Array) -> Array:
     return starts
 
 
-def knots_among(x: Array, most: int) -> Array:
-    """Of the rising x on [0, 1]. Spacing them half by rank and half by value serves a long tail too."""
-    if len(x) <= most:
-        return x
-    return x[np.unique(np.searchsorted((np.linspace(0, 1, len(x)) + x / x[-1]) / 2, np.linspace(0, 1, most)))]
-
-
-G = [3]
-def density(x: Array, knots: Array) -> Array:
-    """Of the rising x between each pair of knots, smoothed, and at most 1."""
-    logs = gaussian_filter1d(np.log(np.diff(np.searchsorted(x, knots)) / np.diff(knots)), len(knots) ** 0.5 / 2)
-    return np.exp(logs - logs.max())
+def knots_among(apart: Array, x: Array, most: int) -> Array:
+    """Of the values `apart`, which rise from 0. Spacing them half by rank and half by value serves a long tail too."""
+    places = (np.linspace(0, 1, len(apart)) + apart / apart[-1]) / 2
+    knots = apart if len(apart) <= most else apart[np.unique(np.searchsorted(places, np.linspace(0, 1, most)))]
+    # A zigzag over a tight cluster of knots can soar at the other x, and would swamp their digits.
+    while np.abs(CubicSpline(knots, np.arange(len(knots)) % 2, bc_type="natural")(x.clip(max=knots[-1]))).max() > 1e4:
+        knots = knots[np.r_[True, np.diff(knots) > 3 * np.diff(knots).min()]]
+    return knots
 
 
 class Splines:
     """The constant and the line come first. d² is the variance of each other term when f″ is white noise.
 
-    That noise has unit intensity, or on the "rank" `axis` one that rises with the density of x.
+    `intensity` is that noise's, between each pair of knots.
     """
 
-    def __init__(self, x: Array, y: Array, weights: Array, knots: Array, axis: str = "x") -> None:
-        self._knots, self.axis, count = knots, axis, len(knots)
-        self._intensity = np.pad(density(x, knots) ** G[0], 1, "edge") if axis == "rank" else np.ones(count + 1)
+    axis = "x"
+
+    def __init__(self, x: Array, y: Array, weights: Array, knots: Array, intensity: Array | float = 1.0) -> None:
+        self.knots, count = knots, len(knots)
+        self.intensity = np.pad(np.broadcast_to(intensity, count - 1), 1, "edge")
         # Each spline is 1 at one knot and 0 at the others. Pieces have falling powers, and the end ones are straight.
         cardinal = CubicSpline(knots, np.eye(count), bc_type="natural")
         ends = np.zeros((4, 2, count))
@@ -74,32 +72,45 @@ class Splines:
 
         # White noise in f″ over a step adds two independent parts to every later knot: a bend, and a shift.
         steps, later = np.diff(knots), knots[:, None] > knots[:-1]
-        later = later * np.sqrt(steps * self._intensity[1:-1])
+        later = later * np.sqrt(steps * self.intensity[1:-1])
         rotation = linalg.qr(root @ np.c_[np.ones(count), knots])[0]
-        rough = rotation[:, 2:].T @ root @ np.c_[later * (knots[:, None] - knots[:-1] - steps / 2), later * steps / 12**0.5]
+        rough = (
+            rotation[:, 2:].T @ root @ np.c_[later * (knots[:, None] - knots[:-1] - steps / 2), later * steps / 12**0.5]
+        )
         self.d = np.empty(0)
         if count > 2:
             left, self.d, _ = linalg.svd(linalg.qr(rough.T, mode="r")[0][: count - 2].T)
             rotation[:, 2:] = rotation[:, 2:] @ left
         at_knots = linalg.solve_triangular(root, rotation)
-        self._pieces = pieces @ (at_knots * np.where(at_knots[-1] < 0, -1, 1))
+        self.at_knots = at_knots * np.where(at_knots[-1] < 0, -1, 1)
+        self._pieces = pieces @ self.at_knots
         self.z = np.tensordot(products, self._pieces)
         self.fitted = self._function(self._pieces @ self.z)(x)
 
     def _function(self, pieces: Array) -> PPoly:
         return PPoly.construct_fast(np.ascontiguousarray(pieces), self._breaks)
 
+    def local_intensity(self, weights: Array) -> Array:
+        """The intensity, raised where the fit bends more than it was expected to, over two of its own wavelengths."""
+        steps, intensity = np.diff(self.knots)[:, None], self.intensity[1:-1]
+        bends = (2 * self._pieces[1, 1:-1, 2:] + 3 * steps * self._pieces[0, 1:-1, 2:]) * np.sqrt(steps)  # f″ midway.
+        squares = np.array([(bends @ (weights * self.z)[2:]) ** 2, bends**2 @ (weights[2:] * self.d**2)]) / intensity
+        found, expected = gaussian_filter1d(squares, 2 * len(steps) / weights.sum())
+        # MacKay's update, squared to take two steps at once.
+        intensity = intensity * (found / expected / np.mean(found / expected) + 1e-3) ** 2
+        return intensity / intensity.max()
+
     def curve(self, posterior: Posterior) -> Curve:
         theta, clear, pieces = posterior.weights * self.z, posterior.weights[2:], self._pieces.copy()
         # A ripple much finer than the rest of the fit says nothing of the slope beyond the data.
         pieces[2, [0, -1], 2:] *= clear.sum() ** 4 / (clear.sum() ** 4 + (np.arange(1, len(clear) + 1) / 2) ** 4)
         factors = np.concatenate([pieces * np.sqrt(posterior.variance), pieces @ posterior.shared.T], axis=2)
-        variance = np.zeros((7, len(self._knots) + 1))
+        variance = np.zeros((7, len(self.knots) + 1))
         for power in range(4):
             variance[power : power + 4] += np.einsum("ik,aik->ai", factors[power], factors)
         # The curve can also bend between knots and beyond them, as much as it clearly does elsewhere.
-        roughness = self._intensity * (clear @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
-        steps = np.diff(self._knots)
+        roughness = self.intensity * (clear @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
+        steps = np.diff(self.knots)
         variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
         variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])
         return Curve(self._function(pieces @ theta), self._function(variance))
