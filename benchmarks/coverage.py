@@ -68,9 +68,11 @@ CASES = {  # With their numbers of replicates.
     "the same, every row twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(2 * n) % n), 100),
     "the same, 20 rows twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(n + 20) % n), 100),
     "the same, resampled": (curve(100, wave, 0.3, rows=lambda rng, n: rng.integers(n, size=n)), 100),
-    **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 100) for n in (100, 300)},
+    **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 100) for n in (50, 200)},
+    "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 200),
     "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 200),
     "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 200),
+    "exp 3x with a gap, n = 100": (curve(100, lambda x: np.exp(3 * x), 1, gappy, AWAY), 100),
 }
 
 

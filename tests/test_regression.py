@@ -381,6 +381,13 @@ def test_intervals_widen_away_from_the_data(basis):
     assert basis != "spline" or mean[2] == pytest.approx(60, abs=2)
 
 
+def test_intervals_allow_for_a_bend_that_continues():
+    x, new = np.linspace(0, 1, 80), np.array([-1, -0.1, 1.1, 2])
+    model = SeriesRegressor().fit(x[:, None], x**2 + 0.003 * np.random.default_rng(0).standard_normal(80))
+    mean, sd = model.predict(new[:, None], return_std=True, include_noise=False)
+    assert_allclose(abs(mean - new**2) / sd, 1, atol=0.7)
+
+
 def test_a_noisy_trend_stays_nearly_straight():
     X, y = load_diabetes(return_X_y=True)
     model = SeriesRegressor().fit(X[:, [2]], y)

@@ -109,8 +109,13 @@ class Splines:
         for power in range(4):
             variance[power : power + 4] += np.einsum("ik,aik->ai", factors[power], factors)
         # The curve can also bend between knots and beyond them, as much as it clearly does elsewhere.
-        roughness = self.intensity * (clear @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
+        roughness = self.intensity * (clear**3 @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
         steps = np.diff(self.knots)
         variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
         variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])
+        # Beyond the data the fit runs straight, so a bend that goes on as it ended counts as error: (f″·(bt + t²/2))².
+        reach = min(0.5, 2 / posterior.weights.sum()) * self.knots[-1]
+        slopes = self._function(self._pieces[..., 2:] @ (clear**3 * theta[2:])).derivative()
+        bends = (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
+        variance[2:5, [0, -1]] += bends**2 * np.array([[1, 1], [-reach, reach], [reach**2 / 4] * 2]) / 4
         return Curve(self._function(pieces @ theta), self._function(variance))
