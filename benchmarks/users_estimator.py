@@ -20,3 +20,19 @@ def mixture(y, noise_var, points=40, steps=30):
     for _ in range(steps):
         prior *= (1 / (likelihood @ prior)) @ likelihood / len(y)
     return likelihood @ (prior * grid) / (likelihood @ prior)
+
+
+def taper(y, noise_var, window=5):
+    energy = np.convolve(y**2, np.ones(window) / window, mode="same")
+    return np.maximum(1 - 2 * noise_var / energy, 0) * y
+
+
+def unequal(p, rng, spread=1.0):
+    noise_var = rng.uniform(0.1, spread, p)
+    theta = rng.standard_normal(p)
+    return {"theta": theta, "y": rng.normal(theta, noise_var**0.5), "noise_var": noise_var}
+
+
+def moments(y, noise_var):
+    prior_var = max(np.mean(y**2 - noise_var), 0.01)
+    return prior_var / (prior_var + noise_var) * y
