@@ -3,7 +3,18 @@ import subprocess
 import sys
 from importlib import import_module
 
-SECTIONS = ("kernel", "study", "own_code", "controls", "estimators", "integrated", "rivals", "regression", "reports", "commands")
+SECTIONS = (
+    "kernel",
+    "study",
+    "own_code",
+    "controls",
+    "estimators",
+    "integrated",
+    "rivals",
+    "regression",
+    "reports",
+    "commands",
+)
 HEADER = ("path", "case", "time", "baseline", "its time", "speed-up", "target", "peak MB")
 
 

@@ -69,7 +69,9 @@ def rows():
     for p, count in ((100, 100_000), (1000, 40_000), (10_000, 6000)):
         ours = run(count, f"p={p}", f"model={FILE}:unequal", f"estimator={FILE}:moments")
         theirs = on_all_cores(_own_losses, p, count=count)
-        yield race(PATH, f"a user's model and estimator, p = {p:,}", ours, "own joblib loop", theirs, 1, per=(count, count))
+        yield race(
+            PATH, f"a user's model and estimator, p = {p:,}", ours, "own joblib loop", theirs, 1, per=(count, count)
+        )
 
     X = np.random.default_rng(0).standard_normal((500, 100))
     ours = run(40_000, "model=regression", model__design=X)
@@ -89,7 +91,9 @@ def rows():
             times = side_by_side(stored, command("run p=20 replicates=10"), rounds=5)
             yield row("`run`", f"all stored, {case}", times[0], "tiny run", times[1])
         for count in (10**5, 10**6):
-            time_taken, peak = once(command(f"run model={FILE}:unequal estimator={FILE}:moments p=100 replicates={count}"))
+            time_taken, peak = once(
+                command(f"run model={FILE}:unequal estimator={FILE}:moments p=100 replicates={count}")
+            )
             yield row("`run`", f"a user's model, {count:,} replicates", time_taken, peak=peak)
         yield from in_r() if shutil.which("Rscript") else ()
 

@@ -8,6 +8,7 @@ from scipy import stats
 import simstudy
 from simstudy.models import noise, signals
 from simstudy.models.draws import Model, NoiseKey, stream
+from simstudy.models.replicate_streams import replicate_streams
 from simstudy.theory import pinsker
 
 
@@ -102,3 +103,27 @@ def test_a_shuffled_signal_is_a_permutation():
 
 def test_the_fast_normal_gives_numpys_numbers():
     assert_array_equal(noise.normal(stream(1), (50, 1000)), stream(1).standard_normal((50, 1000)))
+
+
+@pytest.mark.parametrize("size", [3, 199, 5000])
+def test_a_replicates_generator_draws_numpys_numbers(size):
+    streams = replicate_streams("test")
+    plain = np.random.Generator(np.random.SFC64())
+    plain.bit_generator.state = streams(300).bit_generator.state
+    centre, scale = np.arange(size) - 1.5, np.linspace(0, 2, size)
+
+    def draws(rng):
+        return [
+            *(rng.standard_normal(size), rng.standard_normal((2, size)), rng.standard_normal(), rng.normal()),
+            *(rng.normal(centre), rng.normal(centre, scale + 1), rng.normal(1, scale), rng.normal(2, 3, size)),
+            *(rng.normal(centre, 2, (2, size)), rng.normal(centre[:, None], [1, 2]), rng.integers(9, dtype=np.int32)),
+        ]
+
+    streams(7).integers(9, dtype=np.int32)  # It leaves half a word behind.
+    for ours, theirs in zip(draws(streams(300)), draws(plain)):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    with pytest.raises(ValueError, match="scale"):
+        streams(0).normal(centre, -scale - 1)
+    children = [streams(replicate).spawn(2)[1].random() for replicate in (0, 1, 0)]
+    assert children[0] == children[2] != children[1]
+    assert len({replicate_streams("test")(replicate).random() for replicate in range(600)}) == 600

@@ -42,9 +42,10 @@ class Numbers:
         self.values = answer
 
     def put(self, rows: Rows, answer: Any) -> None:
-        answer, place = _real(answer), self.values[rows]
-        if answer.shape != place.shape:
-            raise ValueError(f"returned shape {answer.shape}, where {place.shape} is needed")
+        if type(answer) is not np.ndarray or answer.dtype.kind != "f":
+            answer = _real(answer)
+        if answer.shape != (shape := self.shape if type(rows) is int else self.values[rows].shape):
+            raise ValueError(f"returned shape {answer.shape}, where {shape} is needed")
         self.values[rows] = answer
 
     def require_finite(self) -> None:
@@ -68,7 +69,7 @@ class Estimates(Numbers):
 
     def put(self, rows: Rows, answer: Any) -> None:
         if type(answer) is np.ndarray and not self.wanted:
-            return super().put(rows, answer)
+            return Numbers.put(self, rows, answer)
         fields: Mapping[str, Any] = {"mean": answer}
         if isinstance(answer, Estimate):
             fields = {name: getattr(answer, name, None) for name in ("mean", *self.wanted)}
@@ -114,7 +115,7 @@ class Entries(Numbers):
         self.entries: list[dict[str, Any]] = [{}] * count
 
     def put(self, rows: Any, answer: Any) -> None:
-        if not isinstance(answer, Mapping):
+        if type(answer) is not dict and not isinstance(answer, Mapping):
             raise TypeError(f"returned a {type(answer).__name__}, where a dictionary with theta and y is needed")
         if "theta" not in answer or "y" not in answer:
             missing = "y" if "theta" in answer else "theta"
@@ -122,8 +123,11 @@ class Entries(Numbers):
         theta = _real(answer["theta"], " as theta")
         if not self.known:
             self.shape, self.known, self.values = theta.shape, True, np.zeros((self.count, *theta.shape))
-        super().put(rows, theta)
-        self.entries[rows] = {str(name): private(value) for name, value in answer.items() if name != "theta"}
+        Numbers.put(self, rows, theta)
+        self.entries[rows] = entries = {}
+        for name, value in answer.items():
+            if name != "theta":  # The model may fill the same arrays again in the next replicate.
+                entries[name] = value.copy() if type(value) is np.ndarray else private(value)
 
 
 def private(value: Any) -> Any:

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Call:
     needed: range | None = None  # The replicates that are, if the function is called row by row.
     clean: bool = True  # The arguments come from our own models, so our functions need not check them.
     timed: bool = False
-    streams: Callable[..., np.random.Generator] = stream
+    streams: Callable[..., Callable[[int], np.random.Generator]] = lambda *key: partial(stream, *key)
 
 
 def call(request: Call, answers: Numbers, context: Context) -> None:
@@ -106,46 +107,46 @@ class _Calls:
         left_out = {*self.answers.errors, *self.request.skip}
         return [row for row in rows if row not in left_out] if left_out else rows
 
-    def _caller(self) -> Callable[[Rows, int], Any]:
-        """A function of the rows to pass and the first of them. A user's code gets copies."""
+    def _caller(self) -> Callable[[Rows], Any]:
+        """A function of the rows to pass. A user's code gets copies."""
         request, interface, function, guarded = self.request, self.interface, self.function, self.loaded is not None
-        stacked = {
-            name: np.array(values, order="C") if guarded and isinstance(values, np.ndarray) else values
-            for name, values in request.stacked.items()
-        }
-        mutable = [name for name, value in self.shared.items() if guarded and private(value) is not value]
-        takes_rng, positional = interface.takes("rng") and "rng" not in self.shared, interface.positional
-        if len(stacked) == 1 and not (request.each or mutable or takes_rng) and (*stacked,) == positional[:1]:
-            (data,), keywords = stacked.values(), dict(self.shared)  # The usual case, without the general one's cost.
-            others = [keywords.pop(name) for name in positional[1:]]
-            if isinstance(data, np.ndarray):
-                return lambda rows, row: function(data[rows], *others, **keywords)
+        getters: dict[str, Callable[[Any], Any]] = {}
+        for name, value in self.shared.items():
+            if guarded and private(value) is not value:
+                getters[name] = partial(_copy_of, value)
+        for name, values in request.stacked.items():
+            if isinstance(values, np.ndarray):
+                getters[name] = (np.array(values, order="C") if guarded else values).__getitem__
+            else:
+                getters[name] = partial(_batch_of if interface.batched else _item_of, values)
+        for name, values in request.each.items():
+            getters[name] = partial(_first_of if interface.batched else _item_of, values)
+        if interface.takes("rng") and "rng" not in self.shared:
+            streams, first = request.streams(*request.key), request.first
+            getters["rng"] = lambda rows: streams(first + (rows.start or 0 if type(rows) is slice else rows))
+        # Constants are put in place once, since this runs for every replicate.
+        positions = [self.shared.get(name) for name in interface.positional]
+        keywords = {name: value for name, value in self.shared.items() if name not in interface.positional}
+        by_position = [(i, getters.pop(name)) for i, name in enumerate(interface.positional) if name in getters]
+        by_name = list(getters.items())
 
-        def general(rows: Rows, row: int) -> Any:
-            arguments = dict(self.shared)
-            for name in mutable:
-                arguments[name] = private(arguments[name])
-            for name, values in stacked.items():
-                value = values[rows]
-                if not isinstance(values, np.ndarray):
-                    value = np.array(value) if isinstance(rows, slice) else private(value)
-                arguments[name] = value
-            for name, values in request.each.items():
-                arguments[name] = private(values[row]) if guarded else values[row]
-            if takes_rng:
-                arguments["rng"] = request.streams(*request.key, request.first + row)
-            return function(*[arguments.pop(name) for name in positional], **arguments)
+        def caller(rows: Rows) -> Any:
+            for position, get in by_position:
+                positions[position] = get(rows)
+            for name, get in by_name:
+                keywords[name] = get(rows)
+            return function(*positions, **keywords)
 
-        return general
+        return caller
 
-    def _timed(self, caller: Callable[[Rows, int], Any]) -> Callable[[Rows, int], Any]:
+    def _timed(self, caller: Callable[[Rows], Any]) -> Callable[[Rows], Any]:
         seconds = self.answers.seconds
         if seconds is None:
             return caller
 
-        def timed(rows: Rows, row: int) -> Any:
+        def timed(rows: Rows) -> Any:
             start = time.perf_counter()
-            answer = caller(rows, row)
+            answer = caller(rows)
             getattr(answer, "mean", None)  # An Estimate may put off its work until it is read.
             seconds[rows] = (time.perf_counter() - start) / seconds[rows].size
             return answer
@@ -164,9 +165,9 @@ class _Calls:
         error = self._fatal(0, answers.count)
         try:
             if request.timed and not guarded:  # A first call loads kernels.
-                caller(slice(0, 1), 0)
+                caller(slice(0, 1))
             if not error:
-                answer = caller(slice(None), 0)
+                answer = caller(slice(None))
                 return answers.put(slice(None), answer) if guarded else answers.take(answer)
         except USER_ERRORS as raised:
             error = error_text(raised)
@@ -187,22 +188,21 @@ class _Calls:
         state = own_state()
         if loaded and rows:
             place[1], place[2], place[0] = first + rows[0], 1, request.site
-            generators.seed_all(self._seed(rows[0]))
+            generators.seed_all(generators.SENTINEL)
         for row in rows:
             place[1] = first + row
             if seed_each:
                 generators.seed_all(self._seed(row))
             try:
                 part = slice(row, row + 1) if batched else row
-                put(part, caller(part, row))
+                put(part, caller(part))
             except USER_ERRORS as error:
                 answers.errors[row] = error_text(error)
             if state != (state := own_state()):
                 self.context.drew_unseeded.append(first + row)
-        if loaded and rows and not seed_each and generators.used_since(self._seed(rows[0])):
+        if loaded and rows and not seed_each and generators.used_since(generators.SENTINEL):
             users.add(name)
-            if len(rows) > 1:
-                self.one_by_one()
+            self.one_by_one()
 
     def in_r(self) -> None:
         request, answers = self.request, self.answers
@@ -227,6 +227,22 @@ class _Calls:
                 answers.errors[row] = error_text(error)
         if answers.seconds is not None:
             answers.seconds[rows] = seconds
+
+
+def _copy_of(value: Any, rows: Rows) -> Any:
+    return private(value)
+
+
+def _item_of(values: Sequence[Any], row: int) -> Any:
+    return value.copy() if type(value := values[row]) is np.ndarray else private(value)
+
+
+def _batch_of(values: Sequence[Any], rows: slice) -> Any:
+    return np.array(values[rows])
+
+
+def _first_of(values: Sequence[Any], rows: slice) -> Any:
+    return private(values[rows.start])
 
 
 def _surroundings(function: Any) -> list[Any]:

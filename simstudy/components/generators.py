@@ -4,13 +4,15 @@
 import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from simstudy.compiled import kernel
 from simstudy.components.fingerprints import digest
+
+SENTINEL = 0x9E3779B97F4A7C15F39C  # The seed under which a function is watched for any use of them.
 
 
 @kernel
@@ -40,9 +42,13 @@ def _next_draws() -> tuple[Any, ...]:
 
 def used_since(seed: int) -> bool:
     """Whether anything drew from them, or seeded them, after `seed_all(seed)`."""
-    found = _next_draws()
+    return _next_draws() != _first_draws(seed)
+
+
+@lru_cache(maxsize=8)
+def _first_draws(seed: int) -> tuple[Any, ...]:
     seed_all(seed)
-    return found != _next_draws()
+    return _next_draws()
 
 
 @contextmanager

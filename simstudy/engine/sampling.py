@@ -13,8 +13,9 @@ from simstudy.components.calling import Call, Context, call
 from simstudy.components.catalogue import Component
 from simstudy.engine.cells import Cell, Offer, site
 from simstudy.models.designs import Design, Layout, times
-from simstudy.models.draws import Model, NoiseKey, StandardNoise, padded, pooled_head, quick_stream, stream
+from simstudy.models.draws import Model, NoiseKey, StandardNoise, padded, pooled_head, stream
 from simstudy.models.noise import Noise
+from simstudy.models.replicate_streams import replicate_streams
 from simstudy.models.signals import Signal
 
 MAX_FULL_P = 10**8
@@ -165,7 +166,7 @@ class SignalInNoise:
     def users_noise(self, first: int, count: int, context: Context) -> Numbers:
         cell, answers = self.cell, Numbers(count, (self.length,))
         key = "noise", cell.seed, self.length
-        request = Call(self.law, site(cell.id, self.law), first, key, self._noise_arguments, streams=quick_stream)
+        request = Call(self.law, site(cell.id, self.law), first, key, self._noise_arguments, streams=replicate_streams)
         call(request, answers, context)
         return answers
 
@@ -231,7 +232,7 @@ class UsersModel:
     def answers(self, first: int, count: int, context: Context) -> Entries:
         cell, answers = self.cell, Entries(count, self.offer.shape if self.offer else None)
         key = "model", cell.seed
-        request = Call(cell.model, site(cell.id, cell.model), first, key, self._arguments, streams=quick_stream)
+        request = Call(cell.model, site(cell.id, cell.model), first, key, self._arguments, streams=replicate_streams)
         call(request, answers, context)
         return answers
 
@@ -244,8 +245,8 @@ class UsersModel:
         }
         names = self.offer.entries.keys() - {"theta", *shared}
         for row, entries in enumerate(answers.entries):
-            if row not in answers.errors and (missing := names - entries.keys()):
-                answers.errors[row] = f"returned no {min(missing)}, which other replicates have"
+            if not names <= entries.keys() and row not in answers.errors:
+                answers.errors[row] = f"returned no {min(names - entries.keys())}, which other replicates have"
         # A row that failed is filled from one that did not, so that a batch keeps its shape.
         sound = next((each for row, each in enumerate(answers.entries) if row not in answers.errors), {})
         rows = [sound if row in answers.errors else each for row, each in enumerate(answers.entries)]

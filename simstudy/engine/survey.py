@@ -124,7 +124,7 @@ def _users_model(cell: Cell, context: Context) -> Offer:
     width = sum(math.prod(each) if isinstance(each, tuple) else 1 for each in entries.values())
     unequal = noise_var != () and np.ptp(np.asarray(returned["noise_var"])) > 0
     sample = _sample(answers.values, *returned.values())
-    offer = Offer(entries, shape, width, max(1, min(256, 2**18 // width)), cell.id, None, bool(unequal), {}, sample)
+    offer = Offer(entries, shape, width, max(1, min(512, 2**20 // width)), cell.id, None, bool(unequal), {}, sample)
     if (
         not math.prod(shape)
         or (len(X) == 2 and len(y) == 1 and X[0] != y[0])

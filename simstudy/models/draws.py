@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import SFC64, Generator
-from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from simstudy.checks import Array
 from simstudy.compiled import kernel
@@ -26,27 +25,6 @@ def stream(*key: Any) -> Generator:
     """A generator that depends on `key` and on nothing else."""
     digest = hashlib.blake2b(repr(key).encode(), digest_size=16).digest()
     return Generator(SFC64(np.frombuffer(digest, "<u4")))
-
-
-class _Key(ISpawnableSeedSequence):
-    """A hash as the seed itself, which spares NumPy's own hashing: most of the cost of a new generator."""
-
-    def __init__(self, key: tuple[Any, ...]) -> None:
-        self.key, self.children = key, 0
-
-    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Array:
-        return np.frombuffer(
-            hashlib.shake_128(repr(self.key).encode()).digest(n_words * np.dtype(dtype).itemsize), dtype
-        )
-
-    def spawn(self, n_children: int) -> list[Any]:
-        self.children += n_children
-        return [_Key((self.key, child)) for child in range(self.children - n_children, self.children)]
-
-
-def quick_stream(*key: Any) -> Generator:
-    """Like `stream`, with other numbers, for code that needs a generator for every replicate."""
-    return Generator(SFC64(_Key(key)))  # type: ignore[arg-type]
 
 
 class NoiseKey(NamedTuple):

@@ -26,13 +26,18 @@ def normal(rng: Generator, shape: tuple[int, ...], sd: float = 1.0) -> Array:
     """The numbers of `sd * rng.standard_normal(shape)`, which leave `rng` as that would."""
     out = np.empty(shape)
     rest = out.reshape(-1)
-    if out.size >= _FEWEST and type(rng.bit_generator) is SFC64 and (tables := _tables()):
+    if out.size >= _FEWEST and type(rng.bit_generator) is SFC64:
         state = rng.bit_generator.state
-        rest = rest[_fill(state["state"]["state"], *tables, float(sd), rest) :]
+        rest = rest[fill_from(state["state"]["state"], rest, sd) :]
         rng.bit_generator.state = state
     rng.standard_normal(out=rest)
     rest *= sd
     return out
+
+
+def fill_from(state: Array, out: Array, sd: float = 1.0) -> int:
+    """Advance an SFC64 state through the first normals of `out`, and return how many. NumPy must draw the rest."""
+    return _fill(state, *tables, float(sd), out) if (tables := _tables()) else 0
 
 
 def _starting_with(bits: int, rng: Generator) -> Generator:
