@@ -7,11 +7,6 @@ def positive_part(y, noise_var):
     return np.maximum(1 - (len(y) - 2) * noise_var / np.sum(y**2), 0) * y
 
 
-def taper(y, noise_var, window=5):
-    energy = np.convolve(y**2, np.ones(window) / window, mode="same")
-    return np.maximum(1 - 2 * noise_var / energy, 0) * y
-
-
 def mixture(y, noise_var, points=40, steps=30):
     """The posterior mean under a prior on a grid, fitted by EM. It takes about a millisecond at p = 1,000."""
     grid = np.linspace(y.min(), y.max(), points)

@@ -78,7 +78,7 @@ def _is_covered(each: Judged, others: Sequence[Judged], terms: Sequence[Formula]
                 return True
     if ray.is_tie:
         # A logarithm stops near 50, where the ratio may still be rising. Powers of t take the same axes further.
-        beside = [other for other in others if other.trace.ray.moved <= ray.moved ]
+        beside = [other for other in others if other.trace.ray.moved <= ray.moved]
         beside = [other for other in beside if not (other.trace.ray.corner or other.trace.ray.is_tie)]
         heights = [_precise(other.curve).max() for other in beside if other.verdict != "contradicted"]
         if (curve.ratio - 2 * curve.se).max() < 1.05 * max(heights, default=0):

@@ -75,7 +75,8 @@ class Search:
 
     def __init__(self, lab: Lab, kind: SignalClass, common: CellSettings, budget: Budget, start: Symbols) -> None:
         self.lab, self.kind, self.budget = lab, kind, budget
-        common = common | {"timeout": max(10, budget.seconds / 4)}
+        self.timeout = max(10, budget.seconds / 4)
+        common = common | {"timeout": self.timeout}
         pooled = common | {"tail": "pooled"}
         self.pooled = all(lab.allows(kind.cell(start, shape) | pooled) for shape in kind.shapes[: kind.essential])
         self.common = pooled if self.pooled else common
@@ -97,7 +98,7 @@ class Search:
                     (outcome,) = self.lab.attempt([cell])
                     if isinstance(outcome, Outcome):
                         return float(outcome["seconds"].min())
-                    return self.common["timeout"] if "timeout=" in str(outcome) else None
+                    return self.timeout if "timeout=" in str(outcome) else None
 
                 return self.budget.time(widths[steps], seconds_at)
 
@@ -144,7 +145,8 @@ class Search:
     def _advance(self, steps: dict[Trace, int]) -> None:
         points = {trace: trace.ray.point(step) for trace, step in steps.items()}
         counts = {trace: self.budget.replicates(self.width(points[trace]), trace.effort) for trace in steps}
-        self.budget.progress(f"following {len(steps)} of the rays, now to p = {max(each['p'] for each in points.values()):.3g}")
+        farthest = max(each["p"] for each in points.values())
+        self.budget.progress(f"following {len(steps)} of the rays, now to p = {farthest:.3g}")
         # The shapes at one point share their noise, so their differences are sharp.
         rivals: dict[Trace, dict[str, tuple[Any, CellSettings]]] = {trace: {} for trace in steps}
         for trace, point in points.items():

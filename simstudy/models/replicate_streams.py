@@ -70,7 +70,7 @@ def replicate_streams(*key: Any) -> Callable[[int], Generator]:
     rng = _Generator(SFC64(seeds))  # type: ignore[arg-type]
     # Its state is four words and a buffered half word. Should that change, it is set the slow way.
     state: Any = rng.bit_generator.state
-    memory = np.frombuffer((ctypes.c_uint64 * 5).from_address(rng.bit_generator.ctypes.state_address), np.uint64)
+    memory = np.ctypeslib.as_array((ctypes.c_uint64 * 5).from_address(rng.bit_generator.ctypes.state_address))
     if np.array_equal(memory, [*state["state"]["state"], np.uint64(0)]):
         rng.words = memory[:4]
 
