@@ -7,7 +7,7 @@ from scipy import stats
 
 import simstudy
 from simstudy.models import noise, signals
-from simstudy.models.draws import Model, NoiseKey, stream
+from simstudy.models.draws import Model, NoiseKey, padded, stream
 from simstudy.models.replicate_streams import replicate_streams
 from simstudy.theory import pinsker
 
@@ -25,7 +25,7 @@ def model(signal, law, p):
 )
 def test_ordered_sparse_lies_in_its_class(s, R, shape, height, ratio):
     signal = signals.ordered_sparse(300, 1.0, s=s, R=R, shape=shape, height=height, ratio=ratio)
-    squares = model(signal, noise.gaussian(), 300).draw(0, 1).theta[0] ** 2
+    squares = padded(model(signal, noise.gaussian(), 300).draw(0, 1).head, 300)[0] ** 2
     assert squares[0] <= R
     assert np.all(np.diff(squares) <= 0)
     assert not squares[s:].any()
@@ -59,16 +59,16 @@ def test_the_least_favourable_signal_attains_the_minimax_risk():
 
 def test_xu_redraws_theta_from_its_prior():
     draw = model(signals.xu(30, decay=3), noise.gaussian(), 30).draw(0, 2000)
-    standardised = draw.theta * np.arange(1, 31) ** 1.5
+    standardised = draw.head * np.arange(1, 31) ** 1.5
     assert stats.kstest(standardised.ravel(), "norm").pvalue > 1e-3
-    assert abs(np.mean(standardised * (draw.y - draw.theta))) < 4 / np.sqrt(standardised.size)
+    assert abs(np.mean(standardised * (draw.y - draw.head))) < 4 / np.sqrt(standardised.size)
 
 
 def test_deaton_has_a_residual_sum_of_squares():
     draw = model(signals.deaton(4, 15, coefficients=[1, -2]), noise.gaussian(sigma=3, n=15), 4).draw(0, 2000)
-    assert_array_equal(draw.theta[5], [1, -2, 0, 0])
+    assert_array_equal(padded(draw.head, 4), [[1, -2, 0, 0]])
     assert stats.kstest(draw.rss / 9, stats.chi2(11).cdf).pvalue > 1e-3
-    assert stats.kstest((draw.y - draw.theta).ravel(), stats.norm(scale=3 / 15**0.5).cdf).pvalue > 1e-3
+    assert stats.kstest((draw.y - [1, -2, 0, 0]).ravel(), stats.norm(scale=3 / 15**0.5).cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import simstudy
+from simstudy.components import fingerprints
+from simstudy.components.sources import Source
 from simstudy.results import reliability
 from tests.helpers import losses, only_row
 
@@ -238,3 +240,12 @@ def test_the_tail_shape_of_a_pareto_law(shape):
     assert reliability.tail_shape(values) == pytest.approx(shape, abs=0.15)
     assert reliability.doubt(values) == reliability.doubt(-values)
     assert reliability.doubt(values) == {0.1: None, 1.0: reliability.HEAVY_TAILS}.get(shape, reliability.doubt(values))
+
+
+@pytest.mark.parametrize(("body", "reaches"), [("simstudy.Estimate(y)", False), ("simstudy.shrink(y, 1).mean", True)])
+def test_a_function_named_like_one_of_ours_does_not_depend_on_it(monkeypatch, body, reaches):
+    sources = {"mine": Source("mine.py", f"import simstudy\ndef shrink(y): return {body}".encode())}
+    before = fingerprints.reach(sources, ["mine"], ["shrink"]).fingerprint
+    ours = fingerprints._OURS["simstudy.shrinking"]
+    monkeypatch.setitem(fingerprints._OURS, "simstudy.shrinking", ours._replace(text=ours.text + b"\nprint()"))
+    assert (fingerprints.reach(sources, ["mine"], ["shrink"]).fingerprint != before) == reaches

@@ -27,7 +27,7 @@ class Context:
     fatal: Mapping[Place, str] = field(default_factory=dict)  # Calls that killed a worker fail without being made.
     copy_name: str = ""
     inputs: dict[str, dict[str, str]] = field(default_factory=dict)  # By the fingerprint of the code that read them.
-    drew_unseeded: list[int] = field(default_factory=list)  # Replicates in which a generator of its own was used.
+    drew_unseeded: dict[int, list[int]] = field(default_factory=dict)  # By site, where it used a generator of its own.
 
 
 @dataclass
@@ -199,7 +199,7 @@ class _Calls:
             except USER_ERRORS as error:
                 answers.errors[row] = error_text(error)
             if state != (state := own_state()):
-                self.context.drew_unseeded.append(first + row)
+                self.context.drew_unseeded.setdefault(request.site, []).append(first + row)
         if loaded and rows and not seed_each and generators.used_since(generators.SENTINEL):
             users.add(name)
             self.one_by_one()

@@ -17,7 +17,7 @@ import simstudy
 from simstudy.components.sources import Source, Sources, called_name, imports_in, parsed
 
 # These parts of the package compute no replicate, so an import that leads there is not followed.
-_PLUMBING = re.compile(r"simstudy\.(api|cache|cli|components|config|engine|plots|results|study)\b")
+_PLUMBING = re.compile(r"simstudy\.(api|cache|cli|components|config|engine|plots|results|sheets|study)\b")
 _DECORATORS_WITHOUT_EFFECT = {"batched", "cache", "dataclass", "estimator", "jit", "kernel", "lru_cache", "njit"}
 # Code that uses one of these may reach a definition without naming it.
 _REFLECTION = {"globals", "locals", "vars", "getattr", "eval", "exec", "modules", "inspect", "__dict__", "__doc__"}
@@ -106,6 +106,7 @@ def reach(sources: Sources, modules: Iterable[str], names: Iterable[str], reflec
     wanted, imported, strings = set(names), set(modules), set()
     entered, own_imports, our_imports = {*sources, *(imported & _OURS.keys())}, set(imported), set[str]()
     kept: set[_Statement] = set()
+    own_names = set() if imported <= sources.keys() else set(wanted)  # Those that may be attributes of simstudy.
     while True:
         count = len(kept), len(entered)
         for module in sorted(entered):
@@ -119,10 +120,11 @@ def reach(sources: Sources, modules: Iterable[str], names: Iterable[str], reflec
                     if module in sources:
                         strings |= constants
                         wanted |= constants
+                        own_names |= mentioned | constants
                         reflective |= bool(mentioned & _REFLECTION)
         paths = {*own_imports, *our_imports}
         if any(name.partition(".")[0] == "simstudy" for name in own_imports):  # It may write simstudy.regression.
-            paths |= {f"simstudy.{simstudy._HOMES.get(name, name)}" for name in wanted}
+            paths |= {f"simstudy.{simstudy._HOMES.get(name, name)}" for name in own_names}
             paths |= {f"{module}.{name}" for module in entered if module in _OURS for name in wanted} & _OURS.keys()
         nearest = (path if path in _OURS else path.rpartition(".")[0] for path in paths)
         entered |= {path for path in nearest if path in _OURS and not _PLUMBING.match(path)}
@@ -136,7 +138,7 @@ def reach(sources: Sources, modules: Iterable[str], names: Iterable[str], reflec
     ]
     if reflective and "__doc__" in wanted:
         texts += sorted((name, repr(source.text)) for name, source in sources.items())
-    versions = [(name, import_module(name).__version__) for name in sorted(_libraries(our_imports))]
+    versions = [(name, getattr(import_module(name), "__version__", "")) for name in sorted(_libraries(our_imports))]
     return Reach(digest(texts, versions), _libraries(own_imports) - sources.keys(), strings)
 
 

@@ -78,13 +78,14 @@ class Executor:
                 from distributed import Client
             except ImportError:
                 raise InputError("--scheduler needs Dask: install simstudy with its [dask] extra") from None
-            self._log = logging.getLogger("distributed")  # It prints a traceback where we give a message.
-            self._log_level = self._log.level
             try:
                 self._client = Client(self.scheduler, timeout=10, set_as_default=False)
             except (OSError, ValueError) as error:
                 raise InputError(f"cannot reach the Dask scheduler at {self.scheduler}: {error}") from None
-            self._log.setLevel(logging.CRITICAL + 1)
+            # They print a traceback where we give a message.
+            self._levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
+            for log in self._levels:
+                log.setLevel(logging.CRITICAL + 1)
             if not self._client.nthreads():
                 print(f"simstudy: waiting up to ten minutes for a worker to join {self.scheduler}", file=sys.stderr)
         return self
@@ -98,7 +99,8 @@ class Executor:
                 with suppress(Exception):  # A worker that misses this stops its processes after some minutes.
                     self._client.run(isolation.abandon, self.run, callback_timeout=5)
             self._client.close()
-            self._log.setLevel(self._log_level)
+            for log, level in self._levels.items():
+                log.setLevel(level)
 
     def capacity(self, width: int) -> int:
         """How many tasks run at once, when a replicate has `width` coordinates."""

@@ -46,10 +46,8 @@ class Auditor:
         job = row.job
         traces = {name: self.traces.get(_key(lineage), Trace()) for name, lineage in job.lineages.items()}
         salts = {name: trace.salt for name, trace in traces.items()}
-        for (
-            name,
-            each,
-        ) in job.measures.items():  # Our metric has its plain name for the first version that a folder saw.
+        # Our metric has its plain name for the first version that a folder saw.
+        for name, each in job.measures.items():
             if name != "loss" and name not in salts:
                 first = self.traces.setdefault(f"metric {name}", Trace(each.identity)).salt
                 salts[name] = "" if first == each.identity else each.identity
@@ -97,8 +95,9 @@ class Auditor:
                     seen = outcome.context.inputs.get(each.code.fingerprint, {})
                     if not seen.keys() <= trace.inputs.keys():
                         trace.inputs = seen | trace.inputs
-            if len(self._unseeded[job.series]) < 3:
-                self._unseeded[job.series].update(outcome.context.drew_unseeded[-3:])
+            for site in job.sites.keys() & outcome.context.drew_unseeded.keys():
+                if len(self._unseeded[job.series]) < 3:
+                    self._unseeded[job.series].update(outcome.context.drew_unseeded[site][-3:])
 
     def check_repeatable(self, rows: list[Planned], seconds: float) -> None:
         """Once for each lineage, and once more if it is later seen to use a generator of its own."""
@@ -141,8 +140,10 @@ class Auditor:
                 else [(int(late[-1]), int(late[-1]) + 1)]
             )
             if not row.job.needs_whole_blocks:
-                spans += [(index, index + 1) for index in (*sorted(self._unseeded[record.series])[:3], int(done[0]))]
-            tasks.append(Task([[row.job]], 0, 0, spans=tuple(dict.fromkeys(spans)), copy_name=copy_name))
+                # A generator with a fixed seed would give the first round the same draws again.
+                twice = 2 * sorted(self._unseeded[record.series])[:3]
+                spans += [(index, index + 1) for index in (*twice, int(done[0]))]
+            tasks.append(Task([[row.job]], 0, 0, spans=tuple(spans), copy_name=copy_name))
         width = max((row.job.offer.width for row in rows), default=1)
         for task, outcome in self.dispatcher.run(tasks, width, Progress("", 0)) if tasks else ():
             (job,) = task.all_jobs
