@@ -4,21 +4,30 @@ import numpy as np
 
 import simstudy
 
-EFFECTS = {
-    "normal, sd 0.5": lambda rng, p: rng.normal(0, 0.5, p),
-    "normal, sd 1": lambda rng, p: rng.normal(0, 1, p),
-    "normal, sd 3": lambda rng, p: rng.normal(0, 3, p),
-    "sparse: 10% normal with sd 3": lambda rng, p: rng.normal(0, 3, p) * (rng.random(p) < 0.1),
-    "sparse: 10% equal to 4": lambda rng, p: 4.0 * (rng.random(p) < 0.1),
-    "sparse: 5% equal to 6": lambda rng, p: 6.0 * (rng.random(p) < 0.05),
+
+def sparse(share, size, rest=0.0):
+    """Effects that are `size(rng, p)` in a share of the rows, and normal with sd `rest` in the others."""
+    return lambda rng, p: np.where(rng.random(p) < share, size(rng, p), rng.normal(0, rest, p))
+
+
+def normal(sd, decay=0.0):
+    return lambda rng, p: rng.normal(0, sd / np.arange(1, p + 1) ** decay)
+
+
+UNORDERED = {
+    **{f"normal, sd {sd}": normal(sd) for sd in (0.2, 0.5, 1, 3)},
     "Student, 3 df": lambda rng, p: rng.standard_t(3, p),
     "Cauchy": lambda rng, p: rng.standard_cauchy(p),
-    "none": lambda rng, p: np.zeros(p),
-    "normal, sd 5/i, with `--order`": lambda rng, p: rng.normal(0, 5 / np.arange(1, p + 1)),
-    "normal, sd 0.5, with `--order`": lambda rng, p: rng.normal(0, 0.5, p),
-    "normal, sd 1, with `--order`": lambda rng, p: rng.normal(0, 1, p),
+    **{f"sparse: {share:.0%} normal with sd 3": sparse(share, normal(3)) for share in (0.05, 0.1, 0.2)},
+    **{f"sparse: {share:.0%} equal to 4": sparse(share, lambda rng, p: 4.0) for share in (0.05, 0.1, 0.2)},
+    "sparse: 5% equal to 6": sparse(0.05, lambda rng, p: 6.0),
+    "5% equal to 6, the rest with sd 0.2": sparse(0.05, lambda rng, p: 6.0, rest=0.2),
+    "none": normal(0),
 }
-REPLICATES = {8: 1000, 50: 300, 5000: 12}
+DECAYING = {"normal, sd 5/i": normal(5, decay=1), "normal, sd 3/√i": normal(3, decay=0.5)}
+EFFECTS = UNORDERED | DECAYING
+WITH_ORDER = [*DECAYING, "normal, sd 0.2", "normal, sd 0.5", "normal, sd 1", "sparse: 10% normal with sd 3"]
+REPLICATES = {8: 400, 50: 200, 5000: 16}
 
 
 def measure(effects, p, replicates, ordered=False):
@@ -37,6 +46,7 @@ def measure(effects, p, replicates, ordered=False):
 
 if __name__ == "__main__":
     print("| effects | " + " | ".join(f"{p:,} rows" for p in REPLICATES) + " |\n|---|---|---|---|")
-    for name, effects in EFFECTS.items():
-        cells = [measure(effects, p, replicates, "order" in name) for p, replicates in REPLICATES.items()]
+    for name, ordered in [(name, False) for name in UNORDERED] + [(name, True) for name in WITH_ORDER]:
+        cells = [measure(EFFECTS[name], p, replicates, ordered) for p, replicates in REPLICATES.items()]
+        name += ", with `--order`" * ordered
         print(f"| {name} |", *("; ".join(f"{x:.3f} ± {se:.3f}" for x, se in cell) + " |" for cell in cells), flush=True)

@@ -46,7 +46,7 @@ _BLOCK_GROWTH = 40  # A block is at most 1/40 of what precedes it, so a cut-off 
 
 
 class Levels(NamedTuple):
-    """Rising prior variances v/λ, the first of them 0, and their positive prior masses."""
+    """Rising prior variances v/λ, as a rule from 0, and their positive prior masses."""
 
     variances: Array
     mass: Array
@@ -108,6 +108,11 @@ def block_posterior(energies: Array, ends: Array, levels: Levels, prior: Prior =
     return Shrinkage(*by_block(energies, ends - np.append(0.0, ends[:-1]), *levels, *_drops(ends, prior)))
 
 
+def coordinate_posterior(squares: Array, noise: Array, ends: Array, levels: Levels, prior: Prior) -> Shrinkage:
+    """One chain's posterior for these (rows, p) values of y², with noise variances in the unit of the levels."""
+    return Shrinkage(*by_coordinate(squares, noise, ends, *levels, *_drops(ends, prior)))
+
+
 def _over_both(fit: Callable[[Prior], Shrinkage]) -> Shrinkage:
     return mixture(fit(FADING), fit(ABRUPT), ABRUPT_SHARE)
 
@@ -133,18 +138,17 @@ class Posterior(NamedTuple):
     variance: Array
 
 
-def posterior(y: Array, noise_var: float | Array, *, unit: float | None = None, ends: Array | None = None) -> Posterior:
+def posterior(y: Array, noise_var: float | Array) -> Posterior:
     """Under the mixture of the two chains, for y of shape (rows, p) with yᵢ ~ N(θᵢ, λᵢ) and the prior on θ itself.
 
-    `noise_var` is one number or has shape (p,). Levels are multiples of `unit`, by default its median.
+    `noise_var` is one number or has shape (p,). Levels are multiples of its median.
     """
-    p, unit = y.shape[1], unit or float(np.median(noise_var))
-    ends = block_ends(p) if ends is None else ends
-    noise = np.broadcast_to(noise_var, p) / unit
+    p, unit = y.shape[1], float(np.median(noise_var))
+    ends, noise = block_ends(p), np.broadcast_to(noise_var, p) / unit
 
     def unequal(prior: Prior) -> Shrinkage:
         levels, prior = stretched(prior, math.log(noise.min()), math.log(noise.max()))
-        return Shrinkage(*by_coordinate(y * y / unit, noise, ends, *levels, *_drops(ends, prior)))
+        return coordinate_posterior(y * y / unit, noise, ends, levels, prior)
 
     if np.all(noise == 1):
         fit = ordered_blocks(block_energies(y, ends) / unit, ends).by_coordinate(ends)

@@ -34,9 +34,10 @@ def ordered_prior(p, levels_of=lambda prior: (chain.levels_at(chain.NODES, prior
     return np.vstack(variances), np.concatenate(log_priors)
 
 
-def enumerated(y, noise_var, v, log_prior):
+def enumerated(y, noise_var, v, log_prior, shrinking=None):
     """The log evidence, and the posterior mean and variance, when θ is N(0, v) for one of the rows of v."""
     log_joint = log_prior + stats.norm.logpdf(y, scale=np.sqrt(v + noise_var)).sum(axis=1)
+    v = v if shrinking is None else shrinking
     chance, w = special.softmax(log_joint), v / (v + noise_var)
     mean = chance @ w * y
     return special.logsumexp(log_joint), mean, chance @ (w * noise_var + (w * y - mean) ** 2)

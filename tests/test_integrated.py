@@ -63,11 +63,11 @@ def test_the_tables_of_the_priors_without_order(p, s, size, dense):
 def test_unknown_sigma_against_a_fine_grid(y, rss, df, both):
     y = np.array(y, dtype=float)
     v, log_prior = ordered_prior(2, lambda prior: (chain.levels_at(unknown_sigma.NODES, prior), prior))
-    v, cases = np.pad(v, [(0, 0), (0, len(y) - 2)]), []
+    v, shrinking, cases = *(np.pad(v, [(0, 0), (0, len(y) - 2)], mode) for mode in ("constant", "edge")), []
     for noise_var in np.exp(np.arange(-6, 16, 0.1)):
         sd = np.sqrt(noise_var)
         rest = -len(y) * np.log(sd) + (stats.chi2.logpdf(rss, df, scale=noise_var) if df else 0)
-        parts = [enumerated(y / sd, 1.0, v, log_prior), *([without_order(y / sd, df > 0)] if both else [])]
+        parts = [enumerated(y / sd, 1.0, v, log_prior, shrinking), *([without_order(y / sd, df > 0)] if both else [])]
         cases += [(log_evidence + rest, mean * sd, variance * noise_var) for log_evidence, mean, variance in parts]
     mean, variance = averaged(*zip(*cases))
     rule = estimators.global_local_unknown_sigma if both else estimators.ordered_bayes_unknown_sigma
@@ -108,6 +108,14 @@ def test_data_without_noise(name, y):
     assert np.all((fit.weights >= 0) & (fit.weights <= 1) & (fit.variance >= 0) & np.isfinite(fit.variance))
     if y[1] < y[0]:
         assert_allclose(fit.mean[:2], y[:2], rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", NAMES[2:])
+@pytest.mark.parametrize("p", [3, 30, 200])
+def test_the_coordinates_that_stand_in_for_noise_are_not_taken_as_known(name, p):
+    y = np.random.default_rng(p).normal(30 / np.arange(1, p + 1))
+    fit = getattr(estimators, name)(y)
+    assert fit.variance[-1] > 1e-3 * fit.fitted_noise_var
 
 
 @pytest.mark.parametrize("name", NAMES[2:])

@@ -15,6 +15,8 @@ from benchmarks.shrink_coverage import EFFECTS, measure
 from simstudy import InputError, chain
 from simstudy.cli import main
 from simstudy.estimators import hierarchical, hierarchy
+from simstudy.estimators.ordered_centre import lasting_chain
+from tests.test_chain import enumerated, profiles
 from tests.test_docs import follow
 
 RESULTS = ["mean", "sd", "lower", "upper"]
@@ -64,14 +66,40 @@ def test_the_default_is_its_posterior(y):
 
 def test_the_ordered_prior_integrates_over_the_centre():
     y, centres = Y * [4, 3, 2, 1, 1, 1, 1, 1], np.linspace(-150, 150, 1501)[:, None]
-    ordered, unordered = chain.posterior(y - centres, SE**2), hierarchical(y, SE**2)
-    chances = special.softmax(np.append(ordered.log_evidence + np.log(0.2), unordered.log_evidence))
+    unit, unordered = np.median(SE**2), hierarchical(y, SE**2)
+    noise = SE**2 / unit
+    ordered = chain.coordinate_posterior((y - centres) ** 2 / unit, noise, np.arange(1, 9), *lasting_chain(noise))
+    chances = special.softmax(np.append(ordered.log_evidence + np.log(0.2 / unit**4), unordered.log_evidence))
     means = np.vstack([centres + ordered.weights * (y - centres), unordered.mean])
-    variances = np.vstack([ordered.variance, unordered.variance]) + (means - chances @ means) ** 2
+    variances = np.vstack([ordered.variance(y - centres, SE**2), unordered.variance]) + (means - chances @ means) ** 2
     fit = simstudy.shrink(y, SE, order=range(8))
-    assert 0.01 < chances[-1] < 0.5
+    assert 0.01 < chances[-1] < 0.9
     assert_allclose(fit["mean"], chances @ means, atol=0.02)
     assert_allclose(fit["sd"] ** 2, chances @ variances, rtol=0.01)
+
+
+def test_the_chain_without_a_level_of_zero_against_every_profile():
+    y, noise, ends = np.array([5, -0.2, 0.3]), np.array([3, 0.5, 1]), np.arange(1, 4)
+    levels, prior = lasting_chain(noise)
+    paths, log_prior = profiles(ends, levels.mass, prior)
+    fit = chain.coordinate_posterior(y[None] ** 2, noise, ends, levels, prior)
+    ours = fit.log_evidence[0], fit.weights[0] * y, fit.variance(y, noise)[0]
+    assert_allclose(np.hstack(ours), np.hstack(enumerated(y, noise, levels.variances[paths], log_prior)), rtol=1e-9)
+
+
+@pytest.mark.parametrize("effects", ["normal, sd 0.2", "normal, sd 3/√i"])
+def test_with_an_order_small_effects_are_covered(effects):
+    (coverage, _), (error, _) = measure(EFFECTS[effects], 500, 20, ordered=True)
+    assert 0.92 <= coverage <= 0.99
+    assert error < 0.1
+
+
+def test_effects_and_errors_that_fall_together_over_many_powers_of_ten():
+    se = np.geomspace(1, 1e-20, 3000)
+    rng = np.random.default_rng(0)
+    theta = rng.normal(0, se)
+    fit = simstudy.shrink(y := rng.normal(theta, se), se, order=range(3000))
+    assert np.sum(((fit["mean"] - theta) / se) ** 2) < 0.7 * np.sum(((y - theta) / se) ** 2)
 
 
 def test_a_right_order_helps_and_a_wrong_one_costs_little():

@@ -32,7 +32,8 @@ def ordered_bayes_unknown_sigma(
     """`ordered_bayes` with λ = σ²/n integrated out. It ignores `noise_var`.
 
     `rss` is σ²χ² on `residual_df`, and n defaults to p + residual_df. Without `rss`, a flat signal cannot be told
-    from noise, so the last 1/40 of θ is taken to be 0. The result's `fitted_noise_var` is exp E(log λ | data).
+    from noise, so the last 1/40 of y stands in for it, and is shrunk like the coordinates just before. The result's
+    `fitted_noise_var` is exp E(log λ | data).
     """
     return _each_row(y, rss, residual_df, n, unordered=False)
 
@@ -82,8 +83,8 @@ def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) 
         noise = np.exp(log_noise)
         log_evidence, *moments = chain.ordered_blocks(energies / noise[:, None], ends, NODES)
         log_evidence -= (trailing / noise + (p - free) * math.log(2 * math.pi)) / 2
-        fit = chain.Shrinkage(log_evidence, *(np.column_stack([each, 0 * noise]) for each in moments))
-        fit = fit.by_coordinate(np.append(ends, p))
+        # Taking the trailing θᵢ for 0 fixes λ, but is no knowledge of them. They get the highest level they can have.
+        fit = chain.Shrinkage(log_evidence, *moments).by_coordinate(np.append(ends[:-1], p))
         if unordered:
             fit = chain.mixture(fit, unordered_posterior(y / np.sqrt(noise)[:, None], dense=df > 0), UNORDERED_SHARE)
         return fit._replace(log_evidence=fit.log_evidence - ((p + df) * log_noise + residual / noise) / 2)
