@@ -116,8 +116,8 @@ def other_commands():
     yield alone("figures", "warm", 15)
     yield alone("run experiment=theorem7", "`experiment=theorem7`")
     yield alone("report results/theorem7", "`theorem7`", fresh=False)
-    yield alone("check --quick", "`--quick`, cold", 60, cold=True)
-    yield alone("check", "full", 300)
+    yield alone("check --quick", "`--quick`, cold", cold=True)
+    yield alone("check", "full", 300, 1500)
     yield alone("check", "full, all stored", fresh=False)
     rng = np.random.default_rng(0)
     for n, p in ((200, 1), (100_000, 1), (10**6, 1), (10_000, 100), (100_000, 100)):

@@ -1,18 +1,15 @@
 """`simstudy.run` beside hand-written scripts on the same cores. Times are per replicate."""
 
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from joblib import cpu_count
 
 import simstudy
 from benchmarks import scripts
 from benchmarks.harness import peak_megabytes, race, row, side_by_side
 from benchmarks.users_estimator import positive_part
-from simstudy.models import noise, signals
-from simstudy.models.draws import stream
+from simstudy.models import signals
 
 PATH = "`simstudy.run`"
 
@@ -47,29 +44,20 @@ def against_script(case, p, overrides, theta, target, script=scripts.isotonic_eb
     )
 
 
-def draw_noise(count):
-    def part(core):
-        rng = stream("floor", core)
-        for _ in range(count // 2**16 // cpu_count()):
-            noise.normal(rng, (2**16,))
-
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        list(pool.map(part, range(cpu_count())))
-
-
 def rows():
-    for p, target in ((128, 15), (1024, 6), (16384, 6), (10**6, 6)):
-        yield against_script("s = 10", p, [], sparse(p), target)
-        yield against_script("s = 10, store on", p, [], sparse(p), target, store=True)
+    for p, target in ((100, 25), (3000, 9), (20_000, 9), (200_000, 9), (2_000_000, 9)):
+        yield against_script("s = 10", p, [], sparse(p), target, work=5e8)
+    for p in (100, 20_000):
+        yield against_script("s = 10, store on", p, [], sparse(p), 9, store=True, work=5e8)
     theta = padded(signals.ordered_sparse(3001, 1.0, s=77, R=5.0, shape="linear"), 3001)
-    yield against_script("linear, s = 77", 3001, ["signal.s=77", "signal.R=5", "signal.shape=linear"], theta, 6)
-    for p in (1024, 16384, 10**6):
-        yield against_script("flat, s = p", p, [f"signal.s={p}"], sparse(p, p), 2.5, work=2e8)
+    yield against_script("linear, s = 77", 3001, ["signal.s=77", "signal.R=5", "signal.shape=linear"], theta, 9)
+    for p in (1000, 20_000, 10**6):
+        yield against_script("flat, s = p", p, [f"signal.s={p}"], sparse(p, p), 4, work=2e8)
         theta = padded(signals.sobolev(p, 1e-12, shape="polynomial"), p) * 1e6
         overrides = ["signal=sobolev", "signal.shape=polynomial", "noise.n=1e12"]
-        yield against_script("`sobolev`, n = 10¹²", p, overrides, theta, 2.5, work=2e8)
+        yield against_script("`sobolev`, n = 10¹²", p, overrides, theta, 4, work=2e8)
         theta = signals.xu(p).amplitudes() * p
-        yield against_script("`xu`, n = p²", p, ["signal=xu", f"noise.n={p * p}"], theta, 2.5, random=True, work=2e8)
+        yield against_script("`xu`, n = p²", p, ["signal=xu", f"noise.n={p * p}"], theta, 4, random=True, work=2e8)
     for p in (100, 16384):
         yield against_script("`cloned_eb`", p, ["estimator=cloned_eb"], sparse(p), 3, scripts.cloned_eb, work=1e8)
         yield against_script("`crossfit_eb`", p, ["estimator=crossfit_eb"], sparse(p), 3, scripts.crossfit_eb)
@@ -77,10 +65,6 @@ def rows():
         overrides = ["signal=deaton", "estimator=deaton", f"noise.n={2 * p}"]
         yield against_script("`deaton`", p, overrides, theta, 3, scripts.deaton)
 
-    for p in (16384, 10**6):
-        count = 10**9 // p
-        floor = partial(draw_noise, count * p)
-        yield race(PATH, f"s = 10, p = {p:,}", run(count, f"p={p}"), "noise alone", floor, 1 / 1.5, per=(count, count))
     two, one = run(60000, "p=16384", jobs=2), run(60000, "p=16384", jobs=1)
     yield race(PATH, "two cores, p = 16,384", two, "one core", one, 1.8, per=(60000, 60000))
 

@@ -1,6 +1,8 @@
 """The `simstudy` command. Each subcommand's module is imported only when it runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -91,7 +93,11 @@ def _terminate(number: int, frame: Any) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        # Searching freshly loaded libraries for garbage, on the way in and out, took a quarter of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has λ and θ.
         sys.stdout.reconfigure(errors="replace")
     top, commands = _parsers()

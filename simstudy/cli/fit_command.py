@@ -1,5 +1,3 @@
-import atexit
-import gc
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -11,16 +9,6 @@ _OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
 
 
 def main(arguments: Namespace) -> int:
-    # Searching freshly loaded libraries for garbage, on the way in and on the way out, takes a quarter of the time.
-    gc.disable()
-    atexit.register(gc.freeze)
-    try:
-        return _fit(arguments)
-    finally:
-        gc.enable()
-
-
-def _fit(arguments: Namespace) -> int:
     from simstudy.fitting.columns import select
     from simstudy.sheets import read_sheet
 

@@ -1,5 +1,6 @@
 """The inside of a worker process: it runs what it is sent, and keeps a note of the call that it is in."""
 
+import gc
 import mmap
 import os
 import pickle
@@ -64,7 +65,10 @@ def serve(folder: str, preload: str) -> None:
 
     listener = threading.Thread(target=listen, daemon=True)
     listener.start()
+    gc.disable()  # Libraries leave little garbage, and searching them for it is slow.
     import_module(preload).warm_up()
+    gc.freeze()
+    gc.enable()
     sys.dont_write_bytecode = True  # Bytecode is matched by size and second, which a quick edit can leave the same.
     send(answers, (None, None))
     while request := inbox.get():
