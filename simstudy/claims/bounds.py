@@ -24,7 +24,8 @@ _LEAST_REACH = 5000  # An estimator that the budget keeps below this p has not b
 
 def check_bound(lab: Lab, bound: Bound, estimator: CellSettings, budget: Budget) -> Finding:
     search = Search(lab, bound.kind, bound.settings | estimator, budget, bound.start)
-    search.time(bound.rays)
+    if budget.is_timed:
+        search.time(bound.rays)
     noise = len(bound.kind.axes) - 1
     # The corner's rays go as far as the estimator can.
     traces = [Trace(ray, bound.quantity, LAST_STAGE * ray.corner) for ray in bound.rays]

@@ -4,6 +4,7 @@ Work is counted in coordinates, so that a seed fixes every number. The clock ent
 slow for the budget, whose coordinates then count several times.
 """
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -26,13 +27,17 @@ class Budget:
         self._started = self._spoke = time.monotonic()
 
     @property
+    def is_timed(self) -> bool:
+        return math.isfinite(self.seconds)
+
+    @property
     def spent(self) -> bool:
         return time.monotonic() - self._started > self.seconds
 
     def progress(self, text: str) -> None:
         if (now := time.monotonic()) > self._spoke + _REPORT_SECONDS:
             self._spoke = now
-            self._say(f"{text}, after {now - self._started:.0f} s of {self.seconds:g}")
+            self._say(f"{text}, after {now - self._started:.0f} s" + f" of {self.seconds:g}" * self.is_timed)
 
     def time(self, widths: Array, seconds_at: Callable[[int], float | None]) -> None:
         """Time ever wider replicates, until one is slow enough to tell how the rest would go."""

@@ -1,6 +1,7 @@
 """Choosing the claims, and checking each."""
 
 import functools
+import math
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -71,15 +72,21 @@ def check_all(
     overrides = [word for word in words if isinstance(word, str) and "=" in word and not Path(word[:255]).is_file()]
     settings = parse_overrides(overrides)
     given = {key: settings.pop(key) for key in list(settings) if key.partition(".")[0] == "estimator"}
-    options: dict[str, Any] = {"seed": 0, "replicates": 8192 if quick else 16384, "budget": 120 if quick else 600}
+    options: dict[str, Any] = {"seed": 0, "replicates": 8192 if quick else 16384}
     for key, values in settings.items():
         if key not in _KEYS:
             raise unknown("key for check:", key, [*_KEYS, "estimator", "estimator.KEY"])
         if len(values) != 1:
             raise InputError(f"{key} takes one value in a check")
         options[key] = checked(key, values[0], _KEYS[key])
-    claims = _chosen([word for word in words if word not in overrides], bool(given) or functions is not None)
-    seconds = options.pop("budget")
+    other_estimator = bool(given) or functions is not None
+    claims = _chosen([word for word in words if word not in overrides], other_estimator)
+    typed_budget = options.pop("budget", None)
+
+    def seconds(claim: Claim) -> float:
+        """The paper's own verdicts must not depend on the machine or its load, so no clock runs for them."""
+        return typed_budget or ((120 if quick else 600) if other_estimator or claim.form == "stated" else math.inf)
+
     if out is not None:
         report.require_room(out, claims)
 
@@ -90,7 +97,7 @@ def check_all(
                 functions.items() if isinstance(functions, Mapping) else [(None, each) for each in listed(functions)]
             )
             given["estimator"] = [lab.named("estimator", function, name) for name, function in named]
-        checks = [each for claim in claims for each in _prepared(lab, claim, given, seconds)]
+        checks = [each for claim in claims for each in _prepared(lab, claim, given, seconds(claim))]
         results = []
         for number, (claim, label, run) in enumerate(checks, 1):
             title = f"{claim.name}, {claim.form}" + f", {label}" * bool(label)

@@ -76,7 +76,7 @@ class Search:
     def __init__(self, lab: Lab, kind: SignalClass, common: CellSettings, budget: Budget, start: Symbols) -> None:
         self.lab, self.kind, self.budget = lab, kind, budget
         self.timeout = max(10, budget.seconds / 4)
-        common = common | {"timeout": self.timeout}
+        common = common | ({"timeout": self.timeout} if budget.is_timed else {})
         pooled = common | {"tail": "pooled"}
         self.pooled = all(lab.allows(kind.cell(start, shape) | pooled) for shape in kind.shapes[: kind.essential])
         self.common = pooled if self.pooled else common

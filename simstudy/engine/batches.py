@@ -159,6 +159,7 @@ class Batch:
 
     def estimate(self, job: Job, wanted: set[str]) -> Estimates:
         data, requests = self.data, self.requests(job)
+        wanted = wanted | {"variance"} if "principal_variance" in wanted else wanted
 
         def run(request: Call, view: Data) -> Estimates:
             shape = (int(np.prod(view.shape)),) if job.estimator.code.trusted else view.shape
