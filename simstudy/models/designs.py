@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class Design:
         return times(coefficients[:, : len(basis)], basis)
 
 
+# A check holds thousands of plans at once, on a few hundred designs.
+_spectral_in_use: WeakValueDictionary[tuple[int, int, float], Design] = WeakValueDictionary()
+
+
 def times(vectors: Array, matrix: Array) -> Array:
     """Each row times the matrix. One product for each row keeps its bits from depending on the other rows."""
     return (np.ascontiguousarray(vectors)[:, None] @ matrix)[:, 0]  # type: ignore[no-any-return]
@@ -57,10 +62,13 @@ class Layout:
 
     def spectral_design(self, p: int) -> Design:
         """Singular values √rows·i^−decay between random rotations, which are the same under every seed."""
+        if (known := _spectral_in_use.get(key := (self.rows, p, self.decay))) is not None:
+            return known
         rank, rng = min(self.rows, p), stream("spectral design", self.rows, p)
         factors = (np.linalg.qr(normal(rng, (size, rank))) for size in (self.rows, p))
         left, right = (q * np.sign(r.diagonal()) for q, r in factors)
-        return Design(left * np.sqrt(self.rows) * np.arange(1.0, rank + 1) ** -self.decay @ right.T)
+        design = Design(left * np.sqrt(self.rows) * np.arange(1.0, rank + 1) ** -self.decay @ right.T)
+        return _spectral_in_use.setdefault(key, design)
 
 
 def sequence() -> Layout:
