@@ -23,6 +23,7 @@ from simstudy.results.results import Results
 from simstudy.results.statistics import mean_and_se
 
 CellSettings = dict[str, Any]
+_WIDE = 3e6  # Coordinates. Two such replicates at once could take over a gigabyte.
 
 
 class UnmeasuredError(Exception):
@@ -115,11 +116,11 @@ class Lab:
                     new[key] = cell, self.plan(cell)
                 except InputError as error:
                     self._known[key] = UnmeasuredError(str(error))
-        if new:
-            plan = Plan("claims", [row for _, row in new.values()])
-            results = self._runner.compute(plan)
-            for (key, (cell, row)), record in zip(new.items(), results.records):
-                self._known[key] = _trusted(Outcome(cell, row, record, results))
+        for wide in (False, True):
+            if group := {key: each for key, each in new.items() if (each[1].job.offer.width > _WIDE) == wide}:
+                results = self._runner.compute(Plan("claims", [row for _, row in group.values()]), frugal=wide)
+                for (key, (cell, row)), record in zip(group.items(), results.records):
+                    self._known[key] = _trusted(Outcome(cell, row, record, results))
         return [self._known[key] for key in keys]
 
     def measure(self, cells: list[CellSettings]) -> list[Outcome]:

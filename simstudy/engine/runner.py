@@ -128,8 +128,8 @@ class Runner:
                     self.values.forget_failures(record.series, column)
         return rows
 
-    def compute(self, plan: Plan) -> Results:
-        """Fill in the plan's missing replicates."""
+    def compute(self, plan: Plan, frugal: bool = False) -> Results:
+        """Fill in the plan's missing replicates. If `frugal`, our own code runs on one thread, to spare memory."""
         self._open()
         rows = sorted(self._judge(plan), key=lambda row: row.record.replicates)
         rows = list({(row.record.series, *row.record.columns.values()): row for row in rows}.values())
@@ -139,18 +139,19 @@ class Runner:
             for start, stop in self.values.gaps(row.record.series, row.record.columns.values(), row.record.replicates)
         ]
         if gaps:
-            began, grown = time.monotonic(), self._fill(plan.name, gaps)
+            began, grown = time.monotonic(), self._fill(plan.name, gaps, frugal)
             fresh = [row for row in rows if row.record.series in grown and not row.job.trusted]
             self._auditor.check_repeatable(fresh, time.monotonic() - began)
         return self.study(plan)
 
-    def _fill(self, title: str, gaps: list[schedule.Gap]) -> set[str]:
+    def _fill(self, title: str, gaps: list[schedule.Gap], frugal: bool = False) -> set[str]:
         """Compute the gaps, and return the series that gained values."""
         executor, grown = self._dispatcher.executor, set[str]()
         widths = {gap.job.series: gap.job.offer.width for gap in gaps}
         leading = {next(iter(gap.job.columns.values())) for gap in gaps}
         ours, theirs = ([gap for gap in gaps if gap.job.trusted == trusted] for trusted in (True, False))
-        alone = not (theirs or executor.scheduler) and sum(gap.size for gap in gaps) <= schedule.SMALLEST_TASK
+        is_small = sum(gap.size for gap in gaps) <= schedule.SMALLEST_TASK
+        alone = not (theirs or executor.scheduler) and (frugal or is_small)
         count = 1 if alone else executor.capacity(max(widths.values()))
         tasks = itertools.chain(schedule.cut(ours, count, False), schedule.cut(theirs, count, True))
         with Progress(title, sum((gap.stop - gap.start) * gap.job.offer.width for gap in gaps)) as progress:
