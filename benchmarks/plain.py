@@ -1,5 +1,7 @@
 """Each estimator in plain vectorised NumPy, for a (replicates, p) batch with noise variance v. Nothing is checked."""
 
+import functools
+
 import numpy as np
 from scipy import optimize, special
 
@@ -123,25 +125,37 @@ def one_chain(z, prior):
     return log_evidence, np.repeat((forward @ (v / (1 + v))).T, ends - starts, axis=1)
 
 
+@functools.cache
+def priors_without_order(p, dense=True):
+    """Each prior's masses on the normals, and its probability."""
+    spike, masses, odds = np.eye(len(unordered.CENTRES))[0], [], []
+    for family in unordered.families(p, dense):
+        members = [(1 - share) * spike + share * slab for share in family.shares for slab in family.slabs]
+        masses, odds = masses + members, odds + [family.odds / len(members)] * len(members)
+    return np.array(masses), np.array(odds) / sum(odds)
+
+
 def without_order(z):
-    """The same for one row under the priors without order, on 400 bins of |z|."""
-    (masses, probability), v = unordered.priors(len(z), True), unordered.VARIANCES[:, None]
-    centres = np.linspace(0, np.abs(z).max(), 400)
-    density = np.exp(-(centres**2) / (2 + 2 * v)) / np.sqrt(2 * np.pi * (1 + v))
-    marginal, counts = masses @ density, np.bincount(np.rint(np.abs(z) / centres[1]).astype(int))
+    """The log evidence and the posterior mean of one row under the priors without order, on 800 bins of z."""
+    (masses, probability), v = priors_without_order(len(z)), unordered.VARIANCES[:, None]
+    bins, width = np.linspace(z.min(), z.max(), 800, retstep=True)
+    gap = bins - unordered.CENTRES[:, None]
+    density = np.exp(-(gap**2) / (2 + 2 * v)) / np.sqrt(2 * np.pi * (1 + v))
+    marginal, counts = masses @ density, np.bincount(np.rint((z - z.min()) / width).astype(int))
     log_joint = np.log(probability) + np.log(marginal) @ counts
-    kept = special.softmax(log_joint) @ (masses @ (density * v / (1 + v)) / marginal)
-    return special.logsumexp(log_joint), np.interp(np.abs(z), centres, kept)
+    removed = special.softmax(log_joint) @ (masses @ (density * gap / (1 + v)) / marginal)
+    return special.logsumexp(log_joint), z - np.interp(z, bins, removed)
 
 
 def integrated(shares):
     def rule(y, v, theta):
         z = y / np.sqrt(v)
-        fits = [one_chain(z, chain.FADING), one_chain(z, chain.ABRUPT)]
+        chains = one_chain(z, chain.FADING), one_chain(z, chain.ABRUPT)
+        fits = [(log_evidence, weights * z) for log_evidence, weights in chains]
         fits += [zip(*map(without_order, z))] if len(shares) > 2 else []
-        log_evidence, weights = map(np.array, zip(*fits))
+        log_evidence, means = map(np.array, zip(*fits))
         chance = special.softmax(log_evidence + np.log(shares)[:, None], axis=0)
-        return (chance[:, :, None] * weights).sum(axis=0) * y
+        return (chance[:, :, None] * means).sum(axis=0) * np.sqrt(v)
 
     return rule
 

@@ -16,6 +16,8 @@ THETA = np.r_[5.0, -4, 3, 2, np.zeros(36)]
 Y = THETA + np.random.default_rng(0).standard_normal((5, 40))
 # These shrink toward a fitted centre, so only a common sign may change.
 CENTRED = ("random_effects", "npmle", "efron_morris", "sure_centre")
+# These learn whether the effects share a sign, so the same holds.
+SIGNED = ("global_local", "global_local_unknown_sigma", *CENTRED)
 # These have their prior on θ itself, and not on θ/√λ.
 UNSCALED = ("mackay", "oracle", "pinsker", "adaptive_shrinkage", *CENTRED)
 
@@ -64,7 +66,7 @@ def test_the_input_is_untouched_and_not_kept(name):
 
 
 def test_signs_are_equivariant(name):
-    signs = -1 if name in CENTRED else np.random.default_rng(1).choice([-1, 1], 40)
+    signs = -1 if name in SIGNED else np.random.default_rng(1).choice([-1, 1], 40)
     if "rng" in parameters(name):  # Then it holds in law.
         y = np.tile(Y[0], (4000, 1))
         gap = signs * fit(name, signs * y).mean - fit(name, y).mean

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import simstudy
+from benchmarks.plain import priors_without_order
 from simstudy import chain, estimators
 from simstudy.estimators import unknown_sigma, unordered
 from tests.test_chain import enumerated, ordered_prior
@@ -15,12 +16,12 @@ NAMES = ["ordered_bayes", "global_local", "ordered_bayes_unknown_sigma", "global
 
 def without_order(z, dense=True):
     """The log evidence, and the posterior mean and variance, with no table and no interpolation."""
-    masses, probability = unordered.priors(len(z), dense)
-    v = unordered.VARIANCES[:, None]
-    density, w = stats.norm.pdf(z, scale=np.sqrt(1 + v)), v / (1 + v)
-    marginal = masses @ density
+    masses, probability = priors_without_order(len(z), dense)
+    centre, v = unordered.CENTRES[:, None], unordered.VARIANCES[:, None]
+    density, w = stats.norm.pdf(z, centre, np.sqrt(1 + v)), v / (1 + v)
+    marginal, given = masses @ density, centre + w * (z - centre)
     log_joint = np.log(probability) + np.log(marginal).sum(axis=1)
-    mean, square = (special.softmax(log_joint) @ (masses @ (density * x) / marginal) for x in (w * z, w + (w * z) ** 2))
+    mean, square = (special.softmax(log_joint) @ (masses @ (density * x) / marginal) for x in (given, w + given**2))
     return special.logsumexp(log_joint), mean, square - mean**2
 
 
@@ -48,12 +49,13 @@ def test_against_every_profile(z):
 @pytest.mark.parametrize(("p", "s", "size"), [(30, 3, 4), (255, 2, 5), (400, 400, 1), (5000, 5, 5), (50, 10, 500)])
 def test_the_tables_of_the_priors_without_order(p, s, size, dense):
     z = np.random.default_rng(p).standard_normal(p) + size * (np.arange(p) < s)
-    masses, probability = unordered.priors(p, dense)
+    masses, probability = priors_without_order(p, dense)
     assert_allclose(np.append(masses.sum(axis=1), probability.sum()), 1)
-    fit, (log_evidence, mean, variance) = unordered.unordered_posterior(z[None], dense), without_order(z, dense)
+    fit = unordered.unordered_posterior(z[None], np.array([-np.inf]), dense)
+    log_evidence, mean, variance = without_order(z, dense)
     assert_allclose(fit.log_evidence, log_evidence, atol=0.01)
-    assert_allclose(fit.weights[0] * z, mean, atol=2e-3)
-    assert_allclose(fit.variance(z, 1)[0], variance, atol=1e-2)
+    assert_allclose(z + fit.shift[0], mean, atol=2e-3)
+    assert_allclose(fit.variance[0], variance, atol=1e-2)
 
 
 @pytest.mark.parametrize("both", [False, True], ids=["ordered", "global_local"])
@@ -105,7 +107,7 @@ def test_a_huge_value_is_kept_wherever_it_is(name, size, place):
 )
 def test_data_without_noise(name, y):
     fit = getattr(estimators, name)(y, 1e-120)
-    assert np.all((fit.weights >= 0) & (fit.weights <= 1) & (fit.variance >= 0) & np.isfinite(fit.variance))
+    assert np.all((np.abs(fit.mean) <= 2 * y.max() + 1e-70) & (fit.variance >= 0) & np.isfinite(fit.variance))
     if y[1] < y[0]:
         assert_allclose(fit.mean[:2], y[:2], rtol=1e-2)
 
@@ -157,7 +159,8 @@ def test_the_quick_loss_is_the_loss(s):
         ("signal=xu noise.n=10000", "ordered_bayes", "isotonic_eb", 1.03),
         ("signal.s=481 signal.R=1e4", "ordered_bayes", "isotonic_eb", 1.03),
         ("order=shuffled", "ordered_bayes", "isotonic_eb", 1.03),
-        ("order=shuffled", "global_local", "spike_and_slab", 1.1),
+        ("order=shuffled replicates=100", "global_local", "npmle", 1.1),
+        ("order=shuffled p=200 signal.s=50 signal.R=25 replicates=100", "global_local", "spike_and_slab", 0.8),
         ("signal=xu noise.n=10000 order=shuffled", "global_local", "horseshoe", 1.1),
         ("signal=deaton p=20 noise.n=200", "global_local", "block_james_stein", 1.1),
     ],

@@ -1,17 +1,17 @@
 """Rules that integrate over the prior variances, where the paper's rule maximises. They are our extension."""
 
 import functools
+import math
 from typing import Literal
 
 import numpy as np
 
 from simstudy import chain
 from simstudy.checks import Array
+from simstudy.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
-from simstudy.estimators.unordered import unordered_posterior
+from simstudy.estimators.unordered import Moments, unordered_posterior
 from simstudy.sums import block_energies, stepwise_distance
-
-UNORDERED_SHARE = 0.5
 
 
 class Blockwise(Estimate):
@@ -34,13 +34,30 @@ class Blockwise(Estimate):
         return stepwise_distance(*self._blocks, head)
 
 
-def _ordered(z: Array) -> chain.Shrinkage:
+def _ordered(z: Array) -> tuple[chain.Shrinkage, Array]:
     ends = chain.block_ends(z.shape[1])
-    return chain.ordered_blocks(block_energies(z, ends), ends).by_coordinate(ends)
+    return chain.ordered_blocks(block_energies(z, ends), ends), ends
 
 
-def _estimate(y: Array, z: Array, noise_var: NoiseVar, fit: chain.Shrinkage, **details: Array) -> Estimate:
-    return Estimate(fit.weights * y, lambda: fit.variance(z, 1.0) * noise_var, fit.weights, **details)
+def either_order(z: Array, ordered: chain.Shrinkage, ends: Array, dense: bool = True) -> tuple[Moments, Array]:
+    """The posterior under an even mixture of the ordered prior and those without order, and the first's probability."""
+    other, shift, variance = unordered_posterior(z, ordered.log_evidence, dense)
+    chance = 1 / (1 + np.exp(np.minimum(other - ordered.log_evidence, 700)))
+    _mix_in(shift, variance, chance, z, ordered.weights, ordered.spread, ends)
+    return Moments(np.logaddexp(ordered.log_evidence, other) - math.log(2), shift, variance), chance
+
+
+@kernel
+def _mix_in(shift: Array, variance: Array, chance: Array, z: Array, weights: Array, spread: Array, ends: Array) -> None:
+    """Average the moments, in place, with those of a `Shrinkage` by block that has this chance in each row."""
+    for row in range(len(z)):
+        block = 0
+        for i in range(z.shape[1]):
+            block += i == ends[block]
+            gap = (weights[row, block] - 1) * z[row, i] - shift[row, i]
+            move, own = chance[row] * gap, weights[row, block] + spread[row, block] * z[row, i] ** 2
+            shift[row, i] += move
+            variance[row, i] = chance[row] * own + (1 - chance[row]) * (variance[row, i] + move * gap)
 
 
 @estimator()
@@ -57,18 +74,17 @@ def ordered_bayes(
         _, weights, variance = chain.posterior(y, noise_var)
         return Estimate(weights * y, variance, weights)
     z = y / np.sqrt(noise_var)
-    return _estimate(y, z, noise_var, _ordered(z))
+    fit = chain.Shrinkage.by_coordinate(*_ordered(z))
+    return Estimate(fit.weights * y, lambda: fit.variance(z, 1.0) * noise_var, fit.weights)
 
 
 @estimator()
 def global_local(y: Array, noise_var: NoiseVar) -> Estimate:
     """The posterior mean and variance under an even mixture of `ordered_bayes`'s prior and priors without order.
 
-    Those are spike-and-slab, horseshoe and normal priors, and all are on θᵢ/√λᵢ. The result's
-    `ordered_probability` is the posterior probability of the ordered prior.
+    Those are spike-and-slab, horseshoe and normal priors, and all are on θᵢ/√λᵢ. Some slabs lie on one side of 0,
+    so the result has no `weights`. Its `ordered_probability` is the posterior probability of the ordered prior.
     """
     z = y / np.sqrt(noise_var)
-    ordered = _ordered(z)
-    fit = chain.mixture(ordered, unordered_posterior(z), UNORDERED_SHARE)
-    chance = np.minimum((1 - UNORDERED_SHARE) * np.exp(ordered.log_evidence - fit.log_evidence), 1)
-    return _estimate(y, z, noise_var, fit, ordered_probability=chance)
+    fit, chance = either_order(z, *_ordered(z))
+    return Estimate(y + np.sqrt(noise_var) * fit.shift, lambda: fit.variance * noise_var, ordered_probability=chance)

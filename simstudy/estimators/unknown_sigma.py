@@ -8,9 +8,9 @@ import numpy as np
 from simstudy import chain
 from simstudy.checks import Array, Count, Natural
 from simstudy.estimators.contract import Estimate, estimator
-from simstudy.estimators.integrated import UNORDERED_SHARE
+from simstudy.estimators.integrated import either_order
 from simstudy.estimators.ordered import too_few_degrees
-from simstudy.estimators.unordered import unordered_posterior
+from simstudy.estimators.unordered import Moments
 from simstudy.sums import block_energies
 
 _NEGLIGIBLE = 15.0  # A log-probability.
@@ -57,7 +57,7 @@ def global_local_unknown_sigma(
 def _each_row(y: Array, rss: Array | None, df: int, n: int | None, unordered: bool) -> Estimate:
     p = y.shape[1]
     free = p if df else p - math.ceil(p / 40)
-    weights, variance, fitted = np.empty_like(y), np.empty_like(y), np.empty(len(y))
+    mean, variance, fitted = np.empty_like(y), np.empty_like(y), np.empty(len(y))
     for row, squares in enumerate(y * y):
         residual = 0.0 if rss is None else rss[row] / (n or p + df)
         rough = residual / df if df else squares[free:].mean()
@@ -67,26 +67,31 @@ def _each_row(y: Array, rss: Array | None, df: int, n: int | None, unordered: bo
         if unordered and not df:  # The last coordinates may hold a signal.
             rough = min(rough, np.median(squares) or rough)
         rough = max(rough, 1e-300)
-        size = np.minimum(np.abs(y[row]) / math.sqrt(rough), _UNSHRUNK)
-        kept, spread, within, scale = _integrated(size, free, residual / rough, df, unordered)
-        weights[row] = np.where(size < _UNSHRUNK, kept, 1.0)
-        variance[row], fitted[row] = rough * (within + spread * size**2), rough * scale
-    return Estimate(weights * y, variance, weights, fitted_noise_var=fitted)
+        z = np.clip(y[row] / math.sqrt(rough), -_UNSHRUNK, _UNSHRUNK)
+        shift, spread, scale = _integrated(z, free, residual / rough, df, unordered)
+        mean[row] = np.where(np.abs(z) < _UNSHRUNK, math.sqrt(rough) * (z + shift), y[row])
+        variance[row], fitted[row] = rough * spread, rough * scale
+    return Estimate(mean, variance, fitted_noise_var=fitted)
 
 
-def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) -> tuple[Array, Array, Array, float]:
-    """E w, Var w, E λw and exp E log λ for one row, whose noise variance is roughly 1. `residual` is λχ² on df."""
+def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) -> tuple[Array, Array, float]:
+    """E θ − y, Var θ and exp E log λ for one row, whose noise variance is roughly 1. `residual` is λχ² on df."""
     p, ends = len(y), chain.block_ends(free)
     energies, trailing = block_energies(y[None], ends), np.sum(y[free:] ** 2)
 
-    def given(log_noise: Array) -> chain.Shrinkage:
+    def given(log_noise: Array) -> Moments:
+        """In units of each noise level's standard deviation."""
         noise = np.exp(log_noise)
         log_evidence, *moments = chain.ordered_blocks(energies / noise[:, None], ends, NODES)
         log_evidence -= (trailing / noise + (p - free) * math.log(2 * math.pi)) / 2
         # Taking the trailing θᵢ for 0 fixes λ, but is no knowledge of them. They get the highest level they can have.
-        fit = chain.Shrinkage(log_evidence, *moments).by_coordinate(np.append(ends[:-1], p))
+        ordered, reach = chain.Shrinkage(log_evidence, *moments), np.append(ends[:-1], p)
+        z = y / np.sqrt(noise)[:, None]
         if unordered:
-            fit = chain.mixture(fit, unordered_posterior(y / np.sqrt(noise)[:, None], dense=df > 0), UNORDERED_SHARE)
+            fit, _ = either_order(z, ordered, reach, dense=df > 0)
+        else:
+            ordered = ordered.by_coordinate(reach)
+            fit = Moments(log_evidence, (ordered.weights - 1) * z, ordered.variance(z, 1.0))
         return fit._replace(log_evidence=fit.log_evidence - ((p + df) * log_noise + residual / noise) / 2)
 
     def batches(values: Array) -> list[Array]:
@@ -98,15 +103,12 @@ def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) 
         math.log(max(energies.sum() + trailing + residual, df + p - free) / (p + df)),
         p + df,
     )
-    kept, removed, removed_square, within = np.zeros((4, p))
+    mean, square = np.zeros((2, p))
     for batch, share in zip(batches(log_noise), batches(chance[:, None])):
-        _, weights, spread = given(batch)
-        kept += (share * weights).sum(axis=0)
-        removed += (share * (1 - weights)).sum(axis=0)
-        removed_square += (share * (spread + (1 - weights) ** 2)).sum(axis=0)
-        within += (share * np.exp(batch)[:, None] * weights).sum(axis=0)
-    spread = np.maximum(removed_square - removed**2, 0)
-    return kept / (kept + removed), spread, within, math.exp((chance * log_noise).sum())
+        (_, shift, variance), sd = given(batch), np.exp(batch / 2)[:, None]
+        mean += (share * sd * shift).sum(axis=0)
+        square += (share * sd * sd * (variance + shift * shift)).sum(axis=0)
+    return mean, np.maximum(square - mean * mean, 0), math.exp((chance * log_noise).sum())
 
 
 def _quadrature(log_density: Callable[[Array], Array], low: float, high: float, degrees: int) -> tuple[Array, Array]:

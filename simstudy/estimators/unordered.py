@@ -1,122 +1,186 @@
 """The posterior under an average of priors that ignore the order: sparse, dense and heavy-tailed.
 
-In each of them the θᵢ/√λ are independent, and normal given a variance that is drawn from one grid. A
+In each of them the θᵢ/√λ are independent, and each is 0 or comes from a slab, which is a mixture of normals. A
 coordinate's marginal density and posterior moments are smooth in asinh(z/4). They are tabulated there for
 every prior, and read off by four-point interpolation, which keeps about four digits.
 """
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.chain import Shrinkage
 from simstudy.checks import Array
 from simstudy.compiled import kernel
 
 _LOG_VARIANCES = np.arange(-10, 42, 0.5)
-VARIANCES = np.append(0, np.exp(_LOG_VARIANCES))
 _SPARSE_SLABS = np.array([1.5, 2.5, 3.5, 4.5, 6, 8, 10, 13, 17, 22])  # Values of log(v/λ).
 _DENSE_SLABS = np.r_[np.arange(-4, 4, 0.5), 4:9, 10:27:2]
+# Slabs away from 0, where a centred one wastes mass: the means of those with one sign, and of those with both.
+_ONE_SIGN = 2.5 * 1.35 ** np.arange(5)
+_BOTH_SIGNS = 4 * 1.8 ** np.arange(6)
 _OUTLIERS = 0.01  # The share of each normal slab that is a horseshoe, so that one large θᵢ cannot rule it out.
 _UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
-_NEGLIGIBLE = 14.0  # Priors that trail the best by this log-probability are left out of the moments.
+_NEGLIGIBLE = 14.0  # Priors that trail the best by this log-probability are left out.
+
+# The normals that all slabs are made of. The first is the spike.
+_AWAY = np.r_[_ONE_SIGN, -_ONE_SIGN, _BOTH_SIGNS, -_BOTH_SIGNS]
+CENTRES = np.append(np.zeros(1 + len(_LOG_VARIANCES)), _AWAY)
+VARIANCES = np.r_[0, np.exp(_LOG_VARIANCES), np.tile(0.2 * _ONE_SIGN, 2) ** 2, np.tile(0.4 * _BOTH_SIGNS, 2) ** 2]
+
+
+class Family(NamedTuple):
+    """Equally likely priors: one for each pair of a slab, which is a row of masses on the normals, and its share."""
+
+    odds: float
+    slabs: Array
+    shares: Array
+
+
+class Moments(NamedTuple):
+    """Each row's log density under a prior, and with the shape of z the posterior mean of θ − z and its variance."""
+
+    log_evidence: Array
+    shift: Array
+    variance: Array
 
 
 def _horseshoes(log_scales: Array) -> Array:
-    """A row of masses on `VARIANCES` for each log τ², where √v/τ is half-Cauchy."""
+    """A slab for each log τ², where √v/τ is half-Cauchy."""
     above = np.arctan(np.exp((log_scales[:, None] - np.r_[-np.inf, _LOG_VARIANCES - 0.25, np.inf]) / 2))
-    return -np.diff(above) * 2 / np.pi
+    return np.pad(-np.diff(above) * 2 / np.pi, [(0, 0), (0, len(_AWAY))])
 
 
-def _slabs(log_variances: Array) -> Array:
-    normal = np.append(-np.inf, _LOG_VARIANCES) == log_variances[:, None]
-    return (1 - _OUTLIERS) * normal + _OUTLIERS * _horseshoes(log_variances)
+def _with_outliers(normals: Array, log_scales: Array) -> Array:
+    return (1 - _OUTLIERS) * normals / normals.sum(axis=1, keepdims=True) + _OUTLIERS * _horseshoes(log_scales)
 
 
-def priors(p: int, dense: bool) -> tuple[Array, Array]:
-    """Each prior's masses on `VARIANCES`, and its probability. Without `dense`, most θᵢ are near 0 in all of them."""
-    share = 1 / (1 + np.exp(np.arange(-1.6 if dense else 0, math.log(p) + 0.8, 0.8)))[:, None, None]
-    spike_and_slab = ((1 - share) * (VARIANCES == 0) + share * _slabs(_SPARSE_SLABS)).reshape(-1, len(VARIANCES))
-    horseshoes = _horseshoes(np.arange(6 if dense else 0, -2 * math.log(p) - 0.5, -2 / 3))
-    families = [spike_and_slab, horseshoes, *([_slabs(_DENSE_SLABS)] if dense else [])]
-    weights = np.concatenate([np.full(len(each), odds / len(each)) for each, odds in zip(families, (6, 3, 1))])
-    return np.vstack(families), weights / weights.sum()
+def _centred(log_variances: Array) -> Array:
+    return _with_outliers(np.isclose(VARIANCES, np.exp(log_variances[:, None])) & (CENTRES == 0), log_variances)
 
 
-def unordered_posterior(z: Array, dense: bool = True) -> Shrinkage:
-    """By coordinate, for z of shape (rows, p) with unit noise variance."""
+def families(p: int, dense: bool) -> list[Family]:
+    """Without `dense`, most θᵢ are near 0 under every prior."""
+    shares, whole = 1 / (1 + np.exp(np.arange(-1.6 if dense else 0, math.log(p) + 0.8, 0.8))), np.ones(1)
+    signed = np.append(_ONE_SIGN, -_ONE_SIGN)
+    return [
+        Family(3, _centred(_SPARSE_SLABS), shares),
+        Family(2, _with_outliers(np.abs(CENTRES) == _BOTH_SIGNS[:, None], np.log(_BOTH_SIGNS**2)), shares),
+        Family(1, _with_outliers(signed[:, None] == CENTRES, np.log(signed**2)), shares),
+        Family(3, _horseshoes(np.arange(6 if dense else 0, -2 * math.log(p) - 0.5, -2 / 3)), whole),
+        *([Family(1, _centred(_DENSE_SLABS), whole)] if dense else []),
+    ]
+
+
+def unordered_posterior(z: Array, rival: Array, dense: bool = True) -> Moments:
+    """For z of shape (rows, p) with unit noise variance.
+
+    `rival` is each row's log evidence under another prior that has equal odds. Priors that are negligible beside it
+    are left out, and if all are, the row's moments are 0.
+    """
     # The larger p is, the sparser a prior can be, and the more suddenly its weight rises with z.
     per_unit = min(max(z.shape[1] // 8, 32), 128)
-    size = np.abs(z)
-    position = np.arcsinh(np.minimum(size, _UNSHRUNK) / 4) * per_unit
-    log_evidence, weights, spread = _average(position, *_tables(z.shape[1], dense, per_unit))
-    if size.max() > _UNSHRUNK:
-        log_evidence -= 2 * np.log(np.maximum(size / _UNSHRUNK, 1)).sum(axis=1)
-        weights[size > _UNSHRUNK], spread[size > _UNSHRUNK] = 1.0, 0.0
-    return Shrinkage(log_evidence, weights, spread)
+    beyond = np.zeros(len(z))
+    if max(z.max(), -z.min()) > _UNSHRUNK:
+        beyond = -2 * np.log(np.maximum(np.abs(z) / _UNSHRUNK, 1)).sum(axis=1)
+        z = np.clip(z, -_UNSHRUNK, _UNSHRUNK)
+    position = np.arcsinh(z / 4) * per_unit
+    log_evidence, shift, variance = _average(position, rival - beyond, *_tables(z.shape[1], dense, per_unit))
+    if not z[:, 0].all():  # On a row of zeros, slabs of opposite signs cancel only to rounding.
+        shift[~z.any(axis=1)] = 0.0
+    return Moments(log_evidence + beyond, shift, variance)
 
 
 @lru_cache(maxsize=4)
 def _tables(p: int, dense: bool, per_unit: int) -> tuple[Array, Array, Array, Array]:
-    """The priors' log probabilities; the log marginal by (z, prior); E(1 − w) and E(1 − w)² by (prior, z)."""
-    masses, probability = priors(p, dense)
-    z = 4 * np.sinh(np.arange(-1, math.asinh(_UNSHRUNK / 4) * per_unit + 3) / per_unit)
+    """The priors' log probabilities; the log marginal by (z, prior); E(θ − z) and E(θ − z)² by (prior, z)."""
+    reach = math.ceil(math.asinh(_UNSHRUNK / 4) * per_unit) + 2
+    gap = CENTRES[:, None] - 4 * np.sinh(np.arange(-reach, reach + 1) / per_unit)
     removed = 1 / (1 + VARIANCES[:, None])
-    density = np.sqrt(removed / (2 * np.pi)) * np.exp(np.maximum(-removed * z * z / 2, -400))
-    # einsum, since BLAS's thread count changes the last bits.
-    marginal, first, second = (np.einsum("hk,kz->hz", masses, density * removed**power) for power in range(3))
-    return np.log(probability), np.log(marginal).T.copy(), first / marginal, second / marginal
+    density = np.sqrt(removed / (2 * np.pi)) * np.exp(np.maximum(-removed * gap * gap / 2, -400))
+    normals = density * np.array([np.ones_like(gap), removed * gap, 1 - removed + (removed * gap) ** 2])
+    parts, odds = [], []
+    for family in families(p, dense):
+        slabs = np.einsum("sk,mkz->msz", family.slabs, normals)  # Not BLAS, whose thread count changes the last bits.
+        parts += [(1 - share) * normals[:, :1] + share * slabs for share in family.shares]
+        count = len(family.shares) * len(family.slabs)
+        odds += [family.odds / count] * count
+    marginal, first, second = np.concatenate(parts, axis=1)
+    return np.log(np.array(odds) / sum(odds)), np.log(marginal).T.copy(), first / marginal, second / marginal
 
 
 @kernel
-def _stencil(position: float) -> tuple[int, tuple[float, ...]]:
-    """The first of the four nodes around `position`, and their Lagrange weights."""
-    first = int(position)
-    b = position - first
+def _stencil(position: float, middle: int) -> tuple[np.uint64, tuple[float, ...]]:
+    """The first of the four nodes around `position`, and their Lagrange weights. Node `middle` is at position 0."""
+    whole = np.floor(position)
+    b = position - whole
     a, c, d = b + 1, b - 1, b - 2
-    return first, (b * c * d * (-1 / 6), a * c * d * 0.5, a * b * d * -0.5, a * b * c * (1 / 6))
+    shares = b * c * d * (-1 / 6), a * c * d * 0.5, a * b * d * -0.5, a * b * c * (1 / 6)
+    return np.uint64(int(whole) + middle - 1), shares  # Unsigned indices spare numba its test for negative ones.
+
+
+@kernel
+def _add_rows(total: Array, table: Array, rows: Array, factors: Array, count: int, low: int, high: int) -> None:
+    """Add multiples of the first `count` rows, in columns low:high. Four at a time saves loads and stores."""
+    u = np.uint64
+    for k in range(count, count + 3):
+        rows[k], factors[k] = rows[0], 0.0
+    for k in range(0, count, 4):
+        a, b, c, d = u(rows[k]), u(rows[k + 1]), u(rows[k + 2]), u(rows[k + 3])
+        by_a, by_b, by_c, by_d = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        for j in range(u(low), u(high)):
+            total[j] += (by_a * table[a, j] + by_b * table[b, j]) + (by_c * table[c, j] + by_d * table[d, j])
 
 
 @kernel
 def _average(
-    position: Array, log_prior: Array, log_marginal: Array, removed: Array, removed_square: Array
+    position: Array, rival: Array, log_prior: Array, log_marginal: Array, shifts: Array, squares: Array
 ) -> tuple[Array, Array, Array]:
-    log_evidence, weights, spread = np.empty(len(position)), np.empty(position.shape), np.empty(position.shape)
-    usage, log_joint = np.zeros(len(log_marginal)), np.empty(len(log_prior))
-    first_moment, second_moment = np.empty(len(usage)), np.empty(len(usage))
+    u, (nodes, priors) = np.uint64, log_marginal.shape
+    log_evidence, shift, variance = np.empty(len(position)), np.zeros(position.shape), np.zeros(position.shape)
+    usage, mean, spread, log_joint = np.zeros(nodes), np.empty(nodes), np.empty(nodes), np.empty(priors)
+    chosen, factors = np.zeros(max(nodes, priors) + 3, np.int64), np.empty(max(nodes, priors) + 3)
     for row in range(len(position)):
-        nodes = 0
-        for point in position[row]:
-            first, shares = _stencil(point)
-            nodes = max(nodes, first + 4)
-            for k in range(4):
-                usage[first + k] += shares[k]
-        for prior in range(len(log_prior)):
-            log_joint[prior] = log_prior[prior]
-        for node in range(nodes):
-            used = usage[node]
-            usage[node] = first_moment[node] = second_moment[node] = 0.0
-            if used != 0:
-                for prior in range(len(log_prior)):
-                    log_joint[prior] += used * log_marginal[node, prior]
-        best, total = -np.inf, 0.0
-        for value in log_joint:
-            best = max(best, value)
-        for prior in range(len(log_prior)):
-            if log_joint[prior] >= best - _NEGLIGIBLE:
-                chance = math.exp(log_joint[prior] - best)
-                total += chance
-                for node in range(nodes):
-                    first_moment[node] += chance * removed[prior, node]
-                    second_moment[node] += chance * removed_square[prior, node]
-        log_evidence[row] = best + math.log(total)
+        low, high = u(nodes), u(0)
         for i in range(position.shape[1]):
-            first, shares = _stencil(position[row, i])
-            mean = square = 0.0
+            first, shares = _stencil(position[row, i], nodes // 2)
+            low, high = min(low, first), max(high, first + u(4))
             for k in range(4):
-                mean += shares[k] * first_moment[first + k]
-                square += shares[k] * second_moment[first + k]
-            mean, square = mean / total, square / total
-            weights[row, i], spread[row, i] = max(1 - mean, 0.0), max(square - mean * mean, 0.0)
-    return log_evidence, weights, spread
+                usage[first + u(k)] += shares[k]
+        count = 0
+        for node in range(low, high):
+            chosen[u(count)], factors[u(count)] = node, usage[node]
+            count += usage[node] != 0
+            usage[node] = mean[node] = spread[node] = 0.0
+        for prior in range(priors):
+            log_joint[prior] = log_prior[prior]
+        _add_rows(log_joint, log_marginal, chosen, factors, count, 0, priors)
+        best = -np.inf
+        for prior in range(priors):
+            best = max(best, log_joint[prior])
+        log_evidence[row], least = best, max(best, rival[row]) - _NEGLIGIBLE
+        if best < least:
+            continue
+
+        count, total = 0, 0.0
+        for prior in range(priors):
+            chosen[u(count)] = prior
+            count += log_joint[prior] >= least
+        for k in range(count):
+            factors[k] = math.exp(log_joint[chosen[k]] - best)
+            total += factors[k]
+        log_evidence[row] += math.log(total)
+        _add_rows(mean, shifts, chosen, factors, count, low, high)
+        _add_rows(spread, squares, chosen, factors, count, low, high)
+        for node in range(low, high):
+            mean[node] /= total
+            spread[node] = spread[node] / total - mean[node] ** 2
+        for i in range(position.shape[1]):
+            first, shares = _stencil(position[row, i], nodes // 2)
+            move = square = 0.0
+            for k in range(4):
+                move += shares[k] * mean[first + u(k)]
+                square += shares[k] * spread[first + u(k)]
+            shift[row, i], variance[row, i] = move, max(square, 0.0)
+    return log_evidence, shift, variance
