@@ -116,7 +116,10 @@ def _from_file(path: Path, names: list[str], **reading: Any) -> tuple[pd.DataFra
     dated = [i for i in chosen[2:] if sheet.kinds([i]) == ["dates"]]
     numeric = [i for i in chosen if i not in dated]
     parsed = dict(zip(numeric, sheet.numbers(numeric).T)) | {i: sheet.dates(i) for i in dated}
-    columns = {i: parsed[i] if i in parsed else cells.to_pandas() for i, cells in enumerate(sheet.columns)}
+    columns = {
+        i: parsed[i] if i in parsed else cells.to_pandas(integer_object_nulls=True)
+        for i, cells in enumerate(sheet.columns)
+    }
     table = pd.DataFrame(columns).set_axis(sheet.names, axis=1).set_axis(sheet.rows)
     return table, [sheet.names[i] for i in chosen], sheet.notes
 

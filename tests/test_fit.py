@@ -27,7 +27,9 @@ def chosen(table, *columns, **options):
     [
         *((name, range(1, 41), "a row counter") for name in ("rownames", "Id", "No", "...1", "X", "")),
         ("Unnamed: 0", range(40), "a row counter"),
-        ("subject_id", 1000 + 3 * np.random.default_rng(0).permutation(40), "a row counter"),
+        *((name, 1000 + 3 * np.argsort(_X), "a row counter") for name in ("subject_id", "Patient ID", "plotId")),
+        ("remark", ["ok"] * 37 + ["late", "redone", ""], "names or remarks"),
+        ("gene", [f"marker {1000 + i}" for i in range(40)], "names or remarks"),
         ("site", NAMES, "names or remarks"),
         ("site", ["007", *NAMES[1:]], "names or remarks"),
         ("remark", ["wet", "dry"] * 2 + [""] * 36, "names or remarks"),
@@ -48,6 +50,27 @@ def test_a_counter_is_used_when_named_or_alone_and_years_always():
     assert chosen(table, "t", "load").terms == ["t", "load"]
     assert chosen(TABLE.assign(**{"": _X}), "column 4").terms == ["column 4"]
     assert chosen(table[["site", "t", "y"]]).terms == ["t"]
+
+
+def test_measurements_that_sound_like_counters_are_used():
+    assert chosen(TABLE.assign(NO=np.argsort(_X), lipid=np.argsort(-_X))).terms[2:] == ["NO", "lipid"]
+
+
+def test_numbers_can_be_labels(cli):
+    table = TABLE.assign(diet=[1, 2, 3, 2] * 10, kids=["1", "2", "3+", "1"] * 10)
+    assert chosen(table, "load", factors=["diet"]).terms == ["load", "diet=1", "diet=2", "diet=3"]
+    assert cli("fit", "data.csv", "--y", "y", "--factor", "kids").code == 0
+    assert list(pd.read_csv("results/fit/coefficients.csv")["term"])[3:] == ["diet", "kids=2", "kids=3+"]
+
+
+def test_parquet_types_keep_their_meaning():
+    months = pd.Series(pd.period_range("2020-01", periods=40, freq="M")).mask(TABLE.index == 39)
+    factors = {"a": pd.Categorical([1, 5] * 20), "b": pd.Categorical(["01", "02"] * 20)}
+    TABLE[["y"]].assign(**factors, wait=pd.to_timedelta(_X, unit="D"), month=months).to_parquet("data.parquet")
+    data = select(read_sheet(Path("data.parquet"), "y"), "y")
+    assert data.terms == ["a=5", "b=02", "wait", "month"]
+    assert_allclose(data.X[:, 2:], np.c_[_X, (months.dt.start_time - pd.Timestamp("2020")).dt.days][:39])
+    assert "wait is counted in days" in data.notes
 
 
 def test_repeated_labels_become_indicators():

@@ -65,6 +65,8 @@ FORMS = {
     "empty rows": CLEAN.replace("\n", "\r\n\r\n,,\r\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "footnotes": CLEAN + "\nSource: the 2024 survey\n* provisional,,\n",
+    "DOS ending": CLEAN + "\x1a",
     "minus signs": CLEAN.replace("-", "−"),
     "other spelling": CLEAN.replace("Durée,load,y", " DURÉE ,Load_, Y "),
     "write.table": R_TABLE.to_csv(sep=" ", **R_STYLE),
@@ -141,11 +143,18 @@ def test_a_very_wide_table(separator):
         ("x;y\n1.234;2\n2;3\n3;4", "--decimal"),
         ('x,y\n1.5,2\n"2,345",3\n3,4', "--decimal"),
         ('y,x,note\n1,2,"a\n2,3,b\n3,4,c\n', "quotation mark"),
-        ("name,x,y\na,1,2\nb,2,3\nc,3,3\nTotal,6,8", "row 5 looks like a total"),
-        ("name,x,y\na,1,2\nb,2,3\nc,3,3\nGrand Total,6,8", "row 5 looks like a grand total"),
-        ("name,x,y\na,1,2\nb,2,3\nc,3,4\nMean:,2,3\nn,3,3", "row 5 looks like a mean"),
-        ("name,x,y\nTOTAL (all),6,8\na,1,2\nb,2,3\nc,3,3", "row 2 looks like a total"),
-        ("name,x,y\na,1,2\nb,2,3\nc,3,7\nd,4,9\nInsgesamt,10,21", "row 6 holds the total"),
+        ("name,x,y\na,1,2\nb,2,3\nc,3,3\nTotal,6,8", "'Total' in column name, row 5 marks a summary"),
+        ("name,x,y\na,1,2\nb,2,3\nc,3,3\nGrand Total,6,8", "row 5 marks a summary"),
+        ("name,x,y\na,1,2\nb,2,3\nc,3,4\nMean:,2,3\nn,3,3", "row 5 marks a summary"),
+        ("name,x,y\nTOTAL (all),6,8\na,1,2\nb,2,3\nc,3,3", "row 2 marks a summary"),
+        ("name,x,y\na,1,2\nb,2,3\nc,3,7\nd,4,9\nRazem,10,21", "row 6 holds the total"),
+        *((f"name,x,y\na,1,2\nb,2,3\n{label},2,2", "row 4 marks") for label in ("All", "RE Model", "Gesamt")),
+        ("name,x,y\na,1,2\nSubtotal (95% CI),1,1\n" + "b,2,3\n" * 4, "row 3 marks a summary"),
+        ("name,x,y\na,1,2\nb,2,3\nNorth Total,3,5\n" + "c,2,3\n" * 4, "row 4 marks a summary"),
+        ("sex,x,y\n" + "f,1,2\nm,1,3\nTotal,1,5\n" * 3, "row 4 marks a summary"),
+        ("sex,x,y\n" + "Total,1,5\nf,1,2\nm,1,3\nTotal,1,9\nf,1,4\nm,1,5", "row 2 marks a summary"),
+        ("x,y\n1,2\n".encode("utf-16-le"), "save it as UTF-8"),
+        (gzip.compress(b"x,y\n1,2\n"), "unpack it"),
         ("x,y\n", "no rows"),
         ("", "no header"),
     ],
@@ -163,6 +172,18 @@ def test_the_decimal_mark_can_be_named(separator):
 
 def test_a_grade_called_average_is_data():
     assert len(numbers("grade,x,y\npoor,1,2\naverage,2,3\ngood,3,3\naverage,6,8")) == 4
+
+
+def test_a_total_that_adds_nothing_up_is_a_label():
+    assert len(numbers("surgery,x,y\n" + "partial,1,2\nnone,2,7\ntotal,4,3\n" * 3 + "ALL,1,1")) == 10
+
+
+def test_what_is_skipped_or_guessed_gets_a_note():
+    notes = read_sheet(save("x,y\nŁódź,1\n# of visits,2\nb,3\n\nSource: us\n".encode("cp1250")), "y").notes
+    assert "not UTF-8" in notes[0]
+    assert [note[-15:] for note in notes[1:]] == ["skipped: rows 3", "skipped: rows 6"]
+    assert not any(read_sheet(save(CLEAN.encode(each)), "y").notes for each in ("utf-8", "utf-8-sig", "utf-16"))
+    assert len(numbers("x,y\n1,2\n\n3,\n")) == len(numbers("x,y,z\n1,2,aa\n\n3,4,bb\n")) == 2
 
 
 def test_missing_values():
@@ -186,6 +207,7 @@ def test_rows_keep_their_numbers_in_the_file():
         "%d/%m/%Y",
         "%m/%d/%Y",
         "%d %b %Y",
+        "%d%b%Y",
         "%m/%d/%Y %I:%M %p",
         "%B %d, %Y",
         "%Y-%m-%dT%H:%M:%SZ",
@@ -203,6 +225,7 @@ def test_dates(form):
     [
         ("01/02/2024 01/03/2024", "the day or the month first"),
         ("2024-02-28 2024-02-30", "row 3 cannot be read"),
+        ("Jan-20 Feb-20", "row 2 cannot be read"),
         ("05-Jan-50 06-Jan-70", "row 2 cannot be read"),
     ],
 )
@@ -228,6 +251,34 @@ def test_the_sheets_of_a_workbook():
     with pytest.raises(InputError, match="first and second"):
         numbers(path)
     assert_array_equal(numbers(path, TABLE.columns, sheet="second"), TABLE)
+
+
+def test_merged_cells_and_jottings():
+    book = openpyxl.Workbook()
+    for row in (
+        ["x", "y", "z", None, "mean y", 3.5],
+        [7, 1, 1, None, "sd", 2],
+        [None, 2, 2],
+        [8, 3, 3],
+        [9, None, 4],
+        [6, 5, 5],
+        [],
+        [5, 6, 6],
+    ):
+        book.active.append(row)
+    for cells in ("A2:A3", "B4:B5", "A6:A7", "B6:B7", "C6:C7"):
+        book.active.merge_cells(cells)
+    book.save("data.xlsx")
+    assert_array_equal(numbers(Path("data.xlsx")), [[7, 1], [7, 2], [8, 3], [9, np.nan], [6, 5], [5, 6]])
+
+
+@pytest.mark.parametrize(("name", "key"), [("data.xlsx", 123456789012), ("data.parquet", 2**60 + 1)])
+def test_shrink_keeps_identifiers_and_truth_values(cli, name, key):
+    table = pd.DataFrame({"key": pd.array([key, None, 3], "Int64"), "ok": True, "y": [1, 2, 4], "se": 1.5})
+    table.to_excel(name, index=False) if name.endswith("xlsx") else table.to_parquet(name)
+    assert cli("shrink", name, "--estimate", "y", "--se", "se").code == 0
+    written = pd.read_csv("results/shrink/shrunk.csv", dtype=str, na_filter=False)
+    assert (list(written["key"]), list(written["ok"])) == ([str(key), "", "3"], ["true"] * 3)
 
 
 def workbook(cell, hidden=False):

@@ -74,6 +74,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("report", "--all", action="store_true", help="cover all that is stored, not only the latest request")
     add("fit", "--y", required=True, metavar="COLUMN", help="the response")
     add("fit", "--x", nargs="+", action="extend", metavar="COLUMN", help="predictors (default: all other columns)")
+    add("fit", "--factor", nargs="+", action="extend", default=[], metavar="COLUMN", help="numbers that are labels")
     add("fit", "--weights", metavar="COLUMN", help="precision weights: a row's noise variance is σ²/weight")
     bases, rules = ["svd", "spline", "polynomial", "cosine"], ["bayes", "isotonic"]
     add("fit", "--basis", choices=bases, help="default: spline for one predictor, else svd")

@@ -17,7 +17,9 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"the results would overwrite {source}; choose another --out")
     require_free(out, _OUTPUTS)
     options = {"sheet": arguments.sheet, "decimal": arguments.decimal, "missing": arguments.missing}
-    data = select(read_sheet(source, arguments.y, **options), arguments.y, arguments.x, arguments.weights)
+    data = select(
+        read_sheet(source, arguments.y, **options), arguments.y, arguments.x, arguments.weights, arguments.factor
+    )
 
     from simstudy.fitting.analysis import Fit  # Only now, so that a bad file is refused without the wait.
 

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,23 +31,34 @@ class Data:
     first_date: np.datetime64 | None  # Set if that column counts days.
 
 
-def select(sheet: Sheet, response: str, predictors: list[str] | None = None, weights: str | None = None) -> Data:
+def select(
+    sheet: Sheet,
+    response: str,
+    predictors: list[str] | None = None,
+    weights: str | None = None,
+    factors: Sequence[str] = (),
+) -> Data:
     notes = list(sheet.notes)
     given = [sheet.find(name) for name in (response, weights) if name is not None]
-    chosen = list(dict.fromkeys(map(sheet.find, predictors or [])))
+    coded = list(map(sheet.find, factors))
+    chosen = list(dict.fromkeys([*map(sheet.find, predictors or []), *coded]))
     for column in [i for i in given if [*given, *chosen].count(i) > 1][:1]:
         raise InputError(f"{sheet.names[column]} can be only one of the response, a predictor and the weights")
-    candidates = chosen or [i for i in range(len(sheet.names)) if i not in given]
+    candidates = chosen if predictors else [i for i in range(len(sheet.names)) if i not in given]
     kinds = dict(zip(candidates, sheet.kinds(candidates)))
+    kinds.update(dict.fromkeys(coded, "text"))
     labels = {i: _labels(sheet, i) for i in candidates if kinds[i] == "text"}
     for column in [i for i in chosen if i in labels and not labels[i][1]][:1]:
-        raise InputError(f"column {sheet.names[column]} holds neither numbers, nor dates, nor a few labels that repeat")
-    chosen = chosen or _usable(sheet, kinds, labels, notes)
+        lack = "no labels" if column in coded else "neither numbers, nor dates, nor a few labels"
+        raise InputError(f"column {sheet.names[column]} holds {lack} that repeat")
+    if not predictors:
+        chosen = _usable(sheet, kinds, labels, coded, notes)
     if not chosen:
         raise InputError(". ".join([f"the table has no predictor for {response}", *notes]))
 
     numeric = [*given, *(i for i in chosen if kinds[i] in ("numbers", "empty"))]
     values = dict(zip(numeric, sheet.numbers(numeric).T))
+    notes += [f"{sheet.title(i)} is counted in days" for i in numeric if sheet.holds_durations(i)]
     first_date = None
     for column in chosen:
         if kinds[column] == "text":
@@ -104,7 +116,7 @@ def _folded(label: str) -> str:
 
 
 def _usable(
-    sheet: Sheet, kinds: dict[int, Kind], labels: dict[int, tuple[Array, list[str]]], notes: list[str]
+    sheet: Sheet, kinds: dict[int, Kind], labels: dict[int, tuple[Array, list[str]]], coded: list[int], notes: list[str]
 ) -> list[int]:
     """The predictors, when the user names none."""
     usable, counters = [], []
@@ -112,7 +124,9 @@ def _usable(
     uses = Counter(sheet.names)
     for column, kind in kinds.items():
         name = sheet.names[column]
-        if kind == "empty":
+        if column in coded:
+            usable.append(column)
+        elif kind == "empty":
             left_out["empty"] += [column] * bool(name)
         elif kind == "numbers" and sheet.numbers_the_rows(column):
             counters.append(column)
@@ -132,7 +146,10 @@ def _usable(
 
 def _are_few_labels(codes: Array, levels: list[str]) -> bool:
     # A column of occasional remarks would cost all the rows that have none.
-    return 0 < len(levels) <= _FEW_LABELS and np.isnan(codes).mean() < 0.5
+    if not 0 < len(levels) <= _FEW_LABELS or np.isnan(codes).mean() >= 0.5:
+        return False
+    # Nor is it a factor if it says "ok" but for a few words that occur once.
+    return bool(len(levels) == 2 or np.sum(np.bincount(codes[~np.isnan(codes)].astype(int)) > 1) > 1)
 
 
 def _complete(sheet: Sheet, values: dict[int, Array], weights: list[int], notes: list[str]) -> Array:

@@ -1,5 +1,6 @@
 """Text with separators. The separator is the one under which the header and the rows below it fit together."""
 
+import codecs
 import contextlib
 import csv
 import io
@@ -17,14 +18,16 @@ from bs4.dammit import UnicodeDammit
 from simstudy.checks import Array, InputError
 from simstudy.sheets.layout import HEADER_WITHIN, Row, filled, headers, no_header
 from simstudy.sheets.numbers import NUMBER, matches
-from simstudy.sheets.sheet import Sheet, plain
+from simstudy.sheets.sheet import Sheet, listed, plain
 
 _SEPARATORS = ",;\t| "
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_delimited(path: Path, content: bytes, column: str | None) -> Sheet:
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or "" if content else ""
+    if b"\0" in content[:1000] and not content.startswith((codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE)):
+        raise InputError(f"{path} is no text, workbook or Parquet file by its suffix; unpack it, or save it as UTF-8")
+    text, notes = _decoded(content)
     lines = _opening(text)
     readings = {each: _try_rows(lines, each) for each in _SEPARATORS if each == "," or any(each in s for s in lines)}
     found = [(header, each) for each, (rows, _) in readings.items() for header in headers(rows, column, each == " ")]
@@ -36,12 +39,23 @@ def read_delimited(path: Path, content: bytes, column: str | None) -> Sheet:
     del text
     columns, rows, comments = _regular(body, separator) or _ragged(body, separator, header.names, header.body)
     rows = rows + header.body + 1
-    notes = [f"rows that begin with # are comments, and are skipped: {comments}"] * bool(comments)
+    if comments:
+        notes.append(
+            f"comments, which begin with #, are skipped: rows {listed([i + header.body + 1 for i in comments])}"
+        )
     names = [name.strip() for name in header.names] if header.names else [str(j + 1) for j in range(len(columns))]
     sheet = Sheet(names, columns, rows, separator, notes, headed=header.names is not None).without_empty_rows()
     if '"' in body:
         _refuse_open_quotes(sheet)
     return _aligned(sheet, body, column) if len(sheet.rows) else sheet
+
+
+def _decoded(content: bytes) -> tuple[str, list[str]]:
+    """The text, without the mark that DOS puts at its end, and a note if its encoding is a guess."""
+    decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "cp1252"])
+    encoding = decoded.original_encoding or ""
+    note = f"the file is not UTF-8 and is read as {encoding}; if its letters come out wrong, save it as UTF-8"
+    return (decoded.unicode_markup or "").removesuffix("\x1a"), [] if encoding.startswith("utf") else [note]
 
 
 def _opening(text: str) -> list[str]:
@@ -72,7 +86,7 @@ def _try_rows(lines: list[str], separator: str) -> tuple[list[Row], list[int]]:
     return rows, ends
 
 
-def _regular(body: str, separator: str) -> tuple[list[pa.ChunkedArray], Array, int] | None:
+def _regular(body: str, separator: str) -> tuple[list[pa.ChunkedArray], Array, list[int]] | None:
     """Arrow splits rows of equal length ten times faster than Python does, and refuses any others."""
     irregular = ("  ", "\t", " \n", " \r", "\n ") if separator == " " else (f'{separator} "',)
     if body.startswith(("#", " ")) or any(each[-1] in body and each in body for each in ("\n#", "\r#", *irregular)):
@@ -86,11 +100,11 @@ def _regular(body: str, separator: str) -> tuple[list[pa.ChunkedArray], Array, i
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in body, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
-        return (table.columns, np.arange(len(table)), 0) if names else None
+        return (table.columns, np.arange(len(table)), []) if names else None
     return None
 
 
-def _ragged(body: str, separator: str, names: Row | None, above: int) -> tuple[list[pa.ChunkedArray], Array, int]:
+def _ragged(body: str, separator: str, names: Row | None, above: int) -> tuple[list[pa.ChunkedArray], Array, list[int]]:
     # A quotation mark in a comment opens nothing.
     uncommented = re.sub(r"(?m)^#[ #].*", "#", body) if "#" in body else body
     rows = pa.array(_reader(io.StringIO(uncommented, newline=""), separator), pa.list_(pa.string()))
@@ -113,7 +127,7 @@ def _ragged(body: str, separator: str, names: Row | None, above: int) -> tuple[l
     width = max(lengths[kept].max(initial=0), len(names or ()) * (separator != " "))
     if width * len(kept) > 10 * len(cells) + 10**7:
         raise InputError(f"the header or one row has {width} cells, and most rows have {usual}")
-    return [column(j, kept) for j in range(width)], kept, int(comment.sum())
+    return [column(j, kept) for j in range(width)], kept, np.flatnonzero(comment).tolist()
 
 
 def _refuse_open_quotes(sheet: Sheet) -> None:

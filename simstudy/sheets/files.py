@@ -47,7 +47,7 @@ def read_sheet(
         raise InputError(f"cannot read {path}: {error}") from None
     if not len(table.rows):
         raise InputError(f"{path} has no rows below its header")
-    return replace(table, decimal=decimal, missing=tuple(missing))
+    return replace(table.without_footnotes(), decimal=decimal, missing=tuple(missing))
 
 
 def read_matrix(path: Path) -> Array:
@@ -67,8 +67,20 @@ def _read_parquet(content: bytes) -> Sheet:
     import pyarrow.parquet
 
     table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
+    metadata = table.schema.pandas_metadata or {}
+    stored = {each.get("field_name"): each for each in metadata.get("columns", [])}
+    for j, name in enumerate(table.column_names):
+        # Parquet has both of these as plain integers.
+        if stored.get(name, {}).get("pandas_type") == "categorical":
+            table = table.set_column(j, name, table[j].dictionary_encode())
+        elif period := re.fullmatch(r"period\[(.+)\]", stored.get(name, {}).get("numpy_type") or ""):
+            import pandas as pd
+
+            ordinals = table[j].cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+            periods = pd.PeriodIndex.from_ordinals(ordinals, freq=period[1])
+            table = table.set_column(j, name, pa.array(periods.astype(str), pa.string()))
     # pandas stores an evenly spaced index, such as years, in the metadata alone.
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
+    for index in metadata.get("index_columns", []):
         if isinstance(index, dict) and index["name"] is not None:
             values = np.arange(index["start"], index["stop"], index["step"])
             table = table.add_column(0, str(index["name"]), pa.array(values))

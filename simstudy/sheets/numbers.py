@@ -13,12 +13,13 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "
 EITHER_WAY = r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}"
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}"
-DATE = rf"\d{{4}}-\d\d|(?:{_DAY})(?:[T ]\d.*)?"
+_MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?)"
+_DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}"
+DATE = rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T ]\d.*)?"
+_WITH_MONTH_NAMES = ("%d _ %Y", "%d-_-%Y", "%d_%Y", "_ %d, %Y", "_ %d %Y", "_ %Y", "_-%Y")
 _DAY_FORMATS = [
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *(each.replace("_", month) for each in ("%d _ %Y", "%d-_-%Y", "_ %d, %Y", "_ %Y") for month in ("%b", "%B")),
+    *(each.replace("_", month) for each in _WITH_MONTH_NAMES for month in ("%b", "%B")),
 ]
 _TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 

@@ -26,10 +26,12 @@ from simstudy.sheets.numbers import (
 
 Kind = Literal["empty", "numbers", "dates", "text"]
 
-_SUMMARY = (
-    r"(?i:\W*(?:(?:grand|sub|overall|column)\W*)?(?:totals?|sums?|means?|averages?|avg|median|overall|pooled|sd|std)"
-    r"\W*(?:\(.*\))?|.* total)"
-)
+_TOTAL = r"(?i:total[es]?|sums?|summe|(?:ins)?gesamt|.* total)|All"  # ALL is a leukaemia.
+_AVERAGE = r"(?i:means?|averages?|avg|median|mittelwert|moyenne|sd|std|summary|overall|pooled)"
+_META_ANALYSIS = r"(?i:[rf]e model|(?:random|fixed|common|equal)\Weffects?(?: model)?)"
+_ASIDE = r"\W*(?:\(.*\))?"
+_SUMMARY = rf"\W*(?i:(?:grand|sub|overall|column)\W*)?(?:{_TOTAL}|{_AVERAGE}|{_META_ANALYSIS}){_ASIDE}"
+_ID_NAME = r".*(?:[\W_](?i:id)|[a-z]I[Dd])"  # As patient_id and plotID, but not lipid.
 _COUNTER_NAME = r"|unnamed:\d+|\.\.\.\d+|(?:row|obs|case|subject|sample)?\.?(?:id|no|nr|number|index|names?|row|obs)\.?"
 
 
@@ -44,7 +46,7 @@ def listed(items: Sequence[object], most: int = 10) -> str:
 
 def _stores_numbers(cells: pa.ChunkedArray) -> bool:
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
-    return any(test(cells.type) for test in tests)
+    return any(test(cells.type) for test in (*tests, pa.types.is_duration))
 
 
 def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
@@ -89,12 +91,15 @@ class Sheet:
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """A (rows, columns) array, with NaN for a missing value. Any other cell that is no number is an error."""
-        self._refuse_summary_label()
+        self._refuse_summary_label(columns)
         height = len(self.rows)
         values = np.empty((len(columns), height))
         typed = [j for j, column in enumerate(columns) if not _stores_numbers(self.columns[column])]
         for j in set(range(len(columns))).difference(typed):
-            values[j] = self.columns[columns[j]].cast(pa.float64(), safe=False).to_numpy()
+            if self.holds_durations(columns[j]):
+                values[j] = self.columns[columns[j]].to_numpy() / np.timedelta64(1, "D")
+            else:
+                values[j] = self.columns[columns[j]].cast(pa.float64(), safe=False).to_numpy()
         if typed:
             values[typed] = parse_numbers(
                 _joined([self.text(columns[j]) for j in typed]),
@@ -110,7 +115,12 @@ class Sheet:
         for j, row in np.argwhere(np.isinf(values))[:1] if np.isinf(values).any() else ():
             raise not_a_number(self.describe(row, columns[j]))
         self._refuse_sums(values)
+        self._refuse_subtotals(values, columns)
         return values.T
+
+    def holds_durations(self, column: int) -> bool:
+        """`numbers` gives these in days."""
+        return bool(pa.types.is_duration(self.columns[column].type))
 
     def dates(self, column: int) -> Array:
         return parse_dates(present(self.text(column), self._marks), lambda row: self.describe(row, column))
@@ -138,13 +148,16 @@ class Sheet:
 
         if most(matches(distinct, DATE)):
             return "dates"
+        if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
+            return "text"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
         measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
         return "numbers" if most(matches(distinct, rf"{measured}|#[A-Z/0]+[!?]|(?i:[+-]?inf)")) else "text"
 
     def numbers_the_rows(self, column: int) -> bool:
         """Whether a column counts the rows from 0 or 1, or holds distinct whole numbers under a name such as Id."""
-        named = re.fullmatch(_COUNTER_NAME, plain(self.names[column]))
+        name = self.names[column]  # NO is nitric oxide.
+        named = name != "NO" and (re.fullmatch(_COUNTER_NAME, plain(name)) or re.fullmatch(_ID_NAME, name))
         if not named and str(self.columns[column][0]).strip() not in ("0", "1", "0.0", "1.0"):
             return False
         try:
@@ -166,7 +179,21 @@ class Sheet:
             cells = cells.take(empty) if len(empty) < len(cells) else cells
             blank = cells.is_null() if _stores_numbers(cells) else pc.equal(pc.utf8_trim_whitespace(cells), "")
             empty = empty[blank.to_numpy()]
-        kept = np.delete(np.arange(len(self.rows)), empty)
+        return self._only(np.delete(np.arange(len(self.rows)), empty))
+
+    def without_footnotes(self) -> "Sheet":
+        """Footnotes stand below an empty row, and each is one cell of words."""
+        start = np.flatnonzero(np.diff(self.rows, prepend=0) > 1).max(initial=0)
+        if not start or len(self.rows) - start > 50 or len(self.columns) < 2:
+            return self
+        below = _joined([self.text(i)[start:] for i in range(len(self.columns))])
+        filled, words = (matches(below, each).reshape(len(self.columns), -1) for each in (r".*\S.*", r".*\pL\pL.*"))
+        if np.any(filled.sum(axis=0) > 1) or np.any(filled & ~words):
+            return self
+        note = f"footnotes are skipped: rows {listed(self.rows[start:].tolist())}"
+        return replace(self._only(np.arange(start)), notes=[*self.notes, note])
+
+    def _only(self, kept: Array) -> "Sheet":
         return replace(self, columns=[cells.take(kept) for cells in self.columns], rows=self.rows[kept])
 
     @cached_property
@@ -177,15 +204,37 @@ class Sheet:
     def _marks(self) -> list[str]:
         return [*MISSING, *self._own_marks]
 
-    def _refuse_summary_label(self) -> None:
+    def _refuse_summary_label(self, used: Sequence[int]) -> None:
         ends = np.unique(np.clip([0, *range(len(self.rows) - 3, len(self.rows))], 0, None))
-        worded = [i for i, cells in enumerate(self.columns) if not _stores_numbers(cells)]
+        # Past the first column without a name come jottings beside the table.
+        width = [*self.names, ""].index("", max(used) + 1)
+        worded = [i for i, cells in enumerate(self.columns[:width]) if not _stores_numbers(cells)]
         cells = _joined([self.text(i)[row : row + 1] for i in worded for row in ends])
         for position in np.flatnonzero(matches(cells, _SUMMARY)):
             row, column = ends[position % len(ends)], worded[position // len(ends)]
             if pc.sum(pc.equal(self.text(column), cells[position])).as_py() == 1:  # "average" may be a grade.
-                label = cells[position].as_py().strip().lower()
-                raise InputError(f"row {self.rows[row]} looks like a {label} and not an observation; remove it")
+                raise self._not_an_observation(row, column)
+
+    def _not_an_observation(self, row: int, column: int) -> InputError:
+        return InputError(f"{self.describe(row, column)} marks a summary, not an observation; remove or rename the row")
+
+    def _refuse_subtotals(self, values: Array, used: Sequence[int]) -> None:
+        """Among the rows, "total" may be a label like any other, unless most such rows add up their neighbours."""
+        for column in sorted(set(range(len(self.columns))).difference(used))[:3]:
+            if _stores_numbers(self.columns[column]):
+                continue
+            for row in np.flatnonzero(matches(self.text(column), rf"\W*(?i:sub\W?totals?){_ASIDE}"))[:1]:
+                raise self._not_an_observation(row, column)
+            marked = np.flatnonzero(matches(self.text(column), rf"\W*(?:{_TOTAL}){_ASIDE}"))
+            if not len(marked):
+                continue
+            parts = np.pad(np.nan_to_num(values), ((0, 0), (1, 0)))
+            parts[:, marked + 1] = 0
+            sums, terms = (np.add.reduceat(each, np.r_[0, marked + 1], axis=1) for each in (parts, parts != 0))
+            for side in (slice(-1), slice(1, None)):  # The parts stand above their total, or below it.
+                agree = np.isclose(sums[:, side], values[:, marked], rtol=1e-6, atol=0) & (terms[:, side] > 1)
+                if agree.mean(axis=1).max() > 0.5:
+                    raise self._not_an_observation(marked[agree.any(axis=0)][0], column)
 
     def _refuse_sums(self, values: Array) -> None:
         """A total under any label, or none."""

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import contextlib
 import datetime
 import re
 import zipfile
@@ -14,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 from simstudy.checks import InputError, unknown
 from simstudy.sheets.layout import HEADER_WITHIN, headers, no_header
 from simstudy.sheets.numbers import EITHER_WAY
-from simstudy.sheets.sheet import Sheet, listed
+from simstudy.sheets.sheet import Sheet, listed, plain
 
 _HIDDEN_ROW = rb'<row\b(?=[^>]*\bhidden="(?:1|true)")[^>]*\br="(\d+)"'
 _FORMULA = rb'<c r="([A-Z]+)(\d+)"[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)'
@@ -26,11 +27,13 @@ def read_workbook(path: Path, column: str | None, chosen: str | None) -> Sheet:
         with CalamineWorkbook.from_path(str(path)) as workbook:
             if chosen is not None and chosen not in workbook.sheet_names:
                 raise unknown("sheet", chosen, workbook.sheet_names)
-            sheets = {
-                name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False, preserve_errors=True
-                )
+            has_merges = path.suffix.lower() != ".ods"
+            loaded = {
+                name: workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
                 for name in (workbook.sheet_names if chosen is None else [chosen])
+            }
+            sheets: dict[str, list[list[Any]]] = {
+                name: each.to_python(skip_empty_area=False, preserve_errors=True) for name, each in loaded.items()
             }
     except CalamineError as error:
         raise InputError(f"cannot read {path}: {error}") from None
@@ -44,6 +47,12 @@ def read_workbook(path: Path, column: str | None, chosen: str | None) -> Sheet:
     ((name, candidates),) = found.items()
     header, rows = max(candidates, key=lambda each: each.merit), sheets[name]
     hidden = _inspect(path, name, rows) if path.suffix.lower() in (".xlsx", ".xlsm") else []
+    response = [j for j, each in enumerate(header.names or ()) if column and plain(each) == plain(column)]
+    for (top, j), (bottom, _) in loaded[name].merged_cell_ranges if has_merges else ():
+        # A label holds for all the rows that it spans. A response was observed once, and an empty row is layout.
+        if header.body <= top < len(rows) and j < len(rows[top]) and j not in response:
+            for row in rows[top + 1 : bottom + 1]:
+                row[j] = rows[top][j] if any(cell != "" for cell in row) else ""
     columns = [_column(cells) for cells in zip(*rows[header.body :])]
     names = header.names or [str(j + 1) for j in range(len(columns))]
     numbers = np.arange(header.body, len(rows)) + 1
@@ -64,7 +73,10 @@ def _text(cell: Any) -> str:
 
 def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
     if all(isinstance(cell, int | float) or cell == "" for cell in cells):
-        return pa.chunked_array([[None if cell == "" else float(cell) for cell in cells]], pa.float64())
+        values = pa.chunked_array([[None if cell == "" else float(cell) for cell in cells]], pa.float64())
+        with contextlib.suppress(pa.ArrowInvalid):  # So that an identifier is written back with all its digits.
+            return values.cast(pa.bool_() if set(map(type, cells)) - {str} == {bool} else pa.int64())
+        return values
     return pa.chunked_array([[str(int(cell)) if isinstance(cell, bool) else _text(cell) for cell in cells]])
 
 
