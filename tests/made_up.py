@@ -8,14 +8,24 @@ from simstudy.results.records import Record, Request, Stretch
 from simstudy.results.values import Values
 from simstudy.study import Study
 
+SIGNALS = [
+    *({"signal": "ordered_sparse", "signal.s": s} for s in (2, 8)),
+    *({"signal": "sobolev", "signal.beta": beta} for beta in (1, 3)),
+    {"signal": "xu"},
+]
+
 
 def made_up(methods, keys=None, values=None, presentation=None, **fields):
-    """`values(method, cell, rng)` gives the losses, or a mapping from columns to arrays. NaN is a failure."""
+    """`values(method, cell, rng)` gives the losses, or a mapping from columns to arrays. NaN is a failure, and
+    None leaves the row out."""
     keys, rng, held, records = keys or {"p": [10]}, np.random.default_rng(0), Values(), []
     values = values or (lambda method, cell, rng: rng.normal(10 + methods.index(method), 1, 50))
     for index, (combination, method) in enumerate(product(product(*keys.values()), methods)):
-        cell = dict(zip(keys, combination))
-        columns = values(method, cell, rng)
+        cell = {}
+        for key, value in zip(keys, combination):  # A dictionary is a choice with the keys that it brings.
+            cell |= value if isinstance(value, dict) else {key: value}
+        if (columns := values(method, cell, rng)) is None:
+            continue
         columns = columns if isinstance(columns, dict) else {"loss": columns}
         for name, column in columns.items():
             errors = {int(i): "ValueError: <b>no</b>" for i in np.flatnonzero(np.isnan(column))}

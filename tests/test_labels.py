@@ -56,6 +56,17 @@ def test_labels_follow_an_estimators_keys_and_can_be_replaced():
     assert study.table(labels={"james_stein(t=2)": "Double"}).layout.rows[1].label == "Double"
 
 
+def test_a_name_may_be_given_as_it_is_printed():
+    keys = {"signal.s": [1, 2], "signal.shape": ["flat", "spike"]}
+    study = made_up(
+        ["mine.py:taper", "b"], keys, lambda m, at, rng: dict.fromkeys(("loss", "mine.py:gap"), rng.random(30))
+    )
+    labels = {"s": "$k$", "s=2": "Two", "flat": "Level", "taper": "Ours", "gap": "Gap"}
+    table = study.table("gap", estimators="taper", labels=labels)
+    assert table.layout.names == ["$k$ = 1, Level", "$k$ = 1, Spike", "Two, Level", "Two, Spike"]
+    assert ([row.label for row in table.layout.rows], table.notes[0][:4]) == (["Ours"], "Gap,")
+
+
 @pytest.mark.parametrize(
     ("label", "latex"),
     [

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import simstudy
 from simstudy.plots.labels import DEFAULTS
-from tests.made_up import made_up
+from tests.made_up import SIGNALS, made_up
 
 SMALL = ("replicates=20", "signal.s=2")
 
@@ -27,6 +27,7 @@ def look(line):
 def test_a_plot_shows_the_summarys_numbers_even_for_tied_keys():
     study = simstudy.run("p=20,40,80", "noise.n=${p}", "estimator=isotonic_eb,mle", *SMALL, jobs=1)
     (axes,) = study.plot().axes
+    assert axes.get_xlabel() == "$p$ = $n$"
     ours = study.summary.query("label == 'isotonic_eb'")
     assert list(lines(axes)["Isotonic EB"].get_xdata()) == [20, 40, 80]
     assert list(lines(axes)["Isotonic EB"].get_ydata()) == list(ours["risk"])
@@ -44,6 +45,58 @@ def test_a_rival_that_lacks_the_key_is_a_horizontal_line():
     assert list(drawn["Ridge"].get_xdata()) == [0.5, 1, 2]
     assert set(drawn["MLE"].get_ydata()) == {study.rows[-1]["risk"]}
     assert look(drawn["Ridge"]) == look(lines(made_up(["ridge"], {"p": [1, 2]}).plot().axes[0])["Ridge"])
+
+
+def test_an_estimator_swept_over_null_keeps_every_point():
+    study = simstudy.run("p=20", "estimator=g_prior,mle", "estimator.g=null,2,4", *SMALL, jobs=1)
+    (axes,) = study.plot(x="g").axes
+    ours, ticks = lines(axes)["$g$-prior"], [tick.get_text() for tick in axes.get_xticklabels()]
+    assert list(ours.get_xdata()) == list(axes.get_xticks())
+    assert dict(zip(ticks, ours.get_ydata())) == dict(zip(("null", "2", "4"), study.summary["risk"]))
+
+
+def test_each_setting_has_its_own_place_on_an_axis_of_names():
+    study = made_up(["a"], {"signal": SIGNALS})
+    (axes,) = study.plot("signal").axes
+    ticks = [tick.get_text().replace("\n", " ") for tick in axes.get_xticklabels()]
+    assert (ticks[1], ticks[2], ticks[4]) == ("Ordered sparse, $s$ = 8", r"Sobolev, $\beta$ = 1", "Xu's prior")
+    assert lines(axes)["a"].get_xydata().tolist() == [[i, risk] for i, risk in enumerate(study.summary["risk"])]
+    dots = lines(made_up(["a"], {"signal": ["x", "y"], "p": range(6)}).plot("signal", facet=[]).axes[0])
+    assert len(set(map(look, dots.values()))) == 6
+
+
+def test_a_plot_says_what_moves_with_x_and_what_it_lacks():
+    cells = [{"signal": "xu", "p": p, "noise.n": p * p} for p in (1, 2, 3)] + [
+        {"signal": "fixed", "p": 4, "noise.n": 5}
+    ]
+    note = made_up(["a"], {"cell": cells}).plot("p").texts[0].get_text()
+    assert note == "n moves with p: 1, 4, 9.\nShown: 3 of 4 settings."
+
+
+def test_things_of_one_name_keep_their_panels_and_curves():
+    study = made_up(["a", "b"], {"signal": ["one.py:f", "two.py:f"], "p": [1, 2]})
+    figure = study.plot(labels={"a": "Ours", "b": "Ours"})
+    assert [axes.get_title("left") for axes in figure.axes] == ["(a) one.py:f", "(b) two.py:f"]
+    assert legend(figure)[:2] == ["Ours (a)", "Ours (b)"]
+    assert len(study.plot(labels={"one.py:f": "Same", "two.py:f": "Same"}).axes) == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "choices", [{"x": "estimator", "where": {"signal": "0 日本"}}, {"x": "signal"}, {"kind": "nested"}]
+)
+def test_long_names_neither_overlap_nor_leave_the_page(choices):
+    signals = ["0 日本", *(f"Heteroscedastic signal {i}" for i in range(8))]
+    figure = made_up(["A method with a very long name, " * 3, "b", "c"], {"signal": signals, "p": [1, 2]}).plot(
+        **choices
+    )
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        named = {"estimator": axes.get_yticklabels(), "signal": axes.get_xticklabels()}.get(
+            choices.get("x"), axes.texts
+        )
+        boxes = [text.get_window_extent() for text in named]
+        assert all(box.count_overlaps(boxes) == 1 and 0 <= box.x0 < box.x1 <= figure.bbox.x1 for box in boxes)
 
 
 def test_bounds_stand_only_beside_the_papers_estimators_and_say_what_they_are():

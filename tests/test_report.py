@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from jupyter_client.manager import run_kernel
 
 import simstudy
-from simstudy.plots.answer import answer
+from simstudy.plots.answer import answer, judged
 from simstudy.results.text import plus_minus
-from tests.made_up import made_up
+from tests.made_up import SIGNALS, made_up
 from tests.test_docs import ROOT, follow
 
 
@@ -61,6 +61,7 @@ def test_the_report_opens_with_the_answer_and_shows_every_metric(cli):
     assert stems("out") == {kept.stem, "risk_vs_estimator", "coverage_vs_estimator"}
     table = study.table("coverage", estimators="mle", where={"p": 20}, labels={"mle": "Raw $y$, a=b"})
     assert read("out/table.md") == table.to_markdown()
+    assert "Known: 20, 400" in cli("report", "out", "--where", "p=7", "--where", "p=20").err
     result = cli("report", "out", "--columns", "pp")
     assert (result.code, "Did you mean p?" in result.err) == (2, True)
     assert read("out/table.md") == table.to_markdown()
@@ -81,6 +82,38 @@ def test_the_answer_names_exactly_the_settings_won(wins):
                 True
             )
         assert "more" in verdict or np.array_equal(covered, won == (name == "a")), verdict
+
+
+@given(st.lists(st.sampled_from("ab-"), min_size=10, max_size=10))
+def test_the_answer_is_exact_where_keys_come_with_a_signal_or_a_rival_is_missing(winners):
+    places = [signal | {"p": p} for signal in SIGNALS for p in (10, 20)]
+
+    def values(method, cell, rng):
+        winner = winners[places.index(cell)]
+        return None if (winner, method) == ("-", "b") else np.linspace(0, 1, 20) + (method != winner)
+
+    grid = made_up(["a", "b"], {"cell": places}, values)._grid()
+
+    def holds(term, at):
+        key, _, choices = term.rpartition(" = ")
+        mine = [grid.labels.value(k, v) for k, v in at.items() if grid.labels.key(k) == (key or "Signal")]
+        return bool(set(mine) & set(choices.split(" or ")))
+
+    for name, verdict in answer(grid):
+        conditions = [each.split(" with ") for each in verdict.rstrip(".").partition(": ")[2].split("; ") if each]
+        covered = [not conditions or any(all(holds(term, at) for term in each) for each in conditions) for at in places]
+        assert covered == [winner == name for winner in winners], verdict
+    assert ("two methods" in judged(grid)) == ("-" in winners)
+
+
+def test_the_answer_marks_the_right_method_and_names_those_not_met():
+    losses = np.linspace(1, 2, 50)
+    rows = {("a", 1): np.append(losses[:-1], np.nan), ("b", 1): losses, ("c", 1): losses + 1}
+    rows |= {("b", 2): losses + 1, ("c", 2): losses}
+    assert answer(made_up(list("abc"), {"p": [1, 2]}, lambda m, at, _: rows.get((m, at["p"])))._grid()) == [
+        ("a† and b", "cannot be separated at the top in 1 of 2 settings: $p$ = 1."),
+        ("c", "is best in 1 of 2 settings: $p$ = 2. a has no value there."),
+    ]
 
 
 def test_an_experiment_holds_choices_and_labels_and_changing_one_recomputes_nothing(cli, write):

@@ -15,7 +15,7 @@ from scipy import stats
 import simstudy
 from simstudy.results.text import plus_minus
 from simstudy.study import Study
-from tests.made_up import made_up
+from tests.made_up import SIGNALS, made_up
 
 SIX = ["isotonic_eb", "james_stein", "soft_threshold", "block_james_stein", "spike_and_slab", "horseshoe"]
 TWELVE = {"signal.s": [5, 20, 50], "p": [100, 300, 1000, 3000]}
@@ -129,6 +129,84 @@ def test_control_variates_are_noted():
     assert "control variates" in study.table().to_latex()
     assert "⋆" not in study.table().to_markdown()
     assert "control variates" in study.plot().texts[0].get_text()
+
+
+def test_a_ratio_claims_control_variates_only_if_it_used_them():
+    def flaky(y, noise_var):
+        return y / 2 if y[0] < 5 else None
+
+    study = simstudy.run(p=20, estimator=["mle", "ridge", flaky], controls=True, replicates=100, jobs=1)
+    noted = {e["label"]: "control variates" in e["caveats"] for e in entries(study.table(baseline="mle"))}
+    assert noted == {"mle": True, "ridge": True, "flaky": False}
+
+
+def test_null_is_a_value_like_any_other():
+    study = made_up(["a", "b"], {"model.flag": [True, False], "model.cap": [None, 1]})
+    assert study.table().layout.columns == [(f"flag = {f}", cap) for f in ("true", "false") for cap in ("1", "null")]
+    assert bold(study.table()) == ["a"] * 4
+    assert {entry["value"] for entry in entries(study.table(where={"cap": None}))} == {
+        str(row["risk"]) for row in study.rows if row["model.cap"] is None
+    }
+
+
+def test_an_estimators_name_stands_for_its_variants():
+    study = simstudy.run("p=20", "replicates=5", "estimator=james_stein,mle", "estimator.t=0.5,1,2", jobs=1)
+
+    def shown(**choices):
+        return [row.label.removeprefix("James-Stein ") for row in study.table(**choices).layout.rows]
+
+    half, one, two = (f"($t$ = {t})" for t in (0.5, 1, 2))
+    assert shown(estimators=["mle", "james_stein"]) == ["MLE", half, one, two]
+    assert shown(where={"estimator": "james_stein"}) == [half, one, two]
+    assert shown(estimators=["james_stein", "mle"], where={"t": [0.5, 2]}) == [half, two, "MLE"]
+    assert shown(estimators="james_stein(t=1.0)") == [one]
+    assert shown(estimators=["james_stein(t=2)", "james_stein"]) == [two, one]
+    assert shown(labels={"james_stein(t=1)": "Stein"}) == [half, "Stein", two, "MLE"]
+    assert study.table(baseline="james_stein(t=1)").to_csv() == study.table(baseline="james_stein").to_csv()
+    with pytest.raises(simstudy.InputError, match=r"unknown estimator james_stein\(t=3"):
+        study.table(estimators="james_stein(t=3)")
+
+
+@pytest.mark.parametrize(
+    ("centre", "spread", "usable"), [(0, 0, False), (0.1, 1, False), (-0.1, 1, False), (-1, 1, True)]
+)
+def test_a_ratio_to_a_baseline_that_may_be_zero_is_marked(centre, spread, usable):
+    noise = np.linspace(-1, 1, 50)
+    table = made_up(["a", "b"], values=lambda m, *_: 5 + noise if m == "a" else centre + spread * noise).table(
+        baseline="b"
+    )
+    assert ("‡" not in table.layout.rows[0].entries[0].marks) == usable
+    assert "from 50 paired replicates" in table.notes[0]
+    assert ("before dividing" in table.to_markdown()) == (centre < 0)
+
+
+def test_settings_without_the_baseline_are_counted():
+    study = made_up(
+        ["a", "b"], {"p": range(5)}, lambda m, at, rng: None if m == "b" and at["p"] > 2 else rng.random(30) + 1
+    )
+    note = "Left out: 2 settings where the baseline has no value."
+    assert note in study.table(baseline="b").notes
+    assert all(note in study.plot(baseline="b", kind=kind).texts[0].get_text() for kind in ("curves", "nested"))
+    assert "Left out" not in study.table(baseline="a").to_markdown()
+
+
+def test_a_metric_that_does_not_apply_is_not_shown_as_failed():
+    losses = np.array([np.nan, *range(49)])
+    columns = {"a": {"loss": losses, "coverage": losses / 50}, "b": losses, "c": losses * np.nan}
+    table = made_up(list(columns), values=lambda method, *_: columns[method]).table("coverage")
+    assert [row.label for row in table.layout.rows] == ["a", "c"]
+
+
+def test_keys_that_go_together_share_their_headings():
+    tied = made_up(["a"], {"signal.s": [1, 2], "p": [{"p": p, "noise.n": 2 * p} for p in (10, 20)]}).table(columns="p")
+    assert (tied.layout.corner, tied.layout.columns) == ("$p$, $n$", [("10, 20",), ("20, 40",)])
+    study = made_up(["a"], {"signal": SIGNALS})
+    assert [column[1:] for column in study.table().layout.columns] == [
+        *((f"$s$ = {s}",) for s in (2, 8)),
+        *((rf"$\beta$ = {beta}",) for beta in (1, 3)),
+        ("",),
+    ]
+    assert study.table(columns="signal").layout == study.table().layout
 
 
 def test_keys_that_move_one_at_a_time_each_get_a_group():

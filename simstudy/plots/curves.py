@@ -1,7 +1,7 @@
 """A metric against one key, in a panel for each setting of the others."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,9 +13,10 @@ from simstudy.plots import sheet
 from simstudy.plots.grid import Grid, Point, caveat_notes
 from simstudy.plots.labels import GROUPS, changed_keys
 from simstudy.plots.latex import ems
-from simstudy.plots.layout import ordered
-from simstudy.plots.looks import DASHES, looks
+from simstudy.plots.layout import one_at_a_time, ordered
+from simstudy.plots.looks import DASHES, looks, refilled
 from simstudy.plots.style import BLACK, GREY, TEXT_WIDTH
+from simstudy.plots.text import to_plain
 from simstudy.theory.rates import BOUNDS
 
 MOST_PANELS = 24
@@ -121,7 +122,7 @@ def _heights(points: Sequence[Point], bounds: Sequence[str]) -> list[float]:
 
 
 def _bounds(
-    grid: Grid, points: Sequence[Point], x: str, bounds: Sequence[str]
+    grid: Grid, points: Sequence[Point], place: Callable[[Point], Any], bounds: Sequence[str]
 ) -> Iterator[tuple[dict[Any, float], Look]]:
     """Each bound at the values of x where it holds. One column has the rates of two theorems, which are kept apart."""
     for name in bounds:
@@ -129,7 +130,7 @@ def _bounds(
         for point in points:
             if bound := point.record.bounds.get(name):
                 sobolev = name == "rate" and point.at.get("signal") == "sobolev"
-                holding["rate_corollary26" if sobolev else name][point.at[x]] = bound
+                holding["rate_corollary26" if sobolev else name][place(point)] = bound
         for which, where in holding.items():
             colour, dashes = _BOUND_LOOKS[which]
             label = grid.labels.name(name if name in grid.choices.labels else which)
@@ -164,6 +165,9 @@ class Curves:
         if not panels:
             others = ", ".join([*grid.axes, "estimator"])
             raise InputError(f"{x} does not vary while the other keys stay fixed; choose x from {others}")
+        # Where keys move one at a time, the settings of the other keys are not missed.
+        wanted = chain(*panels.values()) if one_at_a_time(grid) else grid.points
+        self.wanted = [point for point in wanted if point.at[x] is not None]
         if facet is not None:
             if x in facet or "estimator" in facet:
                 raise InputError(f"facet takes swept keys other than x: {', '.join(fixed) or 'there are none'}")
@@ -185,8 +189,13 @@ class Curves:
         names = grid.labels.methods({curve: each[0].record for curve, each in by_curve.items()}, x * ("." in x))
         self.names = {curve: with_marks(name, by_curve[curve]) for curve, name in names.items()}
         self.looks = looks([*(record.label for record in grid.results.records), *names])
-        self.levels = [value for (value,) in ordered([point.at for point in self.points], [x]) if value is not None]
         self.numeric = grid.is_numeric(x)
+        placed = [point for point in self.points if point.at[x] is not None]
+        self.along = [x, *(key for key in grid.keys if key != x and key not in fixed)]
+        self.levels = {level: i for i, level in enumerate(ordered([point.at for point in placed], self.along))}
+        self.placed = list(dict.fromkeys(_curve(point, x) for point in placed))
+        lengths = Counter((_curve(p, x), *(p.at[key] for key in (*self.facet, *self.within))) for p in placed)
+        self.joined = self.numeric and min(lengths.values()) > 1
 
     def _each(self, points: list[Point]) -> Iterator[tuple[int, list[Point], Look]]:
         """Each curve of a panel, with its rank among all the curves."""
@@ -197,23 +206,58 @@ class Curves:
                     rank = number * len(self.variants) + turn
                     # The first estimator lies on top, and the legend follows that order.
                     look = {"label": name + f", {variant}" * bool(variant), "zorder": 2 + 1 / (3 + rank)}
-                    yield rank, mine, self.looks[curve] | look | ({"linestyle": DASHES[turn]} if variant else {})
+                    look |= {"linestyle": DASHES[turn]} if variant else {}
+                    # Dashes cannot tell apart points that no line joins.
+                    own = (
+                        self.looks[curve] if self.joined or self.x == "estimator" else refilled(self.looks[curve], turn)
+                    )
+                    yield rank, mine, own | look
 
-    def _place(self, value: Any) -> Any:
-        return value if self.numeric or value is None else self.levels.index(value)
+    def _place(self, point: Point) -> Any:
+        value = point.at[self.x]
+        return value if self.numeric or value is None else self.levels[tuple(point.at[key] for key in self.along)]
 
-    def _upright(self, axes: Axes, points: list[Point], bounds: list[str], inches: float) -> None:
+    def _ticks(self) -> list[str]:
+        """Of an axis of names: each with the keys that come with it."""
+        labels, places = self.grid.labels, (dict(zip(self.along, level)) for level in self.levels)
+        parts = ((labels.value(self.x, at[self.x]), labels.settings(at, self.along[1:])) for at in places)
+        return [", ".join(filter(None, each)) for each in parts]
+
+    def _tied(self) -> tuple[str, list[str]]:
+        """The name of the axis, with the keys that equal x, and a note on each other key that moves with it."""
+        labels = self.grid.labels
+        equal, notes = [self.x], []
+        for index, key in enumerate(self.along[1:] if self.numeric else [], 1):
+            values = [labels.value(key, level[index]) for level in self.levels if level[index] is not None]
+            if all(level[0] == level[index] for level in self.levels):
+                equal.append(key)
+            elif len(set(values)) > 1:
+                shown = values if len(values) <= 8 else [*values[:3], "…", values[-1]]
+                notes.append(to_plain(f"{labels.key(key)} moves with {labels.key(self.x)}: {', '.join(shown)}."))
+        return " = ".join(map(labels.key, equal)), notes
+
+    def _coverage(self) -> list[str]:
+        """A file of the plot must say so itself, if it lacks some settings."""
+        shown, wanted = (
+            len({tuple(point.at[key] for key in self.grid.keys) for point in points if point.at[self.x] is not None})
+            for points in (self.points, self.wanted)
+        )
+        return [f"Shown: {shown:,} of {wanted:,} settings."] * (shown < wanted) + self.grid.left_out
+
+    def _upright(self, axes: Axes, points: list[Point], bounds: list[str]) -> None:
         for rank, mine, look in self._each(points):
-            mine.sort(key=lambda point: self._place(point.at[self.x]) or 0)
-            aside = 0 if self.numeric else 0.6 * ((rank + 0.5) / (len(self.names) * len(self.variants)) - 0.5)
-            xs = [None if (place := self._place(point.at[self.x])) is None else place + aside for point in mine]
+            mine.sort(key=lambda point: self._place(point) or 0)
+            aside, turns = 0.0, len(self.variants)
+            if not self.numeric and (curve := _curve(mine[0], self.x)) in self.placed:
+                aside = 0.6 * ((self.placed.index(curve) + (rank % turns + 0.5) / turns) / len(self.placed) - 0.5)
+            xs = [None if (place := self._place(point)) is None else place + aside for point in mine]
             _draw_curve(axes, mine, xs, look, self.numeric)
         for members in _group(self.grid, points, self.within).values():
-            for holding, look in _bounds(self.grid, members, self.x, bounds):
+            for holding, look in _bounds(self.grid, members, self._place, bounds):
                 if self.x.startswith("estimator."):
                     axes.axhline(max(holding.values()), **look)
                     continue
-                curve = dict(sorted((self._place(value), bound) for value, bound in holding.items()))
+                curve = dict(sorted(holding.items()))
                 if self.numeric:
                     axes.plot(list(curve), list(curve.values()), marker="_" * (len(curve) == 1), **look)
                 else:
@@ -222,9 +266,6 @@ class Curves:
         reference_line(self.grid, axes.axhline)
         if self.numeric:
             sheet.scale(axes.xaxis, [point.at[self.x] for point in points if point.at[self.x] is not None], True)
-        else:
-            ticks = [sheet.fitted(self.grid.labels.value(self.x, v), inches / len(self.levels)) for v in self.levels]
-            axes.set_xticks(range(len(ticks)), ticks)
 
     def _sideways(self, axes: Axes, points: list[Point], bounds: list[str]) -> None:
         """The estimators down the side."""
@@ -235,12 +276,9 @@ class Curves:
             axes.plot(values, [rank], **look)
             mark(axes, mine, values, [rank])
         for members in _group(self.grid, points, self.within).values():
-            for holding, look in _bounds(self.grid, members, self.x, bounds):
+            for holding, look in _bounds(self.grid, members, self._place, bounds):
                 axes.axvline(max(holding.values()), **look)
         reference_line(self.grid, axes.axvline)
-        ticks = [name + f", {variant}" * bool(variant) for name in self.names.values() for variant in self.variants]
-        axes.set_yticks(range(len(ticks)), [sheet.fitted(tick, 3) for tick in ticks])
-        axes.set_ylim(len(ticks) - 0.5, -0.5)
         axes.grid(axis="y", lw=0.3, color="0.88")
 
     def draw(self) -> sheet.Sheet:
@@ -250,22 +288,32 @@ class Curves:
         count, last = len(self.panels), len({point.at[key] for point in self.points for key in self.facet[-1:]})
         columns = last if last in (2, 3, 4) and count % last == 0 and count > 4 else 2 if count == 4 else min(count, 3)
         if sideways := self.x == "estimator":
-            height = 0.6 + 0.18 * len(self.names) * len(self.variants)
-            margin = 0.9 + min(3, max(map(ems, self.names.values())) / 8)
+            names = [name + f", {variant}" * bool(variant) for name in self.names.values() for variant in self.variants]
+            ticks = [sheet.fitted(name, 3) for name in names]
+            height = 0.6 + 0.18 * len(ticks) * (1 + max(tick.count("\n") for tick in ticks))
+            margin = 0.9 + min(3, max(map(ems, names)) / 8)
             figure, panels = sheet.panels(list(self.panels), columns, height, margin, sharex=share, sharey=True)
         else:
-            figure, panels = sheet.panels(list(self.panels), columns, (3, 2.3, 1.9, 1.7)[columns - 1], sharey=share)
+            ticks, turn, depth = sheet.side_by_side([] if self.numeric else self._ticks(), (TEXT_WIDTH - 1.5) / columns)
+            height = (3, 2.3, 1.9, 1.7)[columns - 1] + depth
+            figure, panels = sheet.panels(list(self.panels), columns, height, sharey=share)
+        axis_name, notes = self._tied()
         for index, (axes, points) in enumerate(zip(panels, self.panels.values())):
             if sideways:
                 self._sideways(axes, points, bounds)
+                axes.set_yticks(range(len(ticks)), ticks)
+                axes.set_ylim(len(ticks) - 0.5, -0.5)
             else:
-                self._upright(axes, points, bounds, (TEXT_WIDTH - 1.5) / columns)
+                self._upright(axes, points, bounds)
+                if ticks:
+                    axes.set_xticks(range(len(ticks)), ticks, rotation=turn)
+                    axes.set_xlim(-0.5, len(ticks) - 0.5)
             sheet.scale(axes.xaxis if sideways else axes.yaxis, list(chain(*heights)) if share else heights[index])
             if index + columns >= count:
-                name = self.grid.title if sideways else self.grid.labels.key(self.x)
+                name = self.grid.title if sideways else axis_name
                 axes.set_xlabel(sheet.fitted(name, (TEXT_WIDTH - 2) / columns, 10))
             if index % columns == 0 and not sideways and count == columns:
                 axes.set_ylabel(sheet.fitted(self.grid.title, figure.get_figheight() - 0.6, 10))
         if count > columns and not sideways:
             figure.supylabel(sheet.fitted(self.grid.title, figure.get_figheight() - 0.6, 10), fontsize=10)
-        return sheet.finish(figure, caveat_notes(self.points))
+        return sheet.finish(figure, [*notes, *self._coverage(), *caveat_notes(self.points)])

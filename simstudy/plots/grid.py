@@ -14,6 +14,8 @@ from simstudy.results.results import Caveat, Results
 
 _MARKS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶", "throughout": ""}
 _OTHER_MARK = "⋆"
+# Within two, Fieller's interval for the ratio is unbounded. The third keeps a true 0 from passing by chance.
+_NEAR_ZERO = Caveat("unusable_se", "", "the baseline is within three standard errors of 0, so the ratio is not usable")
 # A metric that is not here has no best value, unless the user names one.
 _BEST: dict[str, str | float] = {
     **dict.fromkeys(("risk", "seconds", "squared_bias", "variance", "interval_length", "posterior_distance"), "lowest"),
@@ -74,15 +76,21 @@ class Grid:
             (tuple(at.get(key) for key in swept_keys), record.label): (record, blank | at)
             for record, at in sorted(described, key=lambda each: each[0].replicates)
         }
-        bases = {setting: record for (setting, label), (record, _) in latest.items() if label == self.baseline}
+        bases = {setting: self._point(*each) for (setting, label), each in latest.items() if label == self.baseline}
         first = {record.label: record for record in results.records}
         order = {label: rank for rank, label in enumerate(choices.estimators or first)}
         position = {id(record): index for index, record in enumerate(results.records)}
-        self.points = [
-            point
-            for (setting, label), (record, at) in sorted(latest.items(), key=lambda each: position[id(each[1][0])])
-            if label in order and self._wanted(at) and (point := self._point(record, at, bases.get(setting)))
-        ]
+        self.labels.tell_apart({key: {at.get(key) for _, at in described} for key in blank}, results.metrics)
+        self.points: list[Point] = []
+        unpaired = set()
+        for (setting, label), (record, at) in sorted(latest.items(), key=lambda each: position[id(each[1][0])]):
+            if label in order and self._wanted(at) and (point := self._point(record, at)):
+                if self.baseline is None:
+                    self.points.append(point)
+                elif (base := bases.get(setting)) and base.record.draws == record.draws:
+                    self.points.append(self._ratio(point, base))
+                else:
+                    unpaired.add(setting)
         self.points.sort(key=lambda point: order[point.record.label])
         _unmark_common(self.points)
         names = self.labels.methods(first)
@@ -99,6 +107,9 @@ class Grid:
             self.title += f" ({self.labels.value('loss', one['loss'])})" * ("risk" not in choices.labels)
             self.fixed.pop("loss", None)
         self.title += f" relative to {names[self.baseline]}" if self.baseline else ""
+        self.negative_baseline = any(base and (base.value or 0) < 0 for base in bases.values())
+        settings = f"{len(unpaired):,} setting" + "s" * (len(unpaired) > 1)
+        self.left_out = [f"Left out: {settings} where the baseline has no value."] * bool(unpaired)
         self.best = _BEST.get(self.metric, "none") if choices.best is None else choices.best
         self.target = None if isinstance(self.best, str) else self.best
 
@@ -108,21 +119,24 @@ class Grid:
             for key, values in self.choices.where.items()
         )
 
-    def _point(self, record: Record, at: dict[str, Any], base: Record | None) -> Point | None:
-        """None where the metric or the baseline does not apply."""
-        (value, se), count = self.results.estimate(record, self.metric), self.results.stored(record)
-        caveats = list(self.results.caveats(record, self.metric))
-        if value is None and not any(each.kind in ("failures", "unfinished") for each in caveats):
+    def _point(self, record: Record, at: dict[str, Any]) -> Point | None:
+        """None where the metric does not apply: some replicates succeeded, and none gave a value."""
+        results = self.results
+        (value, se), count = results.estimate(record, self.metric), results.stored(record)
+        if value is None and count > len(results.errors(record) | results.errors(record, self.metric)):
             return None
-        if self.baseline is None:
-            return Point(record, at, value, se, count, caveats)
-        if base is None or base.draws != record.draws:
-            return None
-        if base is record:
-            return Point(record, at, 1.0 if value else None, None, count, caveats)
-        pair = self.results.paired(record, base, self.metric)
-        caveats += [each for each in self.results.caveats(base, self.metric) if each not in caveats]
-        return Point(record, at, pair["ratio"], pair["ratio_se"], pair["replicates"], caveats)
+        return Point(record, at, value, se, count, list(results.caveats(record, self.metric)))
+
+    def _ratio(self, point: Point, base: Point) -> Point:
+        caveats = point.caveats + [each for each in base.caveats if each not in point.caveats]
+        caveats += [_NEAR_ZERO] * (base.value is not None and abs(base.value) <= 3 * (base.se or 0))
+        if base.record is point.record:
+            return point._replace(value=1.0 if point.value else None, se=None, caveats=caveats)
+        pair = self.results.paired(point.record, base.record, self.metric)
+        failed = any(each.kind == "failures" for each in caveats)
+        if failed or not (pair["se_usable"] and point.record.pilot and base.record.pilot):  # A plain ratio.
+            caveats = [each for each in caveats if each.kind != "controls"]
+        return Point(point.record, point.at, pair["ratio"], pair["ratio_se"], pair["replicates"], caveats)
 
     def require_points(self) -> "Grid":
         if not self.points:

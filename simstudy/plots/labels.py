@@ -4,6 +4,7 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
@@ -34,24 +35,49 @@ def changed_keys(record: Record) -> tuple[dict[str, str], str]:
     return {f"estimator.{key}": value for key, value in zip(parts[1::2], parts[2::2])}, match[2] or ""
 
 
+def _told_apart(printed: Mapping[str, str]) -> dict[str, str]:
+    """For each name whose text is another's too, a text that is its own."""
+    uses = Counter(printed.values())
+    return {
+        name: name if text == _function_name(name) else f"{text} ({name})"
+        for name, text in printed.items()
+        if uses[text] > 1
+    }
+
+
+@lru_cache(1024)
+def _default_key(key: str) -> str:
+    last = key.rpartition(".")[2]
+    if f"\\{last}" in [name for sign, name in SYMBOLS.items() if sign.isalpha()]:
+        return f"$\\{last}$"
+    return f"${last}$" if len(last) == 1 and last.isascii() else last.replace("_", " ")
+
+
 class Labels:
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self._chosen = chosen
         self._names = {**_NAMES, **chosen}
+        self._apart: dict[tuple[str, str], str] = {}
+
+    def tell_apart(self, values: Mapping[str, Iterable[Any]], metrics: Iterable[str]) -> None:
+        """From now on no two of these metrics, and no two values of a key, print alike."""
+        self._names |= _told_apart({metric: self.name(metric) for metric in metrics})
+        for key, found in values.items():
+            named = {
+                show(value): text for value in found if value is not None and (text := self._named_value(key, value))
+            }
+            self._apart |= {(key, value): text for value, text in _told_apart(named).items()}
 
     def name(self, name: str) -> str:
         """Of a metric or a bound."""
         return self._names.get(name) or _function_name(name)
 
     def key(self, key: str) -> str:
-        last = key.rpartition(".")[2]
-        if key in self._chosen or key in DEFAULTS["keys"]:
-            return self._names[key]
-        if f"\\{last}" in [name for sign, name in SYMBOLS.items() if sign.isalpha()]:
-            return f"$\\{last}$"
-        return f"${last}$" if len(last) == 1 and last.isascii() else last.replace("_", " ")
+        return self._names[key] if key in self._chosen or key in DEFAULTS["keys"] else _default_key(key)
 
     def _named_value(self, key: str, value: Any) -> str | None:
+        if self._apart and (key, show(value)) in self._apart:
+            return self._apart[key, show(value)]
         if isinstance(value, str) and value in self._chosen and key in GROUPS:
             return self._chosen[value]
         named = self._names.get(f"{key}={show(value)}")
@@ -79,8 +105,9 @@ class Labels:
 
     def _method(self, record: Record, spelt: set[str], without: str, shorten: bool) -> str:
         name = record.estimator["estimator"]
-        if record.label != name and record.label in self._chosen and without not in record.estimator:
-            return self._chosen[record.label]
+        variant = record.label + "()" * (record.label == name)
+        if variant in self._chosen and without not in record.estimator:
+            return self._chosen[variant]
         changed, rest = changed_keys(record)
         numbers = {
             key: value for key, value in record.estimator.items() if key in spelt and type(value) in (int, float)
@@ -106,4 +133,5 @@ class Labels:
             return self._method(record, spelt[record.estimator["estimator"]], without, shorten)
 
         uses = Counter(name(record, True) for record in records.values())
-        return {identity: name(record, uses[name(record, True)] == 1) for identity, record in records.items()}
+        names = {identity: name(record, uses[name(record, True)] == 1) for identity, record in records.items()}
+        return names | _told_apart(names)

@@ -18,6 +18,7 @@ _EMS = {"il.,:;'!|[]’": 0.28, " fj-": 0.34, "rst()I": 0.4, "0123456789acegoz/*
 _EMS |= {"MW—…@%": 1.03, "=<>+×≤≥": 1.0}
 _EM = {character: width for characters, width in _EMS.items() for character in characters}
 _WIDENING = {10: 1.0, 9: 1.03, 8: 1.07, 7: 1.15}  # Small sizes are drawn wider.
+digits_of = lru_cache(1 << 16)(rounded)  # Every format and every trial style asks for the same.
 
 
 class Style(NamedTuple):
@@ -88,7 +89,7 @@ def _cell(entry: Entry | None, stacked: bool, digits: int) -> tuple[list[str], f
     marks = f"\\textsuperscript{{{to_latex(entry.marks)}}}" * bool(entry.marks)
     if entry.value is None:
         return ["--" + marks, ""][: 1 + stacked], 1 + 0.5 * len(entry.marks)
-    shown, error, power = rounded(entry.value, entry.se, digits)
+    shown, error, power = digits_of(entry.value, entry.se, digits)
     value = f"\\mathbf{{{shown}}}" if entry.bold else shown
     scale = f"{{\\times}}10^{{{power}}}" * bool(power)
     scale_width = (1.85 + 0.55 * len(str(power))) * bool(power)

@@ -39,9 +39,10 @@ class Layout(NamedTuple):
 
     def part(self, columns: range) -> "Layout":
         rows = [row._replace(entries=row.entries[columns.start : columns.stop]) for row in self.rows]
-        return Layout(
-            self.corner, self.columns[columns.start : columns.stop], [row for row in rows if any(row.entries)]
-        )
+        headings = self.columns[columns.start : columns.stop]
+        *upper, last = zip(*headings)
+        headings = list(zip(*filter(any, upper), last))
+        return Layout(self.corner, headings, [row for row in rows if any(row.entries)])
 
 
 def _distinct(places: list[dict[str, Any]], keys: Sequence[str]) -> int:
@@ -59,7 +60,8 @@ def one_at_a_time(grid: Grid) -> dict[str, Any]:
 
 
 def levels(places: list[dict[str, Any]], keys: Sequence[str]) -> list[list[str]]:
-    """A line of headings for each key. One that only follows earlier keys, as n tied to p does, shares their line."""
+    """A line of headings for each key. One that only follows earlier keys, as n tied to p does, shares their line.
+    So do keys that never meet, as those of two signals."""
     lines: list[list[str]] = []
     for key in keys:
         above: list[str] = []
@@ -71,7 +73,10 @@ def levels(places: list[dict[str, Any]], keys: Sequence[str]) -> list[list[str]]
                 line.append(key)
                 break
         else:
-            lines.append([key])
+            if lines and all(at[key] is None or all(at[other] is None for other in lines[-1]) for at in places):
+                lines[-1].append(key)
+            else:
+                lines.append([key])
     return lines
 
 
@@ -84,6 +89,17 @@ def _default_columns(places: list[dict[str, Any]], keys: list[str]) -> list[str]
             break
         keys, lines = rest, lines[1:]
     return ["estimator"] if _distinct(places, keys) > max(_TURN_BEYOND, _distinct(places, ["estimator"])) else keys
+
+
+def _with_followers(places: list[dict[str, Any]], keys: list[str], across: list[str]) -> list[str]:
+    """The chosen keys, and those that would leave a diagonal of blanks if they went down the side."""
+    chosen = [key for key in across if key != "estimator"]
+
+    def follows(key: str) -> bool:
+        comes_with = key.partition(".")[0] in chosen and any(at[key] is None for at in places)
+        return comes_with or _distinct(places, [*chosen, key]) == _distinct(places, chosen)
+
+    return across + [key for key in keys if key not in across and follows(key)]
 
 
 def ordered(places: list[dict[str, Any]], keys: Sequence[str]) -> list[tuple[Any, ...]]:
@@ -105,7 +121,7 @@ def arrange(grid: Grid, entries: list[tuple[Point, Entry]], across: list[str] | 
         arm = [each for each in entries if all(each[0].at[other] == base[other] for other in base if other != key)]
         placed += [(point.at | {_VARIED: key, _VALUE: point.at[key]}, entry) for point, entry in arm]
     places = [at for at, _ in placed]
-    across = _default_columns(places, keys) if across is None else across
+    across = _default_columns(places, keys) if across is None else _with_followers(places, keys, across)
     down = [key for key in (*keys, "estimator") if key not in across]
     lines = levels(places, across)
     across = [key for line in lines for key in line]
@@ -122,9 +138,12 @@ def arrange(grid: Grid, entries: list[tuple[Point, Entry]], across: list[str] | 
                 parts.append(grid.labels.value(name, at[key]) if bare else grid.labels.setting(name, at[key]))
         return ", ".join(parts)
 
+    # The corner names the keys of the last line, unless its columns have different ones.
+    last = lines[-1] if lines else []
+    named = last if len({tuple(key for key in last if at[key] is not None) for at in places} - {()}) == 1 else []
     columns, sides = ordered(places, across), ordered(places, down)
     headings = [
-        tuple(heading(dict(zip(across, values)), line, bare=line is lines[-1]) for line in lines) or (grid.title,)
+        tuple(heading(dict(zip(across, values)), line, bare=line is named) for line in lines) or (grid.title,)
         for values in columns
     ]
     cells = {(tuple(at[key] for key in down), tuple(at[key] for key in across)): entry for at, entry in placed}
@@ -137,6 +156,6 @@ def arrange(grid: Grid, entries: list[tuple[Point, Entry]], across: list[str] | 
         )
         for side in sides
     ]
-    corner = ", ".join(grid.labels.key(key) for key in (lines[-1] if lines else []) if key not in (_VALUE, "estimator"))
+    corner = ", ".join(grid.labels.key(key) for key in named if key not in (_VALUE, "estimator"))
     names = [heading(dict(zip(across, values)), across) or grid.title for values in columns]
     return Layout(corner, headings, rows, names)

@@ -15,6 +15,16 @@ DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)), (0, (4, 1, 1, 
 _SLOTS = len(_MARKERS) * len(_FILLS)
 
 
+def _filled(colour: str, fill: str) -> dict[str, Any]:
+    return {"markerfacecolor": "white" if fill == "none" else colour, "fillstyle": "full" if fill == "none" else fill}
+
+
+def refilled(look: dict[str, Any], turn: int) -> dict[str, Any]:
+    """The same colour and marker, filled in another way for each turn but the first."""
+    others = [_filled(look["color"], fill) for fill in (*_FILLS, "right", "top")]
+    return look | [{}, *(each for each in others if not each.items() <= look.items())][turn]
+
+
 def _look(slot: int) -> dict[str, Any]:
     turn, place = divmod(slot, len(_MARKERS))
     marker, fill = _MARKERS[place], _FILLS[turn % len(_FILLS)]
@@ -24,9 +34,8 @@ def _look(slot: int) -> dict[str, Any]:
         "marker": marker,
         "markersize": {"*": 7, "D": 3.8, "s": 4, "P": 5.5, "X": 5.5, "p": 5.8}.get(marker, 4.8),
         "markeredgewidth": 0.7,
-        "markerfacecolor": "white" if fill == "none" else colour,
         "markerfacecoloralt": "white",
-        "fillstyle": "full" if fill == "none" else fill,
+        **_filled(colour, fill),
         "linestyle": DASHES[(place + turn) % 4],
     }
 

@@ -9,7 +9,13 @@ from simstudy.plots.grid import Grid, Point, caveat_notes
 from simstudy.plots.layout import ordered
 from simstudy.plots.looks import looks
 from simstudy.plots.style import GREY, TEXT_WIDTH
-from simstudy.plots.text import to_figure
+
+
+def _one_line(key: str, values: list[str]) -> str:
+    """A key with its values, or with as many of them as fit."""
+    lists = [values] * (len(values) <= 10) + [[*values[:n], "…", values[-1]] for n in (3, 1) if len(values) > n + 1]
+    texts = [sheet.fitted(f"{key}: {', '.join(each)}", TEXT_WIDTH - 1.3, 8.5) for each in lists]
+    return next((text for text in texts if "\n" not in text), texts[-1].partition("\n")[0] + " …")
 
 
 def nested_loop(grid: Grid, outer: list[str]) -> sheet.Sheet:
@@ -48,9 +54,8 @@ def nested_loop(grid: Grid, outer: list[str]) -> sheet.Sheet:
         stairs = np.array([rank_of[setting[line]] for setting in position]) / max(len(rank_of) - 1, 1)
         guide.step(edges, 0.42 * np.append(stairs, stairs[-1]) - line, where="post", color=GREY, lw=0.7)
         shown = ["none" if value is None else grid.labels.value(key, value) for value in rank_of]
-        shown = shown if len(shown) <= 10 else [*shown[:3], "…", shown[-1]]
-        text = guide.text(0, 0.5 - line, to_figure(f"{grid.labels.key(key)}: {', '.join(shown)}"), fontsize=8.5)
+        text = guide.text(0, 0.5 - line, _one_line(grid.labels.key(key), shown), fontsize=8.5)
         text.set(va="bottom", in_layout=False)
     guide.set_ylim(0.9 - len(keys), 0.95)
     guide.set_axis_off()
-    return sheet.finish(figure, caveat_notes(grid.points))
+    return sheet.finish(figure, [*grid.left_out, *caveat_notes(grid.points)])

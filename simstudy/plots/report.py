@@ -64,7 +64,8 @@ def _grids(results: Results, choices: Choices) -> Iterator[Grid]:
     if choices.baseline:
         yield Grid(results, others)
     elif len(first.methods) > 1:
-        yield Grid(results, replace(others, baseline=next(iter(first.methods))))
+        ratios = Grid(results, replace(others, baseline=next(iter(first.methods))))
+        yield from [ratios] * any(point.value is not None for point in ratios.points)
     for metric in ("risk", *results.metrics):
         if metric != choices.metric:
             yield Grid(results, replace(others, metric=metric, best=None))
@@ -126,7 +127,7 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
     shown = [point.at for point in lead.points]
     files["report.html"] = page(
         "report.html",
-        title=f"Simulation study: {results.request.name}",
+        title="Simulation study" + f": {results.request.name}" * (results.request.name != "default"),
         answer=answer(lead),
         judged=judged(lead),
         caveats=caveat_notes(lead.points, advice=True),

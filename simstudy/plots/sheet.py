@@ -5,18 +5,21 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from simstudy.plots.latex import ems, wrap
-from simstudy.plots.style import GREY, TEXT_WIDTH, journal_style
+from simstudy.plots.style import FONTS, GREY, TEXT_WIDTH, journal_style
 from simstudy.plots.text import to_figure
 
 _LOG_BEYOND = 15
@@ -35,6 +38,8 @@ class Sheet(Figure):
 
     def settle(self) -> None:
         """Lay out once. With any layout engine, each `savefig` would draw twice."""
+        FigureCanvasAgg(self)  # The PNG then reuses the sizes of the texts.
+        self.set_dpi(rcParams["savefig.dpi"])
         if engine := self.get_layout_engine():
             engine.execute(self)
         with rc_context({"figure.constrained_layout.use": False}):
@@ -47,9 +52,31 @@ class Sheet(Figure):
         return image.getvalue(), {"width": round(100 * self.get_figwidth())}
 
 
+@cache
+def _printable(character: str) -> str:
+    fonts = (get_font(findfont(FontProperties(family=[name]))) for name in FONTS)
+    return character if any(font.get_char_index(ord(character)) for font in fonts) else f"[U+{ord(character):04X}]"
+
+
+def printable(text: str) -> str:
+    """A character that the fonts lack is printed as its code point, as under pdfLaTeX."""
+    return re.sub(r"[^\0-\x7f]", lambda match: _printable(match[0]), text)
+
+
 def fitted(label: str, inches: float, size: float = 9) -> str:
     """A label for Matplotlib, in lines of at most this width. Its font is narrower than TeX's."""
-    return "\n".join(map(to_figure, wrap(label, 1.1 * 72 * inches / size)))
+    return printable("\n".join(map(to_figure, wrap(label, 1.1 * 72 * inches / size))))
+
+
+def side_by_side(names: Sequence[str], inches: float) -> tuple[list[str], int, float]:
+    """Tick labels for an axis this long: their texts, their rotation, and the inches they need beyond one line."""
+    slot = inches / max(len(names), 1)
+    if all(ems(word) <= 1.25 * 8 * slot for name in names for word in name.split()):
+        ticks = [fitted(name, slot) for name in names]
+        return ticks, 0, 0.15 * max((tick.count("\n") for tick in ticks), default=0)
+    longest = max(map(ems, names)) / 8
+    depth = max(min(longest, 1.2), min(longest / max(1, int(slot / 0.16)), 3))
+    return [fitted(name, depth) for name in names], 90, depth
 
 
 def panels(
@@ -57,11 +84,12 @@ def panels(
 ) -> tuple[Sheet, list[Axes]]:
     """`height` is each panel's, and `margin` the width that labels take from them all, in inches."""
     lines = math.ceil(len(titles) / columns)
-    figure = Sheet((TEXT_WIDTH, lines * height + 0.3))
+    letters = [f"({chr(ord('a') + index)}) " * (len(titles) > 1) for index in range(len(titles))]
+    titles = [fitted(letter + title, (TEXT_WIDTH - margin) / columns) for letter, title in zip(letters, titles)]
+    figure = Sheet((TEXT_WIDTH, lines * (height + 0.16 * max(title.count("\n") for title in titles)) + 0.3))
     grid = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()
-    for index, (axes, title) in enumerate(zip(grid, titles)):
-        letter = f"({chr(ord('a') + index)}) " * (len(titles) > 1)
-        axes.set_title(fitted(letter + title, (TEXT_WIDTH - margin) / columns), fontsize=9, y=1)
+    for axes, title in zip(grid, titles):
+        axes.set_title(title, fontsize=9, y=1)
         axes.xaxis.set_tick_params(labelbottom=True)
     for axes in grid[len(titles) :]:
         axes.remove()
@@ -127,7 +155,7 @@ def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors
 
     lines = next(filter(fits, range(1, len(widths))), len(widths))
     columns = math.ceil(len(widths) / lines)
-    note = "\n".join(line for text in notes for line in textwrap.wrap(text, 135))
+    note = "\n".join(line for text in notes for line in textwrap.wrap(printable(text), 135))
     note_height = 0.135 * len(note.splitlines())
     below = note_height + 0.17 + 0.19 * (lines + sum(name.count("\n") for name in names.values()))
     height = figure.get_figheight() + below

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, BLACK, GREY = "#E69F00", "#56B4E9", "#000000", "#7F7F7F"
 TEXT_WIDTH = 6.8  # Inches, the full width of a journal page.
+FONTS = ["STIXGeneral", "DejaVu Sans"]
 
 _COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#332288", "#999933")
 _MARKERS = "os^Dv<>*PXh"
 _SETTINGS = {
-    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.family": FONTS,
     "mathtext.fontset": "stix",
     "font.size": 10,
     "text.hinting": "no_hinting",  # So that one layout fits every format.

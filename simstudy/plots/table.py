@@ -1,6 +1,7 @@
 """A study's table, as LaTeX, Markdown, HTML or CSV."""
 
 import re
+from numbers import Real
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +13,6 @@ from simstudy.plots.grid import Grid, caveat_notes
 from simstudy.plots.layout import Entry, arrange, one_at_a_time
 from simstudy.plots.pages import page
 from simstudy.plots.text import to_latex, to_markdown, to_plain
-from simstudy.results.text import rounded
 
 # Jinja's own braces and per cent signs are TeX's too.
 _TEX = Environment(
@@ -40,7 +40,7 @@ class Table:
         entries = [(point, Entry(point.value, point.se, id(point) in self._bold, point.marks)) for point in grid.points]
         base = one_at_a_time(grid) if across is None else {}
         self.layout = arrange(grid, entries, across, base)
-        self.notes = [*self._meaning(), *caveat_notes(grid.points)]
+        self.notes = [*self._meaning(), *grid.left_out, *caveat_notes(grid.points)]
         if base:
             self.notes.insert(1, f"Each key moves alone from {grid.labels.settings(base, base)}.")
         self.digits = grid.choices.digits or 2
@@ -51,14 +51,16 @@ class Table:
 
     def _meaning(self) -> list[str]:
         grid = self._grid
-        counts = sorted({point.replicates for point in grid.points if point.value is not None} or {0})
+        shown = [point for point in grid.points if point.value is not None] or grid.points
+        counts = sorted({point.replicates for point in shown})
         replicates = f"{counts[0]:,}" + f" to {counts[-1]:,}" * (len(counts) > 1)
         subject = grid.title + f" at {grid.labels.settings(grid.fixed, grid.fixed)}" * bool(grid.fixed)
         replicates += " paired" * bool(grid.baseline) + " replicate" + "s" * (counts != [1])
         notes = [f"{subject}, ± one Monte Carlo standard error, from {replicates}."]
         if self._bold:
             close = "those within two standard errors of it in a paired comparison"
-            notes.append(f"Bold: the {grid.aim} in each setting, and {close}.")
+            undivided = grid.baseline is not None and (grid.target is not None or grid.negative_baseline)
+            notes.append(f"Bold: the {grid.aim} in each setting{' before dividing' * undivided}, and {close}.")
         if any(entry is None for row in self.layout.rows for entry in row.entries):
             notes.append("Blank: does not apply.")
         return notes
@@ -69,7 +71,7 @@ class Table:
         def cell(entry: Entry | None) -> str:
             if entry is None or entry.value is None:
                 return "" if entry is None else f"–{entry.marks}"
-            value, se, power = rounded(entry.value, entry.se, self.digits)
+            value, se, power = latex.digits_of(entry.value, entry.se, self.digits)
             scale = f"×10{str(power).translate(_SUPERSCRIPTS)}" * bool(power)
             value = value.replace("-", "−") + scale
             return (bold.format(value) if entry.bold else value) + entry.marks + error.format(se + scale) * bool(se)
@@ -98,7 +100,7 @@ class Table:
 
     def to_latex(self, width: float = latex.ARTICLE_WIDTH) -> str:
         r"""Tabulars for `\input`, which need only booktabs. `width` is that of the text, in points."""
-        if not 150 <= width <= 2000:
+        if not isinstance(width, Real) or not 150 <= width <= 2000:
             raise InputError(f"width is in points, from 150 to 2000 (`article` has 345), and {width} was given")
         style, pages = latex.pages(self.layout, self.notes, width, self.digits)
         note_width = min(width, max(0.8 * width, *(block.width for blocks in pages for block in blocks)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
@@ -168,7 +169,8 @@ class Results:
         if name == "seconds" or not len(values):
             return None
         # A constant metric is exact, as the trace of a linear rule is, unless it says that something never happens.
-        if not is_loss and values[0] not in (0, 1) and np.allclose(values, values[0], 1e-9, 0):
+        ends_agree = math.isclose(values[0], values[-1], rel_tol=1e-9)  # It spares most rows the slower test.
+        if not is_loss and ends_agree and values[0] not in (0, 1) and np.allclose(values, values[0], 1e-9, 0):
             return None
         return reliability.doubt(values, record.heavy_noise and is_loss)
 
