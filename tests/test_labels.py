@@ -56,6 +56,13 @@ def test_labels_follow_an_estimators_keys_and_can_be_replaced():
     assert study.table(labels={"james_stein(t=2)": "Double"}).layout.rows[1].label == "Double"
 
 
+def test_the_default_variant_shows_the_key_that_its_fellows_show():
+    study = simstudy.run("p=20", "replicates=5", "estimator=soft_threshold", "estimator.threshold=universal,2", jobs=1)
+    assert [row.label for row in study.table().layout.rows] == [
+        f"Soft threshold (threshold = {value})" for value in ("universal", 2)
+    ]
+
+
 def test_a_name_may_be_given_as_it_is_printed():
     keys = {"signal.s": [1, 2], "signal.shape": ["flat", "spike"]}
     study = made_up(

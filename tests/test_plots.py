@@ -73,6 +73,13 @@ def test_a_plot_says_what_moves_with_x_and_what_it_lacks():
     assert note == "n moves with p: 1, 4, 9.\nShown: 3 of 4 settings."
 
 
+def test_a_panels_title_has_every_key_that_stands_still_in_it():
+    cells = [{"signal.s": 5, "signal.R": 9, "p": p} for p in (10, 20)]
+    cells += [{"signal.s": 30, "signal.R": R, "p": 30} for R in (1, 2)]
+    study = made_up(["a"], {"cell": cells})
+    assert [study.plot(x).axes[0].get_title("left") for x in ("p", "R")] == ["$s$ = 5, $R$ = 9", "$s$ = 30, $p$ = 30"]
+
+
 def test_things_of_one_name_keep_their_panels_and_curves():
     study = made_up(["a", "b"], {"signal": ["one.py:f", "two.py:f"], "p": [1, 2]})
     figure = study.plot(labels={"a": "Ours", "b": "Ours"})

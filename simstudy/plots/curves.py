@@ -59,8 +59,12 @@ def panels_along(grid: Grid, x: str) -> tuple[list[str], Panels]:
 
     fixed = [key for key in grid.keys if key != x and (x.startswith("estimator") or not moves_with_x(key))]
     groups = _group(grid, points, fixed)
+    if x == "estimator":
+        return fixed, groups
     moving = {title: group for title, group in groups.items() if len({point.at[x] for point in group}) > 1}
-    return fixed, groups if x == "estimator" else moving
+    # A key may follow x across the study, and yet stand still in every panel. Then it belongs in the titles.
+    still = [key for key in grid.keys if all(len({p.at[key] for p in group}) == 1 for group in moving.values())]
+    return (still, _group(grid, chain(*moving.values()), still)) if moving and still != fixed else (fixed, moving)
 
 
 def _chosen_bounds(grid: Grid) -> list[str]:
@@ -248,8 +252,8 @@ class Curves:
         for rank, mine, look in self._each(points):
             mine.sort(key=lambda point: self._place(point) or 0)
             aside, turns = 0.0, len(self.variants)
-            if not self.numeric and (curve := _curve(mine[0], self.x)) in self.placed:
-                aside = 0.6 * ((self.placed.index(curve) + (rank % turns + 0.5) / turns) / len(self.placed) - 0.5)
+            if not self.numeric and (name := _curve(mine[0], self.x)) in self.placed:
+                aside = 0.6 * ((self.placed.index(name) + (rank % turns + 0.5) / turns) / len(self.placed) - 0.5)
             xs = [None if (place := self._place(point)) is None else place + aside for point in mine]
             _draw_curve(axes, mine, xs, look, self.numeric)
         for members in _group(self.grid, points, self.within).values():

@@ -35,7 +35,9 @@ class Point(NamedTuple):
 
     @property
     def marks(self) -> str:
-        return "".join(dict.fromkeys(_MARKS.get(each.kind, _OTHER_MARK) for each in self.caveats))
+        return (
+            "".join(dict.fromkeys(_MARKS.get(each.kind, _OTHER_MARK) for each in self.caveats)) if self.caveats else ""
+        )
 
 
 def caveat_notes(points: Iterable[Point], advice: bool = False) -> list[str]:

@@ -103,16 +103,18 @@ class Labels:
     def settings(self, at: Mapping[str, Any], keys: Iterable[str]) -> str:
         return ", ".join(self.setting(key, at[key]) for key in keys if at[key] is not None)
 
-    def _method(self, record: Record, spelt: set[str], without: str, shorten: bool) -> str:
+    def _method(self, record: Record, spelt: dict[str, bool], without: str, shorten: bool) -> str:
         name = record.estimator["estimator"]
         variant = record.label + "()" * (record.label == name)
         if variant in self._chosen and without not in record.estimator:
             return self._chosen[variant]
         changed, rest = changed_keys(record)
-        numbers = {
-            key: value for key, value in record.estimator.items() if key in spelt and type(value) in (int, float)
+        kept = {
+            key: value
+            for key, value in record.estimator.items()
+            if key in spelt and (spelt[key] or type(value) in (int, float))
         }
-        details = [self.setting(key, value) for key, value in (numbers | changed).items() if key != without]
+        details = [self.setting(key, value) for key, value in (kept | changed).items() if key != without]
         if record.form and record.form not in " ".join(details):
             details.insert(0, record.form)
         if record.label in self._chosen and not spelt:
@@ -123,11 +125,14 @@ class Labels:
     def methods(self, records: Mapping[str, Record], without: str = "") -> dict[str, str]:
         """Each estimator with its changed keys, but for the one that is on an axis.
 
-        A number that one variant changes is shown for all, and functions of one name from two files keep their files.
+        A key that one variant changes is shown for all, unless the changed values have names of their own.
+        Functions of one name from two files keep their files.
         """
-        spelt: dict[str, set[str]] = defaultdict(set)
+        spelt: dict[str, dict[str, bool]] = defaultdict(dict)
         for record in records.values():
-            spelt[record.estimator["estimator"]].update(changed_keys(record)[0])
+            unnamed = spelt[record.estimator["estimator"]]
+            for key, value in changed_keys(record)[0].items():
+                unnamed[key] = unnamed.get(key, False) or not self._named_value(key, value)
 
         def name(record: Record, shorten: bool) -> str:
             return self._method(record, spelt[record.estimator["estimator"]], without, shorten)

@@ -46,10 +46,10 @@ def doubt(values: Array, heavy_noise: bool = False) -> str | None:
     if events(values) < min(_FEWEST_EVENTS, count / 2):
         return RARE_EVENTS
     with np.errstate(all="ignore"):
-        deviations = values - values.mean()
+        deviations = values - values.sum() / count
         deviations /= np.abs(deviations).max()
         squares = deviations * deviations
-        skewness = float((squares * deviations).mean() / squares.mean() ** 1.5)
+        skewness = float((squares * deviations).sum() / count / (squares.sum() / count) ** 1.5)
         # A t statistic's error grows with skewness²/n, which Cochran's rule keeps below 1/25.
         strain = skewness**2 / count
         if (heavy_noise and skewness > 0.5) or (abs(skewness) > 4 and strain > 1 / 4):
