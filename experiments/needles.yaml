@@ -2,6 +2,7 @@
 description: Johnstone and Silverman's needles in a haystack, where 5, 50 or 500 of 1,000 means equal 3, 4, 5 or 7
 report: true
 estimator:
+  - global_local
   - npmle
   - adaptive_shrinkage
   - spike_and_slab

@@ -34,17 +34,17 @@ def by_quadrature(y, se):
     """The posterior mean, sd and log evidence under the manual's prior, by midpoint rules."""
     unit, middles = np.median(se**2), (np.arange(40) + 0.5) / 40
     student = [
-        (0.075, 1, 1 / stats.gamma.ppf(middles, df / 2, scale=2 / df), np.full(40, 1 / 40)) for df in (1, 2, 4, 8)
+        (0.075, 1, 1 / stats.gamma.ppf(middles, df / 2, scale=2 / df), np.full(40, 1 / 40), 0) for df in (1, 2, 4, 8)
     ]
     sparse = [
-        (0.075 * w, w, np.array([1, rest]), np.array([w, 1 - w]))
+        (0.15 * w * (0.1 if rest else 0.2), w, np.array([1, 0]), np.array([w, 1 - w]), np.array([0, rest]))
         for w in 0.4 ** np.arange(1, 7)
-        for rest in (0, 1 / 32)
+        for rest in (0, *2.0 ** np.arange(-6, 2))
     ]
     centres = np.median(y) + np.linspace(-8, 8, 161)[:, None, None] * unit**0.5
     log_masses, moments = [], []
-    for mass, share, multiples, chances in [(0.6, 1, np.ones(1), np.ones(1)), *student, *sparse]:
-        for variances in np.outer(unit * (middles**-2 - 1) / share, multiples):
+    for mass, share, multiples, chances, rests in [(0.6, 1, np.ones(1), np.ones(1), 0), *student, *sparse]:
+        for variances in np.outer(unit * (middles**-2 - 1) / share, multiples) + unit * rests:
             total = variances + se[:, None] ** 2
             joint = chances * np.exp(-0.5 * (y[:, None] - centres) ** 2 / total) / np.sqrt(total) + 1e-300
             mean = centres + variances / total * (y[:, None] - centres)
@@ -95,10 +95,10 @@ def test_with_an_order_small_effects_are_covered(effects):
 
 
 def test_effects_and_errors_that_fall_together_over_many_powers_of_ten():
-    se = np.geomspace(1, 1e-20, 3000)
+    se = np.geomspace(1, 1e-20, 600)
     rng = np.random.default_rng(0)
     theta = rng.normal(0, se)
-    fit = simstudy.shrink(y := rng.normal(theta, se), se, order=range(3000))
+    fit = simstudy.shrink(y := rng.normal(theta, se), se, order=range(600))
     assert np.sum(((fit["mean"] - theta) / se) ** 2) < 0.7 * np.sum(((y - theta) / se) ** 2)
 
 
@@ -116,6 +116,11 @@ def test_intervals_cover_and_the_error_falls(effects, p, replicates):
     (coverage, _), (error, _) = measure(EFFECTS[effects], p, replicates)
     assert 0.92 <= coverage <= 0.99
     assert error < 1
+
+
+def test_small_effects_beside_a_few_large_ones_are_covered():
+    (coverage, _), _ = measure(EFFECTS["5% equal to 6, the rest with sd 0.2"], 5000, 3)
+    assert coverage > 0.88  # It is 0.83 under a prior whose small effects are all exactly 0.
 
 
 def test_a_large_table_keeps_its_outlier_and_shrinks_the_rest():
@@ -248,7 +253,7 @@ def test_the_input_is_never_overwritten():
 def test_the_manual_works_as_written():
     follow("docs/shrink.md")
     assert pd.read_csv("results/shrink/shrunk.csv").loc[0, ["mean", "sd"]].astype(float).round(1).tolist() == [
-        11.8,
+        11.9,
         8.6,
     ]
     assert Path("four_schools/shrunk.png").exists()

@@ -11,6 +11,8 @@ from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.mixtures import row_by_row
 
 _STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row does not decide the shape.
+# The variance of a sparse table's other effects, over the median noise variance. With 0 alone they would be missed.
+_RESTS, _REST_CHANCES = np.append(0, 2.0 ** np.arange(-6, 2)), np.append(0.2, np.full(8, 0.1))
 _MOST_LEVELS = 200
 _BINNED_ABOVE = 5000
 
@@ -89,8 +91,9 @@ def _priors(lowest: int, highest: int) -> tuple[Array, Array, Array]:
         families.append((np.diff(below, prepend=0), 0.3 / 4 * mass))
     for share in 0.4 ** np.arange(1, 7):
         squares, mass = scales(1, share)
-        for rest in (0 * squares, squares / 32):
-            families.append((share * normal(squares) + (1 - share) * normal(rest), 0.075 * share * mass))
+        slabs = share * normal(squares)
+        for rest, chance in zip(normal(_RESTS), _REST_CHANCES):
+            families.append((slabs + (1 - share) * rest, 0.15 * share * chance * mass))
     priors, masses = map(np.concatenate, zip(*families))
     return levels, priors * (1 - _STRAY * len(levels)) + _STRAY, np.log(masses)
 
