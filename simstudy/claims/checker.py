@@ -107,6 +107,7 @@ def check_all(
             except UnmeasuredError as error:
                 finding = Finding("inconclusive", str(error))
             results.append((claim, replace(finding, estimator=label)))
+            lab.release()
         if out is not None:
             lab.write_summary()
             report.write(results, out, lab.provenance)

@@ -184,7 +184,7 @@ class Own(SignalClass):
         self.essential = len(self.shapes)
         moving = [Axis(name, UP if name in self.whole else BOTH, 8, 1) for name in names]
         self.axes = [Axis("p", UP, 32, 4), *moving, NOISE]
-        self.limits = [*(f"1e-6 <= {name} <= 1e7" for name in names), "1e-7 <= lam <= 1e8"]
+        self.limits = [*(f"1e-12 <= {name} <= 1e7" for name in names), "1e-7 <= lam <= 1e8"]
 
     def symbols(self, *axes: Array) -> dict[str, Array]:
         return {axis.name: np.round(value) if axis.signs == UP else value for axis, value in zip(self.axes, axes)}

@@ -122,6 +122,7 @@ def tighten(traces: Sequence[Trace], rate: Formula, lower: bool) -> tuple[Formul
         dict.fromkeys(part for part, _, found, _ in trials if found == verdict)
         for verdict in ("contradicted", "inconclusive")
     )
+    spare = [f"a second {part}" if part in needed else part for part in spare]
     lists = {"Needed": needed, "Not needed": spare, "Undecided": open_}
     report = [f"{title}: {', '.join(parts)}." for title, parts in lists.items() if parts]
     powerful = any(trial[2:] == ("contradicted", True) for trial in trials)

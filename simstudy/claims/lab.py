@@ -23,6 +23,7 @@ from simstudy.results.results import Results
 from simstudy.results.statistics import mean_and_se
 
 CellSettings = dict[str, Any]
+_PLANS_KEPT = 4000  # Enough for the next form of the same claim.
 _WIDE = 3e6  # Coordinates. Two such replicates at once could take over a gigabyte.
 
 
@@ -138,6 +139,10 @@ class Lab:
         """Put it in the folder's summary.csv."""
         self._reported[outcome.row.record.series] = outcome.row
         return outcome
+
+    def release(self) -> None:
+        """Drop all but the latest plans, which take 10 kB each. Their replicates are kept."""
+        self._known = dict(list(self._known.items())[-_PLANS_KEPT:])
 
     def write_summary(self) -> None:
         if self._reported:

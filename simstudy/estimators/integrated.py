@@ -24,7 +24,7 @@ class Blockwise(Estimate):
         data = functools.cache(y.copy)  # Copied with the mean, so the variance survives a later change to y.
         super().__init__(
             lambda: np.repeat(fit.weights, sizes, 1) * data(),
-            lambda: fit.by_coordinate(ends).variance(data(), noise_var),
+            lambda: np.repeat(fit.weights * noise_var, sizes, 1) + np.repeat(fit.spread, sizes, 1) * data() * data(),
             lambda: np.repeat(fit.weights, sizes, 1),
         )
         starts = np.arange(len(y) + 1) * len(ends)

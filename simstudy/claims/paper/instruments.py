@@ -38,8 +38,9 @@ def nearly_ordered(p: int, noise_var: float, *, s: Count, rise: Positive, teeth:
     """
 
     def amplitudes() -> Array:
-        index = np.arange(p)
-        return np.sqrt(np.where(index < s, index % max(1, s // teeth) + 1, index % 2) * rise * noise_var)
+        steps = np.arange(p) % 2
+        steps[:s] = np.arange(min(s, p)) % max(1, s // teeth) + 1
+        return np.sqrt(steps * (rise * noise_var))
 
     return Signal(p, amplitudes, zero_tail=False, facts={"s": s})
 
