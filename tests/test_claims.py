@@ -1,13 +1,16 @@
 """The paper's claims. The rate claims are sampled here; `make check` runs them all."""
 
+import itertools
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import simstudy
 from simstudy.claims.comparisons import Comparison, direct, hypothesis
@@ -83,12 +86,22 @@ def test_theorem23_and_its_counterexample(cli):
     assert again["risk"] in set(pd.read_csv("out/summary.csv")["risk"])
 
 
-def test_the_constant_lies_between_exact_bounds():
+def test_the_constant_lies_between_exact_bounds_however_slow_the_machine(monkeypatch):
+    monkeypatch.setattr("simstudy.claims.budget.time", SimpleNamespace(monotonic=itertools.count(0, 10**4).__next__))
     (row,) = simstudy.check("open_practical_rate", quick=True).itertuples()
     assert (row.form, row.verdict) == ("open", "yes")
     # The worst case is at least the null risk, and at most 4s + 2H.
     assert exact.isotonic_null_risk(10**12) / (1 + np.log(1e12)) < (row.constant + 4 * row.constant_se) * np.log(2) < 4
     assert "p 4 to 1e+12" in row.reach
+
+
+def test_contraction_in_a_regression():
+    """In the prediction norm, a draw from the posterior of least squares lies 2λχ²ₚ/n from the truth."""
+    keys = paper_claims("corollary12")[0].keys | {"estimator": "mle", "where": ["s == 1", "p == 4", "R == lam"]}
+    printed, right = simstudy.check(keys, keys | {"rate": "lam/n"}, replicates=4000, jobs=1).itertuples()
+    assert (printed.verdict, right.verdict) == ("contradicted", "supported")
+    assert "n/p = t" in printed.evidence
+    assert right.constant == pytest.approx(2 * stats.chi2.ppf(0.9, 4), abs=4 * right.constant_se)
 
 
 def test_the_margin_needs_a_signal_above_the_noise():
