@@ -27,7 +27,7 @@ UNORDERED = {
 DECAYING = {"normal, sd 5/i": normal(5, decay=1), "normal, sd 3/√i": normal(3, decay=0.5)}
 EFFECTS = UNORDERED | DECAYING
 WITH_ORDER = [*DECAYING, "normal, sd 0.2", "normal, sd 0.5", "normal, sd 1", "sparse: 10% normal with sd 3"]
-REPLICATES = {8: 400, 50: 200, 5000: 16}
+REPLICATES = {8: 400, 50: 200, 5000: 20}
 
 
 def measure(effects, p, replicates, ordered=False):

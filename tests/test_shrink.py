@@ -95,10 +95,10 @@ def test_with_an_order_small_effects_are_covered(effects):
 
 
 def test_effects_and_errors_that_fall_together_over_many_powers_of_ten():
-    se = np.geomspace(1, 1e-20, 600)
+    se = np.geomspace(1, 1e-20, 3000)
     rng = np.random.default_rng(0)
     theta = rng.normal(0, se)
-    fit = simstudy.shrink(y := rng.normal(theta, se), se, order=range(600))
+    fit = simstudy.shrink(y := rng.normal(theta, se), se, order=range(3000))
     assert np.sum(((fit["mean"] - theta) / se) ** 2) < 0.7 * np.sum(((y - theta) / se) ** 2)
 
 
