@@ -18,7 +18,9 @@ from simstudy.claims.classes import CLASSES
 from simstudy.claims.components import sparse
 from simstudy.claims.formulas import formula
 from simstudy.claims.growth import Curve
+from simstudy.claims.judging import judge, verdict_of
 from simstudy.claims.rays import find_rays
+from simstudy.claims.search import Quantity, Trace, Worst
 
 NAMES = ("p", "s", "R", "lam")
 # Few rays, for tests that are not about rays.
@@ -51,6 +53,20 @@ def test_the_rule_on_exact_curves_and_noisy_ones(control):
     assert course(shape, 0, 0) == expected
     for error in (0.02, 0.1) if expected != "undecided" else ():
         assert np.mean([course(shape, seed, error) not in (expected, "undecided") for seed in range(200)]) <= 0.02
+
+
+@pytest.mark.parametrize(
+    ("factor", "diverges"),
+    [*((f"log(p)/({delay} + log(p))", False) for delay in (3, 10, 14)), ("sqrt(log(p))", True)],
+)
+def test_a_short_ray_does_not_pass_a_climb_off_as_growth(factor, diverges):
+    traces = []
+    for ray in find_rays(CLASSES["ordered_sparse"], ("R >= lam",)):
+        last = np.flatnonzero(ray.usable & (ray.symbols["s"] < 5000))[-1]
+        risk = formula(f"s*lam*{factor}", NAMES)(ray.symbols)
+        steps = [round((last + 4) * share) - 4 for share in (1 / 4, 1 / 2, 2 / 3, 5 / 6, 1)]
+        traces.append(Trace(ray, Quantity(["risk"]), worst=[Worst(i, None, None, risk[i], 0) for i in steps]))
+    assert (verdict_of(judge(traces, formula("s*lam", NAMES))) == "contradicted") == diverges
 
 
 @given(st.floats(1, 1e6), st.floats(1, 1e6), st.floats(1e-6, 1e6))

@@ -76,12 +76,15 @@ class Curve:
         negligible = late < late_se and (self.ratio + 3 * self.se)[self.middle :].max() <= constant / 4
         return level or slowing or negligible
 
-    def grows(self, constant: float) -> bool:
+    def grows(self, constant: float, ceiling: float = 0) -> bool:
+        """`ceiling` is the highest value on any ray that is not seen to grow."""
         if np.isinf(self.ratio).any() or self.soars(2):
             return True
         (early, _), (late, late_se) = self.exponent(0, self.middle + 1), self.exponent(self.middle)
         last, last_se = self.exponent(-2)
-        fast = late - 3 * late_se > 0.9 or (late - 3 * late_se > 0.33 and late > 0.85 * early)
+        # For a while, a climb to a limit passes for √(log t). A ray that has climbed further shows it slowing.
+        steady = late - 3 * late_se > 0.33 and late > 0.85 * early and (self.ratio + 2 * self.se)[-1] > ceiling
+        fast = late - 3 * late_se > 0.9 or steady
         lasting = last + 2 * last_se > 0.6 * late
         # Below a value that the ratio takes anyway, slow growth may be on its way to that value.
         return fast and lasting and (self.ratio - 2 * self.se)[self.middle :].max() > constant

@@ -48,6 +48,9 @@ def judge(traces: Sequence[Trace], rate: Formula, lower: bool = False, logs: int
     # A leak can be too small to show in the risk, and still be a steady power of p.
     leaks = [each for each in found if each.trace.only is not None and each.curve.soars(1.5, steps=3)]
     found = [each._replace(verdict=_alone(each, constant)) for each in found if each.trace.only is None]
+    others = [each.curve for each in found if each.verdict != "contradicted"]
+    ceiling = max(((_precise(curve) - 2 * curve.se).max() for curve in others), default=0)
+    found = [each._replace(verdict=_alone(each, constant, ceiling)) for each in found]
     terms = [] if lower or logs else [rest for _, rest in rate.without_each_part()]
     found = [each._replace(verdict="supported") if _is_covered(each, found, terms) else each for each in found]
     found += [each._replace(verdict="contradicted") for each in leaks]
@@ -58,10 +61,10 @@ def _precise(curve: Curve) -> Array:
     return np.where(curve.errors < 2 * PRECISE, curve.ratio, 0)
 
 
-def _alone(each: Judged, constant: float) -> Verdict:
+def _alone(each: Judged, constant: float, ceiling: float = 0) -> Verdict:
     if each.curve.is_bounded(constant):
         return "inconclusive" if each.trace.cut_short else "supported"
-    return "contradicted" if each.curve.grows(constant) else "inconclusive"
+    return "contradicted" if each.curve.grows(constant, ceiling) else "inconclusive"
 
 
 def _is_covered(each: Judged, others: Sequence[Judged], terms: Sequence[Formula]) -> bool:
