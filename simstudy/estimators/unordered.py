@@ -158,7 +158,7 @@ def _average(
         _add_rows(log_joint, log_marginal, chosen, factors, count, 0, priors)
         best = -np.inf
         for prior in range(priors):
-            best = max(best, log_joint[prior])
+            best = log_joint[prior] if log_joint[prior] > best else best
         log_evidence[row], least = best, max(best, rival[row]) - _NEGLIGIBLE
         if best < least:
             continue
@@ -168,14 +168,15 @@ def _average(
             chosen[u(count)] = prior
             count += log_joint[prior] >= least
         for k in range(count):
-            factors[k] = math.exp(log_joint[chosen[k]] - best)
+            factors[k] = math.exp(log_joint[u(chosen[k])] - best)
             total += factors[k]
         log_evidence[row] += math.log(total)
+        for k in range(count):
+            factors[k] /= total
         _add_rows(mean, shifts, chosen, factors, count, low, high)
         _add_rows(spread, squares, chosen, factors, count, low, high)
         for node in range(low, high):
-            mean[node] /= total
-            spread[node] = spread[node] / total - mean[node] ** 2
+            spread[node] -= mean[node] ** 2
         for i in range(position.shape[1]):
             first, shares = _stencil(position[row, i], nodes // 2)
             move = square = 0.0
