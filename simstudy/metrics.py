@@ -40,11 +40,14 @@ def absolute(estimate: Array, theta: Array) -> Array:
 
 
 @batched
-def prediction(estimate: Array, theta: Array, X: Array | None = None, d: Array | None = None) -> Array:
-    """‖X(θ̂ − θ)‖²/rows. Without a design it is Σ dᵢ²(θ̂ᵢ − θᵢ)², where dᵢ = 1 but under noise=spectral."""
+def prediction(
+    estimate: Array, theta: Array, X: Array | None = None, d: Array | None = None, intercept_: Array | None = None
+) -> Array:
+    """‖Xθ̂ + intercept − Xθ‖²/rows. Without a design it is Σ dᵢ²(θ̂ᵢ − θᵢ)², where dᵢ = 1 but under noise=spectral."""
     if X is None:
         return energy((estimate - theta) * (1 if d is None else d))
-    return energy(times(estimate - theta, np.asarray(X, np.float64).T)) / len(X)
+    errors = times(estimate - theta, np.asarray(X, np.float64).T)
+    return energy(errors if intercept_ is None else errors + np.reshape(intercept_, (-1, 1))) / len(X)
 
 
 @batched

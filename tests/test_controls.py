@@ -28,7 +28,7 @@ COUNTED = """
 
     def rule(y, noise_var):
         with Path(__file__).with_name("calls").open("a") as file:
-            file.write(f"{float(y[0])!r}\\n")
+            file.write(f"{float(y.sum())!r}\\n")
         return np.sign(y) * np.maximum(abs(y) - 1, 0)
 """
 
@@ -78,7 +78,7 @@ def test_the_controls_of_a_random_signal_integrate_to_zero():
 )
 def test_no_stored_control_has_a_mean(setting):
     study = simstudy.run(ON, "p=30", "replicates=20000", *setting.split(), jobs=1)
-    controls = np.array(study._controls(study.records[0]))
+    controls = study._controls(study.records[0])[0]
     controls = controls[controls.any(axis=1)]
     assert len(controls) >= 8
     assert np.abs(stats.ttest_1samp(controls, 0, axis=1).statistic).max() < 4
@@ -119,17 +119,39 @@ def test_intervals_cover_an_exact_risk_without_bias():
     assert found.variance_ratio.median() > 4
 
 
-@given(st.integers(0, 10**6), st.integers(1, 400), st.floats(0, 3), st.sampled_from([1e-100, 1, 1e200]))
+def unstrained(values, controls):
+    return np.vstack([values, controls])[:, :16]
+
+
+@pytest.mark.parametrize(
+    ("s", "height", "cut", "effort"), [(3, 6, 3.3, "precision=0.02"), (10, 8, 4, "replicates=500")]
+)
+def test_a_jump_that_the_sample_may_never_meet_is_allowed_for(s, height, cut, effort):
+    def risk(theta):
+        low, high = -cut - theta, cut - theta
+        zeroed = stats.norm.cdf(high) - stats.norm.cdf(low)
+        return 1 + (theta**2 - 1) * zeroed + high * stats.norm.pdf(high) - low * stats.norm.pdf(low)
+
+    request = "p=20", f"signal.s={s}", f"signal.R={height**2}", "estimator=hard_threshold", f"estimator.threshold={cut}"
+    found = simstudy.run(ON, *request, effort, "seed=range(40)", jobs=1).summary
+    misses = abs(found.risk - s * risk(height) - (20 - s) * risk(0)) / found.risk_se
+    assert np.mean(misses < 1.96) > 0.85
+    assert misses.max() < 4
+
+
+@given(st.integers(0, 10**6), st.integers(16, 400), st.floats(0, 3), st.sampled_from([1e-100, 1, 1e200]))
 def test_adjusting_never_widens_the_error(seed, n, slope, scale):
     rng = np.random.default_rng(seed)
     controls = rng.standard_normal((32, n)) * (rng.random((32, 1)) < 0.8)
     values = rng.standard_normal(n) + slope * controls[0]
-    assert np.var(adjusted(scale * values, controls) / scale) <= values.var() * (1 + 1e-9)
+    assert np.var(adjusted(scale * values, controls, unstrained(scale * values, controls)) / scale) <= values.var() * (
+        1 + 1e-9
+    )
 
 
 def test_useless_controls_leave_the_values_alone():
     values, *controls = np.random.default_rng(0).standard_normal((33, 1000))
-    assert_array_equal(adjusted(values, np.array(controls)), values)
+    assert_array_equal(adjusted(values, np.array(controls), unstrained(values, controls)), values)
 
 
 def test_a_paired_comparison_gains_and_agrees_with_a_long_plain_run():
@@ -153,7 +175,7 @@ def test_losses_are_shared_with_a_plain_run_and_the_pilot_is_apart(write, tmp_pa
 
     (plain, drawn), (ours, also_drawn), (again, probed) = run(), run(ON), run(ON)
     assert len(drawn) == 400
-    assert len(also_drawn - drawn) == ours.rows[0]["pilot"] == 32
+    assert len(also_drawn - drawn) == ours.rows[0]["pilot"] == 48
     assert len(also_drawn & drawn) < 10
     assert probed < drawn
     assert_array_equal(ours.replicates.loss, plain.replicates.loss)

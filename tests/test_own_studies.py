@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.linear_model import Ridge
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.linear_model import LinearRegression, Ridge
 
 import simstudy
 from tests.helpers import assert_agrees, falling, losses, only_row
@@ -243,3 +244,47 @@ def test_seconds_are_apart_from_the_numbers_that_repeat(write):
     assert study.rows[1]["seconds"] > 0
     assert study.summary["repeatable"].all()
     assert_array_equal(study.replicates["loss"], losses(*request))
+
+
+def test_the_prediction_loss_counts_an_intercept():
+    X = np.random.default_rng(0).normal(10, 1, (50, 3))
+    rivals = [LinearRegression, PLSRegression(3)]
+    request = "model=regression", "signal.s=2", "loss=prediction", "replicates=300"
+    for row in simstudy.run(*request, model__design=X, estimator=rivals, jobs=1).rows:
+        assert_agrees(row, 4 / 50)
+
+
+def test_no_measure_of_a_regression_rests_on_a_coincidence_or_a_null_space():
+    request = "model=regression", "p=12", "model.rows=6,12", "metrics=coverage,effective_df", "replicates=5"
+    summary = simstudy.run(*request, estimator=["ridge", Ridge], jobs=1).summary.set_index(["estimator", "model.rows"])
+    assert summary["coverage"]["ridge"].notna().to_dict() == {6: False, 12: True}
+    assert summary["effective_df"]["Ridge"].isna().all()
+
+
+def test_designs_of_different_shapes_are_a_sweep_and_keys_of_other_designs_are_not():
+    X, request = np.random.default_rng(0).standard_normal((20, 10)), ("model=regression", "replicates=2")
+    assert simstudy.run(*request, model__design=[X, X[:15]]).summary["model.rows"].tolist() == [20, 15]
+    assert len(simstudy.run(*request, "model.design=gaussian,spectral", "model.rho=0,0.5").rows) == 3
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"loss": lambda x, y: np.sum((x - y) ** 2)}, "ambiguous"),
+        ({"noise": lambda p, rng: rng.exponential(size=p)}, "has mean 1"),
+        ({"noise": lambda p, rng: rng.standard_normal(p) + 0.2}, "has mean 0.2"),
+        ({"noise": lambda p, rng: rng.standard_t(5, p)}, "mean square 1.[67]"),
+        ({"model": "regression", "model__decay": 1}, "only to model.design=spectral"),
+        ({"model": "regression", "model__design": np.vander(np.linspace(0, 100, 40), 8), "p": 8}, "rescale"),
+    ],
+)
+def test_what_would_mislead_is_refused(keywords, message):
+    with pytest.raises(simstudy.InputError, match=message):
+        simstudy.run("signal.s=2", **{"p": 6} | keywords)
+
+
+def test_the_time_of_a_batch_has_an_error_only_from_several_timings():
+    rivals = {"whole": simstudy.batched(lambda y: y)}
+    ours, theirs = simstudy.run("p=20", "replicates=64", "metrics=seconds", estimators=rivals).rows
+    assert ours["seconds_se"] > 0
+    assert theirs["seconds_se"] is None or theirs["seconds_se"] > 0

@@ -340,6 +340,7 @@ def test_a_matrix_keeps_every_row_and_column_or_says_why_not():
     assert_array_equal(read_matrix(save("0,1\n1,0\n0,1\n")), [[0, 1], [1, 0], [0, 1]])
     assert len(read_matrix(save("1,0,0\n0,1,0\n0,0,1\n0,0,0\n1,1,1\n"))) == 5
     assert_array_equal(read_matrix(save("x\n1.5\n2\n")), [[1.5], [2]])
+    assert_array_equal(read_matrix(save("id,dose,x\n1,0,5\n2,1,3\n3,2,4\n")), [[0, 5], [1, 3], [2, 4]])
     for content, message in {
         "1,2\n3,\n5,6": "missing value in column 2, row 2",
         "1,2o\n3,4\n5,6": "'2o' in column 2, row 1",

@@ -12,6 +12,7 @@ import pytest
 import simstudy
 from simstudy.config.yaml_files import CONF, EXPERIMENTS
 from simstudy.results import parquet
+from simstudy.results.parquet import FORMAT_VERSION
 from simstudy.results.store import Store
 
 COUNTING = """
@@ -201,8 +202,9 @@ def test_damage_and_newer_formats_are_named(cli):
     assert "format version 3" in cli("report", "out").err
 
 
-def test_a_folder_of_format_1_opens_whole():
-    folder = Path(__file__).parent / "stored" / "format1"
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_folder_of_each_format_opens_whole(version):
+    folder = Path(__file__).parent / "stored" / f"format{version}"
     study = simstudy.load(folder)
     written = pd.read_csv(folder / "summary.csv", dtype={"series": str})
     pd.testing.assert_frame_equal(study.summary[written.columns], written, check_dtype=False, rtol=1e-12)

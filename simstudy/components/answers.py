@@ -86,7 +86,9 @@ class Estimates(Numbers):
             if value is None:
                 continue
             if name in ("variance", "weights"):
-                value = np.broadcast_to(_real(value, f" as {name}"), mean.shape).astype(np.float64)
+                if (value := _real(value, f" as {name}")).ndim > mean.ndim:
+                    raise ValueError(f"returned {name} of shape {value.shape}, where {mean.shape} is needed")
+                value = np.broadcast_to(value, mean.shape).astype(np.float64)
                 if not (np.isfinite(value).all() and (name == "weights" or (value >= 0).all())):
                     raise ValueError(f"returned a negative or NaN {name}")
             else:

@@ -168,6 +168,9 @@ class _Calls:
                 caller(slice(0, 1))
             if not error:
                 answer = caller(slice(None))
+                if request.timed and not guarded and answers.count > 1:  # One timing has no standard error.
+                    for part in np.array_split(range(answers.count), min(8, answers.count)):
+                        caller(slice(int(part[0]), int(part[-1]) + 1))
                 return answers.put(slice(None), answer) if guarded else answers.take(answer)
         except USER_ERRORS as raised:
             error = error_text(raised)

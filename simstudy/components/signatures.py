@@ -144,6 +144,12 @@ def sort_parameters(group: str, signature: Signature) -> tuple[Interface, dict[s
         count = sum(each.positional for each in parameters)
         parameters[count:count] = [Parameter(usual, True, True) for usual in leading[count:]]
     names = {each.name for each in parameters}
+    needed = [each.name for each in parameters if each.required]
+    if group == "metric" and needed[1:] == ["y"] and len(needed[0]) == 1:
+        raise InputError(
+            f"a function of ({needed[0]}, y) is ambiguous, since y is the data and not the truth. "
+            "Name the parameters (estimate, theta) or (estimate, y)"
+        )
     fallbacks = {
         each.name: usual
         for position, (each, usual) in enumerate(zip(parameters, leading))

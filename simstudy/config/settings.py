@@ -47,7 +47,7 @@ def flatten(mapping: Mapping[Any, Any], prefix: str = "") -> Settings:
         key = prefix + (str(name) if prefix else str(name).replace("__", ".", 1))
         if isinstance(value, Mapping):
             found = flatten(value, f"{key}.")
-        elif key == "model.design" and np.ndim(value) == 2:
+        elif key == "model.design" and _is_matrix(value):
             found = {key: [np.asarray(value)]}
         else:
             swept = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
@@ -57,6 +57,10 @@ def flatten(mapping: Mapping[Any, Any], prefix: str = "") -> Settings:
             raise InputError(f"{twice} is set twice")
         settings |= found
     return settings
+
+
+def _is_matrix(value: Any) -> bool:
+    return np.ndim(value[:1] if isinstance(value, list | tuple) else value) == 2  # A list of designs may be ragged.
 
 
 def _read(key: str, item: Any) -> Iterable[Any]:

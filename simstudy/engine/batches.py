@@ -42,9 +42,8 @@ def canonical(data: Data, design: Design, equal_variances: bool) -> tuple[Data, 
     if rows > len(d):
         shared["residual_df"], stacked["rss"] = rows - len(d), ((y - times(rotated, left.T)) ** 2).sum(axis=1)
     head = times(data.theta[: len(data.head)], right.T) * (d / scale)
-    return replace(data, shape=d.shape, head=head, shared=shared, stacked=stacked, each={}), right * (scale / d)[
-        :, None
-    ]
+    back = right * (scale / d)[:, None]
+    return replace(data, shape=d.shape, head=head, shared=shared, stacked=stacked, each={}), back
 
 
 def _without(entries: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -163,7 +162,8 @@ class Batch:
 
         def run(request: Call, view: Data) -> Estimates:
             shape = (int(np.prod(view.shape)),) if job.estimator.code.trusted else view.shape
-            estimates = Estimates(view.count, shape, wanted, None if job.estimator.code.trusted else view.stacked["y"])
+            observes_theta = not (job.estimator.code.trusted or job.estimator.interface.takes("X"))
+            estimates = Estimates(view.count, shape, wanted, view.stacked["y"] if observes_theta else None)
             request.timed = "seconds" in wanted
             call(request, estimates, self.context)
             return estimates
@@ -187,7 +187,8 @@ class Batch:
                 fields["fitted_noise_var"] = np.multiply(fields["fitted_noise_var"], view.shared["n"])
             if (variances := estimates.field("variance") if "variance" in wanted else None) is not None:
                 squares = back**2
-                fields["variance"] = [None if each is None else each @ squares for each in variances]
+                if len(back) == back.shape[1]:  # A sequence rule knows nothing of the design's null space.
+                    fields["variance"] = [None if each is None else each @ squares for each in variances]
                 fields["principal_variance"] = [
                     None if each is None else each * squares.sum(axis=1) for each in variances
                 ]

@@ -20,7 +20,7 @@ from simstudy.engine.sampling import SignalInNoise
 from simstudy.models.controls import Controls, Curves, Pilot
 from simstudy.models.draws import Model, NoiseKey, padded
 from simstudy.models.signals import Signal
-from simstudy.results.records import Stretch, control_columns
+from simstudy.results.records import RARITIES, Stretch, control_columns, strained_columns
 from simstudy.results.reliability import RARE_EVENTS, doubt
 from simstudy.results.statistics import mean_and_se
 from simstudy.results.values import Values
@@ -41,7 +41,7 @@ def _controls(job: Job, model: Model) -> Controls:
 
 
 def _recast(kind: type[Any], job: Job, **changes: Any) -> Any:
-    return kind(**{each.name: getattr(job, each.name) for each in fields(job)} | changes)
+    return kind(**{each.name: getattr(job, each.name) for each in fields(Job)} | changes)
 
 
 class _PilotJob(Job):
@@ -87,17 +87,38 @@ class _ControlJob(Job):
         ]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _StrainJob(Job):
+    """The first replicates again, with noise so rare that a run may never meet it, to see if the controls follow."""
+
+    controls: _ControlJob
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        return {column: column for column in strained_columns(self.controls.key)}
+
+    def measure(self, batch: Batch) -> list[Stretch]:
+        assert isinstance(batch.sampler, SignalInNoise)
+        data, numbers = batch.data, range(batch.data.first, batch.data.first + batch.data.count)
+        y = _controls(self, batch.sampler.model).strained(data.theta, data.stacked["y"], numbers, RARITIES)
+        batch = Batch(batch.sampler, replace(data, stacked=data.stacked | {"y": y}), batch.context, {})
+        measured = [*batch.measure(_recast(Job, self)), *self.controls.measure(batch)]
+        return [each._replace(column=name, errors={}) for name, each in zip(self.columns, measured, strict=True)]
+
+
 class Pilots:
     """Runs each row's pilot once, and only when some of its controls are not stored."""
 
     def __init__(self, dispatcher: Dispatcher, values: Values) -> None:
         self.dispatcher, self.values = dispatcher, values
-        self._jobs: dict[tuple[str, str], Job | None] = {}
+        self._jobs: dict[tuple[str, str], _ControlJob | None] = {}
 
     def sized(self, row: Planned, series: str) -> Planned:
         """The row with the size of its pilot, a small share of what its first losses say a plain run would need."""
         record = row.record
-        if not record.controls or record.pilot or self.values.errors(series, "loss", record.replicates):
+        if not record.controls or record.pilot or record.replicates < 2 * len(RARITIES):
+            return row
+        if self.values.errors(series, "loss", record.replicates):
             return row
         losses = self.values.first(series, "loss", record.replicates)
         if record.heavy_noise or doubt(losses) == RARE_EVENTS:  # No control would make the standard error usable.
@@ -106,19 +127,24 @@ class Pilots:
         needed = record.replicates * (se / risk / record.precision) ** 2 if record.precision and risk and se else 0
         plain = min(max(record.replicates, needed), max(record.replicates, record.max_replicates))
         wanted = plain / 8 if record.precision is None else plain / (40 if row.job.offer.random else 64)
-        size = int(max(1, min(2 ** int(np.log2(np.clip(wanted, 16, 256))), plain // 6)))
-        return replace(row, record=replace(record, pilot=size, control_key=f"{size}@{_version()}"))
+        size = int(min(2 ** int(np.log2(np.clip(wanted, 16, 256))), max(plain // 6 - len(RARITIES), plain // 12)))
+        return replace(row, record=replace(record, pilot=size + len(RARITIES), control_key=f"{size}@{_version()}"))
 
     def gaps(self, row: Planned) -> list[schedule.Gap]:
         """The row's missing controls. With failures there are none: given success, their means are unknown."""
         record = row.record
         if not record.pilot or self.values.errors(record.series, "loss", record.replicates):
             return []
+        key = record.series, record.control_key
         missing = self.values.gaps(record.series, control_columns(record.control_key), record.replicates)
-        if missing and (key := (record.series, record.control_key)) not in self._jobs:
-            curves = _controls(row.job, _model(row.job)).fit(self._pilot(row.job, record.pilot))
+        unstrained = self.values.gaps(record.series, strained_columns(record.control_key), len(RARITIES))
+        if (missing or unstrained) and key not in self._jobs:
+            curves = _controls(row.job, _model(row.job)).fit(self._pilot(row.job, record.pilot - len(RARITIES)))
             self._jobs[key] = curves and _recast(_ControlJob, row.job, curves=curves, key=record.control_key)
-        return [schedule.Gap(job, *gap) for gap in missing if (job := self._jobs[key])]
+        if not (job := self._jobs.get(key)):
+            return []
+        strain = _recast(_StrainJob, job, controls=job, measures={"loss": job.measures["loss"]})
+        return [*(schedule.Gap(job, *gap) for gap in missing), *(schedule.Gap(strain, *gap) for gap in unstrained)]
 
     def _pilot(self, job: Job, size: int) -> Iterator[Pilot]:
         # No user's seed is negative, so these draws are apart from every study's.

@@ -214,6 +214,11 @@ class _Planner:
         if "design" not in params:
             return cell
         source, shape = params["design"], (params["rows"], cell.p)
+        for key, design in (("rho", "gaussian"), ("decay", "spectral")):
+            if f"model.{key}" in entry and design not in map(str, entry.get("model.design", ["gaussian"])):
+                raise InputError(f"model.{key} applies only to model.design={design}")
+            params = {name: value for name, value in params.items() if name != key or str(source) == design}
+        cell = replace(cell, model=replace(cell.model, params=params))
         is_own = not (isinstance(source, str) and source in ("gaussian", "spectral"))
         if not is_own and shape[0] * shape[1] > MAX_DESIGN_ENTRIES:
             raise InputError(

@@ -83,7 +83,9 @@ def _signal_in_noise(cell: Cell, context: Context) -> Offer:
     if not law.code.trusted:
         samples.append(_first_success(f"noise {law.name}", lambda index: sampler.users_noise(index, 1, context)).values)
         if (key := (law.identity, sampler.length)) not in _checked_noise:
-            _require_unit_variance(law.name, sampler.users_noise(0, min(max(10**5 // sampler.length, 8), 200), context))
+            _require_unit_variance(
+                law.name, sampler.users_noise(0, min(max(10**5 // sampler.length, 8), 2000), context)
+            )
             _checked_noise.add(key)
     entries = {"theta": (cell.p,), "y": (sampler.length,), **_described(sampler.facts)}
     rows, bounds = sampler.layout.rows, {}
@@ -107,10 +109,12 @@ def _require_unit_variance(name: str, answers: Numbers) -> None:
     with np.errstate(all="ignore"):
         squares = (values**2).mean(axis=1)
         mean, se = squares.mean(), squares.std(ddof=1) / math.sqrt(len(squares))
-        if abs(mean - 1) > max(0.1, 8 * se) and (mean > 1 or not (values**4).mean() > 30 * mean**2):
+        off_scale = abs(mean - 1) > max(0.1, 6 * se) and (mean > 1 or not (values**4).mean() > 30 * mean**2)
+        centre, centre_se = values.mean(), values.mean(axis=1).std(ddof=1) / math.sqrt(len(values))
+        if off_scale or abs(centre) > max(0.05, 8 * centre_se):
             raise InputError(
-                f"noise {name} has mean square {mean:.3g} ± {se:.2g}. It must have mean 0 and variance 1, which "
-                "noise.sigma then scales. For any other noise, write a model"
+                f"noise {name} has mean {centre:.2g} ± {centre_se:.2g} and mean square {mean:.3g} ± {se:.2g}. It must "
+                "have mean 0 and variance 1, which noise.sigma then scales. For any other noise, write a model"
             )
 
 

@@ -6,7 +6,7 @@ a similar signal and position share a curve. The means are zero given θ, whatev
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ _STRENGTHS = 40  # Classes of |θ|/σ: steps of ½ up to 6, then three to an oct
 _BANDS = 4  # Strong signal, weak signal, zeros next to the signal, and the other zeros.
 _WILD = 1e15  # An error of more σ than this is cut, so that the curves stay finite.
 _STRONG, _FAINT, _NEAR = 2.25, 0.25, 8
+_GOLDEN = 0.618034  # Its multiples spread evenly over [0, 1).
 
 
 class Pilot(NamedTuple):
@@ -102,6 +103,19 @@ class Controls:
         products[first == second] -= own_square
         pairs = np.vstack([neighbours, fitted_by_neighbours[::2] + fitted_by_neighbours[1::2], products])
         return np.vstack([fitted, tails, of_signal, linear[:2], square, energy[:2], pairs * model.noise.independent])
+
+    def strained(self, theta: Array, y: Array, numbers: Iterable[int], rarities: Sequence[float]) -> Array:
+        """y with rare noise in one strong coordinate and one other, toward zero if the row's number is even."""
+        levels = np.r_[np.linspace(0, 8, 161), np.geomspace(8.1, 1e4, 200)]
+        chances = -np.diff(self._model.noise.excess(levels)) / np.diff(levels)  # Of exceeding the midpoints.
+        y = y.copy()
+        for number, truth, row in zip(numbers, theta, y):
+            strong = np.abs(truth) >= _STRONG * self._sd
+            for band in filter(len, (np.flatnonzero(strong), np.flatnonzero(~strong))):
+                i, chance = band[int(number * _GOLDEN % 1 * len(band))], rarities[number % len(rarities)] / len(band)
+                z = np.interp(-chance, -chances, (levels[1:] + levels[:-1]) / 2) * (1 if number % 2 else -1)
+                row[i] = truth[i] + z * np.copysign(self._sd[i], truth[i])
+        return y
 
     def _standardised(self, theta: Array, y: Array, places: Any) -> tuple[Array, Array, Any]:
         """For each coordinate: its noise over σ in the direction of θ, |θ|/σ, and its group."""

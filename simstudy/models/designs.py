@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from simstudy.checks import Array, Count, Range
+from simstudy.checks import Array, Count, InputError, Range
 from simstudy.models.draws import stream
 from simstudy.models.noise import ar1, normal
 
@@ -25,6 +25,11 @@ class Design:
         left, d, right = np.linalg.svd(self.matrix, full_matrices=False)
         self.svd_seconds = time.perf_counter() - began
         rank = np.count_nonzero(d > d[0] * max(self.matrix.shape) * np.finfo(float).eps)
+        if 0 < rank < len(d):
+            columns = self.matrix[:, self.matrix.any(axis=0)]
+            sizes = np.abs(columns).max(axis=0)
+            if sizes.max() > 1e3 * sizes.min() and np.linalg.matrix_rank(columns / sizes) > rank:
+                raise InputError("the design's columns differ so much in scale that rounding loses some; rescale them")
         # LAPACK's signs are arbitrary, and a signal along the singular vectors must not depend on them.
         signs = np.sign(right[np.arange(rank), np.abs(right[:rank]).argmax(axis=1)])
         return left[:, :rank] * signs, d[:rank], right[:rank] * signs[:, None]

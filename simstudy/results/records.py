@@ -11,6 +11,8 @@ from simstudy.checks import Array
 
 KEPT = ("estimate", "variance", "theta")  # What `keep` stores for each of its coordinates.
 CONTROLS = 32  # How many control variates are stored for each replicate.
+# The first replicates are run again with rare noise put in, of each sign. These are the chances of noise that rare.
+RARITIES = tuple(4.0 ** -(3 + number // 2) for number in range(16))
 # The keyword that takes a group's functions from memory.
 PLURALS = {group: f"{group}s" for group in ("model", "signal", "noise", "estimator", "metric")} | {"loss": "losses"}
 _PLAIN_TEXT = re.compile(r"(?!(true|false|null|inf|nan)$)[^\W\d][\w./:\\-]*|[./~][\w./:\\-]*[a-z_]\w*", re.IGNORECASE)
@@ -91,6 +93,11 @@ def kept_name(what: str, coordinate: int) -> str:
 
 def control_columns(key: str) -> list[str]:
     return [f"control[{number}] pilot={key}" for number in range(1, CONTROLS + 1)]
+
+
+def strained_columns(key: str) -> list[str]:
+    """The loss and the controls under rare noise."""
+    return [f"strained {name}" for name in (f"loss pilot={key}", *control_columns(key))]
 
 
 def show(value: Any) -> str:

@@ -12,8 +12,18 @@ import numpy as np
 
 from simstudy.checks import Array, InputError, unknown
 from simstudy.results import performance, reliability, statistics
-from simstudy.results.adjustment import adjusted
-from simstudy.results.records import KEPT, PLURALS, Record, Request, control_columns, kept_name, show
+from simstudy.results.adjustment import adjusted, adjusted_pair
+from simstudy.results.records import (
+    KEPT,
+    PLURALS,
+    RARITIES,
+    Record,
+    Request,
+    control_columns,
+    kept_name,
+    show,
+    strained_columns,
+)
 from simstudy.results.statistics import Measured
 from simstudy.results.values import Values
 from simstudy.theory.rates import BOUNDS
@@ -126,23 +136,25 @@ class Results:
             errors = {index: error for index, error in errors.items() if index < count and index not in lost}
         return errors
 
-    def _controls(self, record: Record, name: str = "risk") -> list[Array]:
-        """Those of the risk, if all are held and no replicate failed: given success, their means are unknown."""
+    def _controls(self, record: Record, name: str = "risk") -> tuple[Array, Array] | None:
+        """Those of the risk, with the strained replicates. Given success their means are unknown, so none may fail."""
         if not (record.pilot and _column(name) == "loss") or self.errors(record):
-            return []
-        columns, count = control_columns(record.control_key), self.stored(record)
-        if not count or self.held.gaps(record.series, columns, count):
-            return []
-        return [self.held.first(record.series, column, count) for column in columns]
+            return None
+        key = record.control_key
+        wanted = (control_columns(key), self.stored(record)), (strained_columns(key), len(RARITIES))
+        if not self.stored(record) or any(self.held.gaps(record.series, *each) for each in wanted):
+            return None
+        controls, strained = ([self.held.first(record.series, at, count) for at in names] for names, count in wanted)
+        return np.array(controls), np.array(strained)
 
     def _averaged(self, record: Record, name: str = "risk") -> Array:
         """The values whose mean is reported: less what the controls explain, where there are some."""
         values = self.values(record, name)
         if not (record.pilot and _column(name) == "loss"):
-            return values
+            return statistics.in_eighths(values) if name == "seconds" else values
         if (key := (record.series, record.control_key, len(values))) not in self._controlled:
             controls = self._controls(record)
-            self._controlled[key] = adjusted(values, np.array(controls)) if controls else values
+            self._controlled[key] = adjusted(values, *controls) if controls else values
         return self._controlled[key]
 
     def variance_ratio(self, record: Record) -> float:
@@ -151,17 +163,17 @@ class Results:
         return max(1.0, round((plain / se) ** 2, 9)) if plain and se else 1.0
 
     def estimate(self, record: Record, name: str = "risk") -> Measured:
-        return statistics.mean_and_se(self._averaged(record, name))
+        mean, se = statistics.mean_and_se(self._averaged(record, name))
+        return Measured(mean, None if name == "seconds" and not se else se)  # One batch is timed once.
 
     def paired(self, record: Record, other: Record, name: str = "risk") -> Row:
         """The difference and the ratio of two records with the same `draws`, each with its standard error."""
         first, second = self.values(record, name), self.values(other, name)
-        usable, reduce = not (self.doubt(record, name) or self.doubt(other, name)), None
-        if usable and (both := list(zip(self._controls(record, name), self._controls(other, name)))):
-            shared = min(len(first), len(second))
-            reduce = partial(adjusted, controls=np.array([each[:shared] for pair in both for each in pair]))
-        row: Row = statistics.paired(first, second, reduce)
-        return row | {"se_usable": usable}
+        usable = not (self.doubt(record, name) or self.doubt(other, name))
+        reduce: Any = (lambda values, *_: statistics.in_eighths(values)) if name == "seconds" else None
+        if usable and (ours := self._controls(record, name)) and (theirs := self._controls(other, name)):
+            reduce = partial(adjusted_pair, ours, theirs)
+        return statistics.paired(first, second, reduce) | {"se_usable": usable}
 
     def doubt(self, record: Record, name: str = "risk") -> str | None:
         """Why the standard error is not usable, if it is not."""

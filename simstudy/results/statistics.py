@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,20 +31,35 @@ def mean_and_se(values: Array) -> Measured:
         return Measured(mean, math.sqrt(float(deviations.sum()) / (count - 1) / count))
 
 
-def paired(first: Array, second: Array, reduce: Callable[[Array], Array] | None = None) -> dict[str, float | None]:
+def in_eighths(values: Array) -> Array:
+    """Values with the same mean, and the standard error of the means of their consecutive eighths.
+
+    Timings are not independent: a batch shares one, and the machine's load drifts.
+    """
+    parts = np.array_split(values[~np.isnan(values)], 8)
+    if not len(parts[-1]):
+        return values
+    means = np.concatenate([np.full(len(part), part.mean()) for part in parts])
+    return means.mean() + (means - means.mean()) * math.sqrt((len(means) - 1) / 7)
+
+
+def paired(first: Array, second: Array, reduce: Callable[[Array, float, float], Array] | None = None) -> dict[str, Any]:
     """The difference and the ratio of two means, on the replicates where both succeeded.
 
-    `reduce` turns values into others with the same expectation and less variance.
+    `reduce(values, a, b)` turns the values a·first + b·second into those whose mean and standard error are reported.
     """
     shared = min(len(first), len(second))
     both = ~(np.isnan(first[:shared]) | np.isnan(second[:shared]))
     first, second = first[:shared][both], second[:shared][both]
-    reduced = reduce or (lambda values: values)
-    difference = mean_and_se(reduced(first - second))
+
+    def combined(a: float, b: float) -> Array:
+        return reduce(a * first + b * second, a, b) if reduce else a * first + b * second
+
+    difference = mean_and_se(combined(1, -1))
     ratio = ratio_se = None
-    if len(first) and (denominator := float(reduced(second).mean())) != 0:
-        ratio = float(reduced(first).mean()) / denominator
-        left, spread = mean_and_se(reduced(first - ratio * second))  # The delta method.
+    if len(first) and (denominator := float(combined(0, 1).mean())) != 0:
+        ratio = float(combined(1, 0).mean()) / denominator
+        left, spread = mean_and_se(combined(1, -ratio))  # The delta method.
         ratio += left / denominator if reduce and left else 0.0
         ratio_se = None if spread is None else spread / abs(denominator)
     return {

@@ -51,9 +51,10 @@ def read_sheet(
 
 
 def read_matrix(path: Path) -> Array:
-    """A table of numbers, with or without a header. Under a header, row names and row counters are left out."""
+    """A table of numbers, with or without a header. Under a header, row names and columns such as Id are left out."""
     sheet = read_sheet(path, None)
-    columns = [i for i, name in enumerate(sheet.names) if name and not (sheet.headed and sheet.numbers_the_rows(i))]
+    columns = [i for i, name in enumerate(sheet.names) if name]
+    columns = [i for i in columns if not (sheet.headed and sheet.numbers_the_rows(i, by_name=True))]
     columns = [i for i, kind in zip(columns, sheet.kinds(columns)) if kind != "empty"]
     if not columns:
         raise InputError(f"{path} has no column of numbers")

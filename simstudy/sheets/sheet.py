@@ -154,11 +154,11 @@ class Sheet:
         measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
         return "numbers" if most(matches(distinct, rf"{measured}|#[A-Z/0]+[!?]|(?i:[+-]?inf)")) else "text"
 
-    def numbers_the_rows(self, column: int) -> bool:
+    def numbers_the_rows(self, column: int, by_name: bool = False) -> bool:
         """Whether a column counts the rows from 0 or 1, or holds distinct whole numbers under a name such as Id."""
         name = self.names[column]  # NO is nitric oxide.
         named = name != "NO" and (re.fullmatch(_COUNTER_NAME, plain(name)) or re.fullmatch(_ID_NAME, name))
-        if not named and str(self.columns[column][0]).strip() not in ("0", "1", "0.0", "1.0"):
+        if not named and (by_name or str(self.columns[column][0]).strip() not in ("0", "1", "0.0", "1.0")):
             return False
         try:
             values = pc.utf8_trim_whitespace(self.text(column)).cast(pa.float64()).to_numpy()
