@@ -99,6 +99,12 @@ def withdraw(folder: Path, kind: str, keep: Iterable[str] = ()) -> list[Path]:
     return ours
 
 
+def remaining(folder: Path, kind: str) -> list[Path]:
+    """The files of this kind that are still there, edited or not."""
+    names = {name for its_kind, _, name in _entries(folder) if its_kind == kind}
+    return [folder / name for name in sorted(names) if (folder / name).exists()]
+
+
 def inert(value: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

@@ -8,9 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simstudy.checks import InputError
 from simstudy.results.loading import load_results
 from simstudy.results.records import Record
 from simstudy.results.results import Results
+from simstudy.results.store import read_requests, request_files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -124,6 +126,10 @@ class Study(Results):
         """Write report.html and its tables and plots, and return the page's path. It takes the choices of both."""
         from simstudy.plots.report import write_report
 
+        held = {(each.series, each.replicates) for each in self.records}
+        for latest in read_requests(Path(folder), True) if request_files(Path(folder)) else ():
+            if not {(each.series, each.replicates) for each in latest.records} <= held:
+                raise InputError(f"{folder} now holds another run; load it again, or report to another folder")
         return write_report(self, Path(folder), **choices)
 
     def __repr__(self) -> str:

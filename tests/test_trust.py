@@ -50,6 +50,18 @@ SOURCES_OF_C = {
         "import pyarrow.csv",
         "pyarrow.csv.read_csv('c.csv')[0][0].as_py()",
     ),
+    "a file that compiled code finds by a computed name": (
+        "c.csv",
+        "c\n{}",
+        "import pyarrow.csv, os",
+        "pyarrow.csv.read_csv(os.path.join('.', 'c' + '.csv'))[0][0].as_py()",
+    ),
+    "the branch that runs on import": (
+        "helper.py",
+        "if __name__ == '__main__': pass\nelse: C = {}",
+        "import helper",
+        "helper.C",
+    ),
     "a script": ("c.sh", "echo {}", "import subprocess", "float(subprocess.check_output('sh c' + '.sh', shell=True))"),
     "a script's data": ("c.txt", "{}", "import os", "float(os.popen('sh reader.sh').read())"),
     "a helper loaded by location": ("lib/helper.py", "C = {}", BY_LOCATION, "helper.C"),
@@ -82,8 +94,19 @@ def test_a_change_in_what_a_function_reads_is_never_missed(write, monkeypatch, s
     assert ["older code" in label for label in simstudy.load("out", everything=True).summary["label"]] == [True, False]
 
 
-def test_a_change_in_the_environment(write, monkeypatch):
-    write("mine.py", "import os\n" + RARELY.format("float(os.environ['WEIGHT'])"))
+@pytest.mark.parametrize("absent", ["0.5", "np.savetxt(name, [0.5]) or 0.5"])
+def test_a_file_that_appears_or_replaces_the_functions_own(write, absent):
+    body = f"import os, numpy as np\ndef c(name): return np.loadtxt(name) if os.path.exists(name) else {absent}\n"
+    write("mine.py", body + RARELY.format("c('c' + '.txt')"))
+    assert len({only_row(*SMALL, "estimator=mine.py:f", out="out", jobs=1)["series"] for _ in range(2)}) == 1
+    write("c.txt", "0.2")
+    assert_allclose(losses(*SMALL, "estimator=mine.py:f", out="out", jobs=1), expected(0.2))
+
+
+@pytest.mark.parametrize("reading", ["os.environ['WEIGHT']", "os.popen('sh reader.sh').read()"])
+def test_a_change_in_the_environment(write, monkeypatch, reading):
+    write("reader.sh", "echo $WEIGHT")
+    write("mine.py", "import os\n" + RARELY.format(f"float({reading})"))
     for weight in (0.5, 0.2):
         monkeypatch.setenv("WEIGHT", str(weight))
         assert_allclose(losses(*SMALL, "estimator=mine.py:f", out="out", jobs=1), expected(weight))
@@ -93,7 +116,7 @@ def test_a_change_in_the_environment(write, monkeypatch):
 
 
 def test_what_no_watch_sees_is_caught_by_repeating_replicates(write):
-    write("mine.py", "import os\ndef f(y): return y * os.stat('c' + '.txt').st_size")
+    write("mine.py", "import os\ndef f(y): return y * os.lstat('c' + '.txt').st_size")
     write("c.txt", "x")
     assert_allclose(losses(*SMALL, "estimator=mine.py:f", out="out"), losses(*SMALL, "estimator=mle"))
     write("c.txt", "")
@@ -153,7 +176,7 @@ def test_a_metric_whose_target_changes(write):
 def test_a_failure_whose_cause_has_gone_is_not_replayed(write):
     write(
         "mine.py",
-        "import os\ndef f(y):\n    if y[0] > 5 and os.stat('full' + 'ness').st_size: raise MemoryError\n    return y",
+        "import os\ndef f(y):\n    if y[0] > 5 and os.lstat('full' + 'ness').st_size: raise MemoryError\n    return y",
     )
     write("fullness", "x")
     request = *SMALL, "estimator=mine.py:f", "metrics=effective_df"
@@ -249,3 +272,64 @@ def test_a_function_named_like_one_of_ours_does_not_depend_on_it(monkeypatch, bo
     ours = fingerprints._OURS["simstudy.shrinking"]
     monkeypatch.setitem(fingerprints._OURS, "simstudy.shrinking", ours._replace(text=ours.text + b"\nprint()"))
     assert (fingerprints.reach(sources, ["mine"], ["shrink"]).fingerprint != before) == reaches
+
+
+@pytest.mark.parametrize("sweep", ["noise.sigma=1,3", "estimator.a=2,0.5"])
+def test_state_that_one_row_leaves_for_the_next(write, sweep):
+    write("mine.py", "cuts = {}\ndef f(y, noise_var, a=2): return y * (y * y > cuts.setdefault(len(y), a * noise_var))")
+    assert not simstudy.run(*SMALL, "estimator=mine.py:f", sweep, jobs=1).summary["repeatable"].any()
+
+
+@pytest.mark.parametrize(
+    ("line", "matters"),
+    [
+        ("import math", False),
+        ("from scipy import stats\nGRID = np.linspace(0, 1, 5)", False),
+        ("import numba\n@numba.njit\ndef g(y): return y", False),
+        ("np.seterr(all='raise')", True),
+        ("from numpy import *", True),
+        ("import patches", True),
+    ],
+)
+def test_a_line_that_the_function_never_mentions(line, matters):
+    texts = (f"import numpy as np\n{more}\ndef f(y): return np.abs(y)".encode() for more in ("", line))
+    before, after = (fingerprints.reach({"mine": Source("mine.py", text)}, ["mine"], ["f"]) for text in texts)
+    assert (before.fingerprint != after.fingerprint) == matters
+
+
+def test_words_for_false_and_none_are_not_passed_as_text(write):
+    write("mine.py", "def f(y, on=True, shift=None): return y * bool(on) + (shift or 0)")
+    summary = simstudy.run(*SMALL, "estimator=mine.py:f", "estimator.on=no,off,false", "estimator.shift=None").summary
+    assert summary["risk"].tolist() == [160]
+
+
+def test_a_variance_is_not_passed_for_a_standard_deviation():
+    with pytest.raises(simstudy.InputError, match=r"needs sigma.*noise_var"):
+        simstudy.run(*SMALL, estimator=lambda y, sigma: y * (abs(y) > 2 * sigma))
+
+
+def test_a_users_heavy_noise_and_a_handful_of_replicates_claim_no_usable_error():
+    request = "p=10", "estimator=mle", "seed=range(20)"
+    heavy = simstudy.run(*request, "replicates=100", noise=lambda p, rng: rng.standard_t(3, p) / 3**0.5, jobs=1)
+    assert not heavy.summary["se_usable"].any()
+    assert not simstudy.run(*request, "replicates=3").summary["se_usable"].any()
+
+
+def test_an_older_study_does_not_report_into_a_newer_folder(capsys):
+    older = simstudy.run(*SMALL, out="out")
+    older.report("out")
+    Path("out/table.tex").write_text("edited")
+    simstudy.run(*SMALL, "seed=1", out="out")
+    assert "table.tex was edited" in capsys.readouterr().err
+    with pytest.raises(simstudy.InputError, match="holds another run"):
+        older.report("out")
+
+
+def test_a_data_file_that_is_edited_during_the_run(write):
+    write("c.txt", "0.5")
+    edit = f"if y[0] == {float(all_draws()[10].y[0])!r}: os.rename('n' + 'ew', 'c' + '.txt')"
+    write("new", "0.2")
+    write(
+        "mine.py", "import os\n" + RARELY.format("float(open('c.txt').read())").replace("return", f"{edit}\n    return")
+    )
+    assert not only_row(*SMALL, "estimator=mine.py:f", jobs=1)["repeatable"]

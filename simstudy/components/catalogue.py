@@ -16,6 +16,8 @@ from simstudy.components.signatures import Interface, sort_parameters
 from simstudy.config.settings import plain
 from simstudy.config.yaml_files import CONF, read_choice
 
+_TRUTHS = dict.fromkeys(("yes", "on", "true", "t"), True) | dict.fromkeys(("no", "off", "false", "f"), False)
+
 
 @dataclass(frozen=True)
 class Component:
@@ -50,6 +52,10 @@ class Choice:
     summary: str = ""
 
     def check(self, key: str, value: Any) -> Any:
+        if isinstance(value, str) and self.rules[key] is Any:  # As text, "no" and "None" would count as true.
+            default = self.defaults.get(key, "")
+            value = None if value == "None" and not isinstance(default, str) else value
+            value = _TRUTHS.get(str(value).lower(), value) if isinstance(default, bool) else value
         try:
             if _holds_nan(value):
                 raise InputError(f"{self.group}.{key}={value} is not allowed: it is not a number")

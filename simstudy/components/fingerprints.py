@@ -19,6 +19,10 @@ from simstudy.components.sources import Source, Sources, called_name, imports_in
 # These parts of the package compute no replicate, so an import that leads there is not followed.
 _PLUMBING = re.compile(r"simstudy\.(api|cache|cli|components|config|engine|plots|results|sheets|study)\b")
 _DECORATORS_WITHOUT_EFFECT = {"batched", "cache", "dataclass", "estimator", "jit", "kernel", "lru_cache", "njit"}
+_CALLS_WITHOUT_EFFECT = {"arange", "array", "geomspace", "linspace", "logspace", "ones", "zeros", "exp", "log", "sqrt"}
+_CALLS_WITHOUT_EFFECT |= {"Path", "dict", "float", "int", "len", "partial", "range"}
+_QUIET_PACKAGES = {"dataclasses", "functools", "itertools", "math", "os", "pathlib", "sys", "time", "typing"}
+_QUIET_PACKAGES |= {"matplotlib", "numba", "numpy", "pandas", "scipy", "simstudy", "sklearn"}
 # Code that uses one of these may reach a definition without naming it.
 _REFLECTION = {"globals", "locals", "vars", "getattr", "eval", "exec", "modules", "inspect", "__dict__", "__doc__"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -67,9 +71,15 @@ def _is_docstring(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
+def _is_quiet(imported: str) -> bool:
+    """Whether importing it does nothing but bind a name."""
+    return imported.partition(".")[0] in _QUIET_PACKAGES and not imported.endswith("*")
+
+
 def _only_defines(node: ast.stmt, ours: bool) -> set[str] | None:
     """The names that a statement binds, if it has no other effect."""
-    if _is_docstring(node) or (isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"):
+    is_script = isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "__name__ == '__main__'"
+    if is_script or _is_docstring(node):
         return set()
     evaluated: list[Any]
     if isinstance(node, ast.FunctionDef) or (ours and isinstance(node, ast.ClassDef)):
@@ -78,11 +88,12 @@ def _only_defines(node: ast.stmt, ours: bool) -> set[str] | None:
         names, evaluated = {node.name}, [node.args] if isinstance(node, ast.FunctionDef) else []
     elif isinstance(node, ast.Assign) and all(isinstance(each, ast.Name) for each in node.targets):
         names, evaluated = {called_name(each) for each in node.targets}, [node.value]
-    elif ours and isinstance(node, ast.Import | ast.ImportFrom):
+    elif isinstance(node, ast.Import | ast.ImportFrom) and (ours or all(map(_is_quiet, imports_in([node], ".")))):
         return {each.asname or each.name.partition(".")[0] for each in node.names}
     else:
         return None
-    has_effect = not ours and any(isinstance(each, ast.Call) for part in evaluated for each in ast.walk(part))
+    calls = (called_name(each) for part in evaluated for each in ast.walk(part) if isinstance(each, ast.Call))
+    has_effect = not ours and not set(calls) <= _CALLS_WITHOUT_EFFECT
     return None if has_effect or any(name.startswith("__") for name in names) else names
 
 

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ _IN_EVERY_KEY = {"numpy", "numba", "llvmlite", "simstudy"}
 _QUOTED = re.compile(r"""["']([^"'\n]{1,300})["']""")
 _FILE_NAME = re.compile(r"[\w./-]+\.\w+")
 _SCRIPTS = {"", ".r", ".sh", ".py", ".jl", ".m", ".pl", ".bat", ".do", ".stan"}
-_VARIABLE = re.compile(r"(?:getenv|environ(?:\.get)?)\W+(\w+)")
+_VARIABLE = re.compile(r"(?:(?:getenv|environ(?:\.get)?|ENV)\W+|(?<![\w)\]])\$\{?(?!(?:OLD)?PWD)(?=[A-Za-z]))(\w+)")
 _WRITING = re.compile(r"\b(cat|write[\w.]*|sink|save\w*)\(|\bappend\b|> *\S+\.\w+ *$")
 _LAUNCHES = {"subprocess.Popen": 1, "os.system": 0, "os.exec": 1, "os.posix_spawn": 1, "os.spawn": 2}
 
@@ -85,8 +85,9 @@ def state(name: str) -> str:
     return digest(os.environ.get(what)) if kind == "variable" else _file(what) if kind == "file" else _package(what)
 
 
-def changed(inputs: Mapping[str, str]) -> list[str]:
-    return [name for name, content in inputs.items() if state(name) != content]
+def changed(inputs: Mapping[str, str]) -> dict[str, str]:
+    """Those that differ, as they are now."""
+    return {name: now for name, content in inputs.items() if (now := state(name)) != content}
 
 
 class Watch:
@@ -94,6 +95,7 @@ class Watch:
 
     def __init__(self, ignored: Iterable[str]) -> None:
         self.seen: dict[str, str] = {}
+        self._made: set[str] = set()  # Files that it looked for and then wrote, as it would a cache.
         self._root, self._since = Path.cwd(), time.time()
         self._ignored = {self._name("file", path) for path in ignored}
 
@@ -115,7 +117,8 @@ class Watch:
 
     def note_written(self, path: str) -> None:
         self._ignored.add(name := self._name("file", path))
-        self.seen.pop(name, None)
+        if self.seen.pop(name, None) == "absent":
+            self._made.add(name)
 
     def note_named(self, words: Iterable[Any], folders: Iterable[str] = ("",)) -> None:
         """The files among these words, since compiled code and other programs open files unseen."""
@@ -145,6 +148,8 @@ class Watch:
             yield
         finally:
             _watch = None
+            self.seen |= {name: state(name) for name in self._made}
+            self._made.clear()
 
 
 _watch: Watch | None = None
@@ -173,8 +178,11 @@ def _observe(watch: Watch, event: str, arguments: tuple[Any, ...]) -> None:
             watch.note("variable", arguments[0])
     elif isinstance(arguments[0], str | bytes | os.PathLike):
         path = os.fsdecode(arguments[0])
-        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT):
+        if event in ("os.mkdir", "os.remove") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)):
             watch.note_written(path)
+        elif event in ("stat", "fspath"):  # Compiled code opens files unseen, but their names pass through here.
+            if (os.path.isfile(path) or (event == "stat" and _reader() == "user")) and _is_data(path):  # noqa: PTH113
+                watch.note("file", path)
         elif not _is_data(path):
             return
         elif event in ("os.listdir", "os.scandir"):
@@ -184,7 +192,8 @@ def _observe(watch: Watch, event: str, arguments: tuple[Any, ...]) -> None:
             watch.note("file", importlib.util.source_from_cache(path) if path.endswith(".pyc") else path)
 
 
-_EVENTS = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen", "variable", *_LAUNCHES}
+_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "sqlite3.connect", "ctypes.dlopen", *_LAUNCHES}
+_EVENTS |= {"variable", "stat", "fspath"}  # Python announces none of these.
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -207,5 +216,15 @@ def _install_hooks() -> None:
                 _hook("variable", (name,))
             return super().__getitem__(name)  # type: ignore[no-any-return]
 
+    def announced(function: Any) -> Any:
+        @wraps(function, assigned=("__name__", "__qualname__", "__doc__"))
+        def call(path: Any, **options: Any) -> Any:
+            _hook(function.__name__, (path,))
+            return function(path, **options)
+
+        call.__module__ = "os"  # Where pickle will find it.
+        return call
+
     os.environ.__class__ = Watched
+    os.stat, os.fspath = announced(os.stat), announced(os.fspath)
     sys.addaudithook(_hook)

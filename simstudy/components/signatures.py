@@ -19,6 +19,7 @@ _OTHER_NAMES = {
     "estimate": r"_.*|[a-z]|est.*|.*hat|mean|fit(ted)?|pred.*|guess",
     "theta": r"_.*|[a-z]|th.*|tru.*|target|mu|beta|θ",
 }
+_SCALES = {"sigma", "sd", "std", "se", "noise_sd", "noise_std", "σ"}  # A variance under such a name would be misread.
 # What a function gets by naming it.
 _BY_NAME = {
     "model": {"p", "rng"},
@@ -125,7 +126,7 @@ class Interface:
                 continue
             if name in offered and not (usual in ("p", "y", "estimate") and name in _FACTS):
                 sources[name] = name
-            elif usual in offered and (any_name or re.fullmatch(_OTHER_NAMES[usual], name)):
+            elif usual in offered and ((any_name and name not in _SCALES) or re.fullmatch(_OTHER_NAMES[usual], name)):
                 sources[name] = usual
             elif name in self.required:
                 missing.append(name)

@@ -79,6 +79,7 @@ class Offer:
     bounds: Mapping[str, float | None] = field(default_factory=dict)
     sample: str = ""  # A hash of one replicate, if a user's code drew it.
     random: bool = False  # Whether the signal is drawn anew in each replicate.
+    heavy: bool = False  # Whether the squares of the noise have no variance.
 
     def __str__(self) -> str:
         shown = (name + (f" {value}" if isinstance(value, tuple) else "") for name, value in self.entries.items())

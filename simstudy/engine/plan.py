@@ -29,7 +29,7 @@ from simstudy.results.results import RESERVED_NAMES
 
 MAX_JOBS = 1_000_000
 MAX_VALUES = 200_000_000
-_START_WITH_CONTROLS = 100
+_START_WITH_CONTROLS = 64
 
 
 @dataclass(frozen=True)
@@ -169,9 +169,7 @@ class _Planner:
         }
         is_squared = getattr(loss.code, "target", "").endswith(".squared")
         described = {"cell": params, "bounds": dict(offer.bounds) if is_squared else {}, "keep": keep, **effort}
-        described["heavy_noise"] = (
-            params.get("noise") == "student_t" and params["noise.df"] <= 4 and loss.name != "absolute"
-        )
+        described["heavy_noise"] = offer.heavy and loss.name != "absolute"
         for option in options["estimator"]:
             name = option.choice.name
             for setting in option.refused:
@@ -214,10 +212,10 @@ class _Planner:
         if "design" not in params:
             return cell
         source, shape = params["design"], (params["rows"], cell.p)
-        for key, design in (("rho", "gaussian"), ("decay", "spectral")):
-            if f"model.{key}" in entry and design not in map(str, entry.get("model.design", ["gaussian"])):
-                raise InputError(f"model.{key} applies only to model.design={design}")
-            params = {name: value for name, value in params.items() if name != key or str(source) == design}
+        for own, kind in (("rho", "gaussian"), ("decay", "spectral")):
+            if f"model.{own}" in entry and kind not in map(str, entry.get("model.design", ["gaussian"])):
+                raise InputError(f"model.{own} applies only to model.design={kind}")
+            params = {name: value for name, value in params.items() if name != own or str(source) == kind}
         cell = replace(cell, model=replace(cell.model, params=params))
         is_own = not (isinstance(source, str) and source in ("gaussian", "spectral"))
         if not is_own and shape[0] * shape[1] > MAX_DESIGN_ENTRIES:

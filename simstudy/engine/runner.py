@@ -175,10 +175,13 @@ def _needs_more(study: Results, record: Record) -> bool:
 
 
 def _extended(row: Planned, study: Results, record: Record) -> Planned:
-    """With twice the replicates, or under `controls` just as many as seem to be needed, up to that."""
+    """With twice the replicates, or under `controls` as many as seem to be needed.
+
+    The controls gain from more replicates, so the need is overstated, and a step adds at most a half.
+    """
     (risk, se), growth = study.estimate(record), 2.0
     if record.controls and risk and se and record.precision and se > record.precision * abs(risk):
-        growth = min(growth, 0.05 + (se / risk / record.precision) ** 2)
+        growth = min(1.5, 0.05 + (se / risk / record.precision) ** 2)
     replicates = min(math.ceil(growth * record.replicates), record.max_replicates)
     return replace(row, record=replace(row.record, replicates=replicates))
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import InputError
+from simstudy.checks import Array, InputError
 from simstudy.components import isolation
-from simstudy.components.answers import Numbers
 from simstudy.components.calling import Context
 from simstudy.engine.cells import Cell, Offer
 from simstudy.engine.sampling import SignalInNoise, UsersModel
+from simstudy.results.reliability import tail_shape
 
 _MOST_TRIES = 40
 _MOST_DEATHS = 8
 _PATIENCE = 10
-_checked_noise: set[tuple[Any, ...]] = set()
+_checked_noise: dict[tuple[Any, ...], bool] = {}  # Whether its tails are heavy.
 
 
 def isolated(cell: Cell, run: str, timeout: float | None, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -80,13 +80,15 @@ def _signal_in_noise(cell: Cell, context: Context) -> Offer:
         samples.append(_first_success(who, lambda index: sampler.users_thetas(index, 1, context)).values)
     elif not signal.code.trusted:
         samples.append(model.amplitudes)
+    heavy = law.name == "student_t" and law.params.get("df", 5) <= 4
     if not law.code.trusted:
         samples.append(_first_success(f"noise {law.name}", lambda index: sampler.users_noise(index, 1, context)).values)
         if (key := (law.identity, sampler.length)) not in _checked_noise:
-            _require_unit_variance(
-                law.name, sampler.users_noise(0, min(max(10**5 // sampler.length, 8), 2000), context)
-            )
-            _checked_noise.add(key)
+            answers = sampler.users_noise(0, min(max(10**5 // sampler.length, 8), 2000), context)
+            values = np.delete(answers.values, list(answers.errors), axis=0)
+            _require_unit_variance(law.name, values)
+            _checked_noise[key] = values.size > 1000 and tail_shape(np.square(values).ravel()) > 0.55
+        heavy = _checked_noise[key]
     entries = {"theta": (cell.p,), "y": (sampler.length,), **_described(sampler.facts)}
     rows, bounds = sampler.layout.rows, {}
     if rows:
@@ -98,12 +100,11 @@ def _signal_in_noise(cell: Cell, context: Context) -> Offer:
     unequal = np.ndim(sampler.facts["noise_var"]) > 0
     sizes = sampler.width, sampler.block_length
     random = model.random or sampler.theta_is_drawn_by_user
-    return Offer(entries, (cell.p,), *sizes, sharing, model.key.head, unequal, bounds, _sample(*samples), random)
+    return Offer(entries, (cell.p,), *sizes, sharing, model.key.head, unequal, bounds, _sample(*samples), random, heavy)
 
 
-def _require_unit_variance(name: str, answers: Numbers) -> None:
+def _require_unit_variance(name: str, values: Array) -> None:
     """Estimators are told λ, so noise on another scale would wrong them all. Heavy tails leave the question open."""
-    values = np.delete(answers.values, list(answers.errors), axis=0)
     if len(values) < 8:
         return
     with np.errstate(all="ignore"):

@@ -73,7 +73,7 @@ class Auditor:
             if not trace.repeatable:
                 reasons[key] = "it could not be repeated"
             elif trace.inputs and (changed := self.dispatcher.executor.call(inputs.changed, trace.inputs)):
-                reasons[key] = f"the {changed[0].replace(':', ' ', 1)} has changed"
+                reasons[key] = f"the {min(changed).replace(':', ' ', 1)} has changed"
         candidates = [
             row for row in map(self.current, rows) if not _keys(row) & reasons.keys() and _keys(row) & unjudged.keys()
         ]
@@ -101,11 +101,19 @@ class Auditor:
 
     def check_repeatable(self, rows: list[Planned], seconds: float) -> None:
         """Once for each lineage, and once more if it is later seen to use a generator of its own."""
-        rows = sorted(rows, key=lambda row: not self._unseeded[row.record.series])
+        # The last row comes first, so that what one row left behind for the next is missing.
+        rows = sorted(rows, key=lambda row: bool(self._unseeded[row.record.series]))[::-1]
         subjects = [{(key, bool(self._unseeded[row.record.series])) for key in _keys(row)} for row in rows]
         rows = [row for row, subject in zip(rows, subjects) if not subject <= self._repeated]
         self._repeated.update(*subjects)
-        for key in self._differing(rows, _SHARE_OF_A_RUN * seconds, uuid.uuid4().hex):
+        keys, call = {key for row in rows for key in _keys(row)} & self.traces.keys(), self.dispatcher.executor.call
+        files = {name: at for key in keys for name, at in self.traces[key].inputs.items() if name.startswith("file:")}
+        edited = call(inputs.changed, files) if files else {}
+        differing = self._differing(rows, _SHARE_OF_A_RUN * seconds, uuid.uuid4().hex)
+        # A file that changes again is the function's own product. Any other was edited during the run.
+        for name in edited.keys() - call(inputs.changed, edited) if edited else ():
+            differing |= {key for key in keys if name in self.traces[key].inputs}
+        for key in differing:
             self.traces[key].repeatable = False
 
     def _differing(self, rows: list[Planned], seconds: float, copy_name: str) -> set[str]:

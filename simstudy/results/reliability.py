@@ -43,7 +43,7 @@ def doubt(values: Array, heavy_noise: bool = False) -> str | None:
     count = len(values)
     if count < 2:
         return None
-    if events(values) < min(_FEWEST_EVENTS, count / 2):
+    if count < _FEWEST_EVENTS / 2 or events(values) < min(_FEWEST_EVENTS, count / 2):
         return RARE_EVENTS
     with np.errstate(all="ignore"):
         deviations = values - values.sum() / count
@@ -52,7 +52,7 @@ def doubt(values: Array, heavy_noise: bool = False) -> str | None:
         skewness = float((squares * deviations).sum() / count / (squares.sum() / count) ** 1.5)
         # A t statistic's error grows with skewness²/n, which Cochran's rule keeps below 1/25.
         strain = skewness**2 / count
-        if (heavy_noise and skewness > 0.5) or (abs(skewness) > 4 and strain > 1 / 4):
+        if (heavy_noise and (skewness > 0.5 or count < 300)) or (abs(skewness) > 4 and strain > 1 / 4):
             return HEAVY_TAILS
         if abs(skewness) > 3 and tail_shape(np.sign(skewness) * deviations) > (0.4 if strain > 1 / 25 else 0.55):
             return HEAVY_TAILS

@@ -203,7 +203,7 @@ class Results:
         if code := record.unrepeatable.get("loss") or record.unrepeatable.get(name):
             text = (
                 f"{code} gave other numbers when replicates were repeated. "
-                "Draw only from a parameter named rng, and keep no state between calls"
+                "Draw only from a parameter named rng, keep no state between calls, and edit no data during a run"
             )
             found.append(Caveat("unrepeatable", "not repeatable", text))
         if doubt := self.doubt(record, name):

@@ -17,7 +17,7 @@ import numpy as np
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from simstudy.checks import InputError
-from simstudy.outputs import make_folder, replacing, withdraw
+from simstudy.outputs import make_folder, remaining, replacing, withdraw
 from simstudy.results import parquet
 from simstudy.results.records import Record, Request, Stretch, Trace
 from simstudy.results.values import Values
@@ -174,9 +174,10 @@ class Store:
         self._has_changed = True
         withdraw(self.directory, "summary")
         if withdraw(self.directory, "report"):
-            print(
-                f"simstudy: removed the outdated report; to renew it: simstudy report {self.directory}", file=sys.stderr
-            )
+            renew = f"to renew it: simstudy report {self.directory}"
+            print(f"simstudy: removed the outdated report; {renew}", file=sys.stderr)
+            for path in remaining(self.directory, "report"):
+                print(f"simstudy: {path} was edited, so it stays, with the older numbers", file=sys.stderr)
 
     def _tidy(self) -> None:
         """Finish what a killed run left undone."""
