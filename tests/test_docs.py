@@ -35,7 +35,9 @@ def follow(page):
 
 def test_the_readme():
     pd.DataFrame({"time": range(30), "accel": [i % 7 for i in range(30)]}).to_csv("data.csv", index=False)
+    pd.DataFrame({"effect": [9, 2, -1, 4], "se": [5, 3, 4, 3]}).to_csv("schools.csv", index=False)
     printed = follow("README.md")
+    assert Path("results/default/table.md").read_text("utf-8").strip() in (ROOT / "README.md").read_text("utf-8")
     assert re.search(r"theorem23 +printed +contradicted", printed)
     assert Path("results/fit/fitted.csv").exists()
 

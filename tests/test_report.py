@@ -173,7 +173,7 @@ def test_a_report_on_ones_own_model_loss_and_kept_coordinates():
 
 def test_the_manual_works_and_its_table_is_what_its_command_gives():
     follow("docs/reports.md")
-    assert read("results/example/table.md") == read(ROOT / "docs/images/example_table.md")
+    assert read("results/example/table.md") in read(ROOT / "README.md")
 
 
 def test_a_table_loads_nothing_heavy():
