@@ -1,9 +1,10 @@
 """The regressors' errors beside mgcv's and ridge's, and the coverage of their intervals. It needs Rscript with mgcv.
 
-python -m benchmarks.accuracy [curves] [noise] [real] [ridge] [coverage] [FILE.csv:RESPONSE ...]
+python -m benchmarks.accuracy [curves] [aside] [noise] [real] [ridge] [coverage] [FILE.csv:RESPONSE ...]
 """
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -58,12 +59,13 @@ def smooth(x, y, new, **options):
     return SeriesRegressor(**options).fit(x[:, None], y).predict(new[:, None])
 
 
-def against_the_truth(shapes=curves.SHAPES | curves.SET_ASIDE):
+def against_the_truth(shapes):
     print(f"Squared error at the design points over mgcv's: geometric mean, then n = {list(curves.REPLICATES)}")
     means = []
     for shape, (_, _, knots) in shapes.items():
         cells = [list(curves.samples(shape, *case)) for case in curves.cases(shape)]
-        theirs = iter(curves.mgcv([(x, y, x) for cell in cells for x, y, _ in cell], knots))
+        tasks = [[(x, y, x) for x, y, _ in cell] for cell in cells]
+        theirs = iter(curves.mgcv(chain(*tasks[:-1]), knots) + curves.mgcv(tasks[-1], knots, large=True))
         errors = [[np.sum(([smooth(x, y, x), next(theirs)[1]] - f) ** 2, axis=1) for x, y, f in cell] for cell in cells]
         ratios = [ratio(*np.transpose(cell)) for cell in errors]
         means.append(geometric_mean(ratios))
@@ -149,7 +151,8 @@ def intervals():
 def main(arguments):
     files = [argument for argument in arguments if ":" in argument]
     sections = {
-        "curves": against_the_truth,
+        "curves": lambda: against_the_truth(curves.SHAPES),
+        "aside": lambda: against_the_truth(curves.SET_ASIDE),
         "noise": changing_noise,
         "real": lambda: real_data(files),
         "ridge": against_ridge,

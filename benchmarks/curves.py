@@ -23,10 +23,7 @@ SHAPES = {
     "logistic": (lambda x: np.tanh(15 * (x - 0.3)), 0.3, FEW),
     "step": (lambda x: 1.0 * (x > 0.45), 0.4, MANY),
     "seasonal": (lambda x: sin(24 * pi * x) + 2 * x, 0.3, MANY),
-    "Doppler": (lambda x: np.sqrt(x * (1 - x)) * sin(2.1 * pi / (x + 0.05)), 0.2, MANY),
-}
-# These played no part in the choice of priors.
-SET_ASIDE = {
+    "Doppler": (lambda x: np.sqrt(x * (1 - x)) * sin(2.1 * pi / (x + 0.05)), 0.2, 2 * MANY),
     "cubic": (lambda x: x * (x - 0.4) * (x - 0.9), 0.6, FEW),
     "Runge": (lambda x: 1 / (1 + 100 * (x - 0.5) ** 2), 0.3, FEW),
     "two peaks": (lambda x: 2e5 * x**11 * (1 - x) ** 6 + 1e4 * x**3 * (1 - x) ** 10, 0.7, FEW),
@@ -35,6 +32,17 @@ SET_ASIDE = {
     "HeaviSine": (lambda x: 4 * sin(4 * pi * x) - np.sign(x - 0.3) - np.sign(0.72 - x), 0.2, MANY),
     "two seasons": (lambda x: sin(16 * pi * x) + 0.5 * cos(32 * pi * x) + x**2, 0.4, MANY),
     "chirp": (lambda x: sin(70 * (1 - x) ** 3), 0.3, MANY),
+}
+# These were first run once the design was fixed. A change made for their sake moves them to SHAPES.
+SET_ASIDE = {
+    "constant": (np.zeros_like, 1, FEW),
+    "Gompertz": (lambda x: exp(-8 * exp(-7 * x)), 0.25, FEW),
+    "absorption": (lambda x: exp(-3 * x) - exp(-25 * x), 0.35, FEW),
+    "hockey stick": (lambda x: np.maximum(x - 0.6, 0), 0.5, FEW),
+    "sinc": (lambda x: np.sinc(12 * x - 5), 0.6, FEW),
+    "sawtooth": (lambda x: 3 * x % 1, 0.4, MANY),
+    "growing season": (lambda x: (1 + x) * cos(19 * pi * x + 1) + 3 * x**2, 0.35, MANY),
+    "falling pitch": (lambda x: sin(25 * np.log(x + 0.06)), 0.3, MANY),
 }
 
 
@@ -50,14 +58,14 @@ DESIGNS = {
     "tied": lambda rng, n: rng.permutation(np.resize(np.linspace(0, 1, max(5, n // 4)), n)),
     "gappy": lambda rng, n: (x := 0.75 * rng.random(n)) + 0.25 * (x > 0.5),
 }
-REPLICATES = {10: 60, 30: 40, 100: 20, 300: 12, 1000: 6, 10_000: 2}
+REPLICATES = {10: 60, 30: 40, 100: 20, 300: 12, 1000: 6, 10_000: 6}
 
 
 def samples(shape, design, n):
     """Replicates of x, y and the true curve at x."""
     function, noise, _ = (SHAPES | SET_ASIDE)[shape]
     rng = np.random.default_rng([zlib.crc32(f"{shape} {design}".encode()), n])
-    sigma = noise * function(np.linspace(0, 1, 1000)).std()
+    sigma = noise * (function(np.linspace(0, 1, 1000)).std() or 1)
     for _ in range(REPLICATES[n]):
         x = DESIGNS[design](rng, n)
         yield x, function(x) + sigma * rng.standard_normal(n), function(x)
@@ -74,20 +82,25 @@ suppressMessages(library(mgcv))
 rows <- read.csv(file("stdin"))
 for (task in split(rows, rows$task)) {
   known <- task[!is.na(task$y), ]
-  k <- min(KNOTS, length(unique(known$x)))
-  seconds <- system.time(fit <- gam(y ~ s(x, bs = "cr", k = k), data = known, method = "REML"))[["elapsed"]]
+  # Knots go half by rank and half by value: mgcv's own, by rank alone, are too few in a long tail.
+  values <- sort(unique(known$x))
+  places <- (seq(0, 1, along.with = values) + (values - values[1]) / diff(range(values))) / 2
+  at <- if (length(values) <= KNOTS) values else approx(places, values, seq(0, 1, length.out = KNOTS))$y
+  model <- y ~ s(x, bs = "cr", k = length(at))
+  seconds <- system.time(fit <- FITTER(model, data = known, knots = list(x = at), method = METHOD))[["elapsed"]]
   cat(format(c(seconds, predict(fit, task[is.na(task$y), ])), digits = 15), "\\n")
 }
 """
 
 
-def mgcv(tasks, knots):
-    """For each (x, y, new x): the seconds that `gam` took, and its predictions."""
+def mgcv(tasks, knots, large=False):
+    """For each (x, y, new x): the seconds that `gam` took, and its predictions. `bam` fits `large` data sooner."""
     rows = pd.concat(
         pd.DataFrame({"task": i, "x": np.r_[x, new], "y": np.r_[y, np.nan * new]})
         for i, (x, y, new) in enumerate(tasks)
     )
-    lines = rscript(_MGCV.replace("KNOTS", str(knots)), rows.to_csv(index=False)).splitlines()
+    fitter = 'FITTER <- mgcv::bam; METHOD <- "fREML"' if large else 'FITTER <- mgcv::gam; METHOD <- "REML"'
+    lines = rscript(f"KNOTS <- {knots}; {fitter}{_MGCV}", rows.to_csv(index=False)).splitlines()
     return [(numbers[0], numbers[1:]) for numbers in (np.array(line.split(), float) for line in lines)]
 
 
