@@ -46,6 +46,8 @@ def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> 
         return Shrinkage(Posterior.plug_in(np.ones(len(fit.z)), spread, noise_var**0.5))
 
     data, design_effect = _without_shared_errors(fit, data, prior)
+    if data.residual_df >= len(data.z):  # σ is then known apart from the terms, so all of them may well be signal.
+        prior = prior._replace(strongest=max(prior.strongest, 1))
     result = posterior(data, prior, sigma and sigma * design_effect**0.5)
     if rule != "bayes" and len(data.z):
         weights = _papers_weights(data, rule, result.sigma)
