@@ -73,6 +73,10 @@ CASES = {  # With their numbers of replicates.
     "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 200),
     "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 200),
     "exp 3x with a gap, n = 100": (curve(100, lambda x: np.exp(3 * x), 1, gappy, AWAY), 100),
+    "exp 3x, n = 100": (
+        curve(100, lambda x: np.exp(3 * x), 1, regions={"": (0, 1), "up to 0.2 beyond": (1, 1.2)}),
+        100,
+    ),
 }
 
 

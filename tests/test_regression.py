@@ -388,6 +388,20 @@ def test_intervals_allow_for_a_bend_that_continues():
     assert_allclose(abs(mean - new**2) / sd, 1, atol=0.7)
 
 
+def test_intervals_allow_for_the_slope_that_a_straight_end_loses():
+    rng, x, new = np.random.default_rng(0), np.linspace(0, 1, 60), np.array([1.05, 1.1, 1.2])
+    truth = np.polynomial.Polynomial.fromroots([0, 0.4, 0.9]) * 20
+    models = [SeriesRegressor().fit(x[:, None], truth(x) + 0.3 * rng.standard_normal(60)) for _ in range(20)]
+    assert np.mean([covered(model, new[:, None], truth(new), 0.3)[1] for model in models]) > 0.85
+
+
+def test_a_clear_peak_among_few_replicated_levels_is_kept():
+    x, truth = np.repeat(np.arange(5.0), 2)[:, None], np.repeat([0, 0.1, 1, 0.1, 0], 2)
+    noise = 0.15 * np.random.default_rng(0).standard_normal((40, 10))
+    errors = [SeriesRegressor().fit(x, truth + each).predict(x) - truth for each in noise]
+    assert np.mean(np.square(errors)) < 1.5 * np.mean(noise.reshape(-1, 2).mean(axis=1) ** 2)  # The levels' means.
+
+
 def test_a_noisy_trend_stays_nearly_straight():
     X, y = load_diabetes(return_X_y=True)
     model = SeriesRegressor().fit(X[:, [2]], y)

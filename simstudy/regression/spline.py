@@ -113,9 +113,10 @@ class Splines:
         steps = np.diff(self.knots)
         variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
         variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])
-        # Beyond the data the fit runs straight, so a bend that goes on as it ended counts as error: (f″·(bt + t²/2))².
+        # The fit straightens towards each end and runs straight beyond. So the bend f″ over its last `reach` counts as
+        # error, both in the final slope and onwards: (f″·(reach·t + t²/2))².
         reach = min(0.5, 2 / posterior.weights.sum()) * self.knots[-1]
         slopes = self._function(self._pieces[..., 2:] @ (clear**3 * theta[2:])).derivative()
         bends = (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
-        variance[2:5, [0, -1]] += bends**2 * np.array([[1, 1], [-reach, reach], [reach**2 / 4] * 2]) / 4
+        variance[2:5, [0, -1]] += bends**2 * np.array([[0.25, 0.25], [-reach, reach], [reach**2] * 2])
         return Curve(self._function(pieces @ theta), self._function(variance))
