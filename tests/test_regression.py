@@ -256,6 +256,14 @@ def test_repeated_rows_leave_the_curve_and_sigma(basis, rule, kind):
     assert np.std(model.predict(X) - np.sin(6 * X[:, 0])) < 0.17
 
 
+def test_chance_neighbours_do_not_hide_ties_that_share_their_errors():
+    for seed in range(12):
+        X, y = wave(seed, 30)
+        repeated = np.r_[y, y] + 0.02 * np.random.default_rng(seed).standard_normal(60)
+        once, twice = SeriesRegressor().fit(X, y), SeriesRegressor().fit(np.r_[X, X], repeated)
+        assert twice.sigma_ == pytest.approx(once.sigma_, rel=0.2)
+
+
 @pytest.mark.parametrize("kind", ["counts", "mostly zero", "rounded, with copies"])
 def test_equal_rows_count_as_copies_only_beyond_chance(kind):
     rng = np.random.default_rng(0)

@@ -84,7 +84,7 @@ class SeriesRegressor(ShrinkageRegressor):
         self._ends = design.min(), design.max()
         order = np.argsort(x := self._on_unit_interval(design))
         x, response, weights = x[order], response[order], weights[order]
-        sample, groups = Sample(x, response, weights, sigma), np.cumsum(starts_of_ties(x)) - 1
+        sample, groups = Sample(x, response, weights, sigma), _groups_of_ties(x)
 
         self._noise: NoiseProfile | None = None
         fit = first = self._fit_once(sample, groups)
@@ -131,14 +131,15 @@ class SeriesRegressor(ShrinkageRegressor):
     def _fit_once(self, sample: Sample, groups: Array, intensity: Array | float = 1.0) -> _Fit:
         x, y, weights, sigma = sample
         fits, may_share = [], _ties_may_share_errors(y, weights, groups)
-        for series in self._candidates(sample, x[np.diff(groups, prepend=-1) > 0], intensity):
+        for series in self._candidates(sample, intensity):
             least_squares = LeastSquares(series.z, series.d, y, y - series.fitted, weights, groups, may_share)
             shrinkage = shrink(least_squares, self.rule, SMOOTH, sigma)
             fits.append(_Fit(sample, series, shrinkage, series.curve(shrinkage.posterior)))
         return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + _CLEAR_GAIN else fits[0]
 
-    def _candidates(self, sample: Sample, apart: Array, intensity: Array | float) -> list[Splines | Polynomials]:
+    def _candidates(self, sample: Sample, intensity: Array | float) -> list[Splines | Polynomials]:
         x, y, weights, _ = sample
+        apart = x[starts_of_ties(x)]
         distinct, spline = 1 + int(np.count_nonzero(np.diff(x))), self.basis == "spline"
         degree = checked("degree", self.degree, Natural | None)
         most = min(distinct - 1, _MOST_TERMS, _MOST_TERMS if spline else _MOST_STORAGE // distinct)
@@ -164,6 +165,12 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def _relative_noise(self, X: Array) -> Array | float:
         return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
+
+
+def _groups_of_ties(x: Array) -> Array:
+    """A number for each of the rising x. Where most ties are exact, near ones are chance, and would dilute them."""
+    exact, near = np.r_[True, x[1:] > x[:-1]], starts_of_ties(x)
+    return np.cumsum(exact if 2 * np.sum(~exact) > np.sum(~near) else near) - 1
 
 
 def _ties_may_share_errors(y: Array, weights: Array, groups: Array) -> bool:
