@@ -326,7 +326,7 @@ def test_runs_of_equal_responses_do_not_take_all_the_weight():
 
 
 @pytest.mark.parametrize("n", [42, 45, 54])
-@pytest.mark.parametrize("rule", RULES[:2])
+@pytest.mark.parametrize("rule", RULES)
 def test_a_near_square_design(n, rule):
     rng = np.random.default_rng(n)
     X, beta = rng.standard_normal((n, 40)), rng.standard_normal(40)
@@ -334,7 +334,7 @@ def test_a_near_square_design(n, rule):
     responses = X @ beta + 0.1 * rng.standard_normal((20, n))
     models = SpectralRegressor(rule=rule), RidgeCV()
     ours, ridge = (np.linalg.norm([model.fit(X, y).coef_ - beta for y in responses]) for model in models)
-    assert ours < {"bayes": 1.15, "isotonic": 1.5}[rule] * ridge
+    assert ours < (1.15 if rule == "bayes" else 1.5) * ridge
 
 
 @pytest.mark.parametrize(("n", "beta", "least"), [(30, None, 0.9), (100, [0.3, 0, 0, 0, 0], 0.85)])

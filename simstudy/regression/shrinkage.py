@@ -102,7 +102,7 @@ def _papers_weights(data: Canonical, rule: Rule, sigma: float) -> Array:
     z = np.sqrt(data.tie_means(data.z**2)) / sigma
     if rule == "isotonic":
         return isotonic_eb(z, 1.0).weights
-    kept = min(len(z), 3 * data.df // 4)  # Deaton's rule needs residuals: a quarter of all df, at least.
-    rss = data.rss / sigma**2 + float(np.sum(z[kept:] ** 2))
-    weights = deaton(z[:kept], rss=rss, residual_df=data.df - kept, n=1).weights if kept else z[:0]
-    return data.tie_means(np.pad(weights, (0, len(z) - kept)))
+    # Deaton's rule estimates σ again, and needs residuals. Where they are few, some of size σ stand in for them.
+    extra = max(len(z) - data.residual_df, 0)
+    fit = deaton(z, rss=data.rss / sigma**2 + extra, residual_df=data.residual_df + extra, n=1)
+    return data.tie_means(fit.weights)
