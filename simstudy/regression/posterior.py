@@ -139,10 +139,18 @@ def _average(data: Canonical, squares: Array, families: list[_Cases], prior: Pri
     # Uncertain hyperparameters move all the weights together. A few directions hold nearly all of that.
     likely = chance > 1e-6
     moves = np.sqrt(chance[likely, None]) * (cases.weights[likely] - weights) * data.z
-    shared = np.linalg.svd(moves, full_matrices=False)[0][:, :4].T @ moves
+    shared = _leading_part(moves, 4)
     variance += data.tie_means(np.maximum(np.sum(moves**2, axis=0) - np.sum(shared**2, axis=0), 0))
     sigma = float(np.exp(chance @ np.log(cases.sigma2) / 2))
     return Posterior(weights, variance, shared, float(chance @ cases.noise_var), sigma, float(log_evidence))
+
+
+def _leading_part(rows: Array, rank: int) -> Array:
+    """The first rows of DVᵀ in the SVD, by the smaller Gram matrix."""
+    if len(rows) <= rows.shape[1]:
+        return np.linalg.eigh(rows @ rows.T)[1][:, -rank:].T @ rows
+    values, vectors = np.linalg.eigh(rows.T @ rows)
+    return (vectors * np.sqrt(np.maximum(values, 0)))[:, -rank:].T
 
 
 def _noise_range(data: Canonical, squares: Array) -> tuple[float, float]:

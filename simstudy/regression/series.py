@@ -81,10 +81,11 @@ class SeriesRegressor(ShrinkageRegressor):
         design, response, weights, sigma = self._prepare(X, y, sample_weight)
         if design.shape[1] != 1:
             raise InputError(f"SeriesRegressor takes one predictor, and X has {design.shape[1]}; use SpectralRegressor")
-        self._ends = design.min(), design.max()
+        self._ends = float(design.min()), float(design.max())
         order = np.argsort(x := self._on_unit_interval(design))
         x, response, weights = x[order], response[order], weights[order]
         sample, groups = Sample(x, response, weights, sigma), _groups_of_ties(x)
+        self._terms, self._knots = self._terms_and_knots(x)
 
         self._noise: NoiseProfile | None = None
         fit = first = self._fit_once(sample, groups)
@@ -129,7 +130,7 @@ class SeriesRegressor(ShrinkageRegressor):
         return self._fit_once(sample, groups, intensity) if self._noise or earlier else fit
 
     def _fit_once(self, sample: Sample, groups: Array, intensity: Array | float = 1.0) -> _Fit:
-        x, y, weights, sigma = sample
+        _, y, weights, sigma = sample
         fits, may_share = [], _ties_may_share_errors(y, weights, groups)
         for series in self._candidates(sample, intensity):
             least_squares = LeastSquares(series.z, series.d, y, y - series.fitted, weights, groups, may_share)
@@ -139,6 +140,14 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def _candidates(self, sample: Sample, intensity: Array | float) -> list[Splines | Polynomials]:
         x, y, weights, _ = sample
+        if len(self._knots):
+            return [Splines(x, y, weights, self._knots, intensity)]
+        axes = ("x", "rank") if self.rule != "none" and self._terms > 1 else ("x",)
+        cosine, bounded = self.basis == "cosine", self.degree is None
+        return [Polynomials(x, y, weights, cosine, axis, self._terms, bounded) for axis in axes]
+
+    def _terms_and_knots(self, x: Array) -> tuple[int, Array]:
+        """Only splines have knots."""
         apart = x[starts_of_ties(x)]
         distinct, spline = 1 + int(np.count_nonzero(np.diff(x))), self.basis == "spline"
         degree = checked("degree", self.degree, Natural | None)
@@ -147,15 +156,14 @@ class SeriesRegressor(ShrinkageRegressor):
             raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
         terms = min(len(apart) - 1, _USUAL_TERMS[self.basis]) if degree is None else degree
         if spline and terms:
-            return [Splines(x, y, weights, knots_among(apart, x, terms + 1), intensity)]
-        terms = min(terms, _USUAL_STORAGE // distinct) if degree is None else terms
-        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
-        return [Polynomials(x, y, weights, self.basis == "cosine", axis, terms, degree is None) for axis in axes]
+            return terms, knots_among(apart, x, terms + 1)
+        return min(terms, _USUAL_STORAGE // distinct) if degree is None else terms, np.empty(0)
 
     def _on_unit_interval(self, X: Array) -> Array:
+        """Halving first, and stopping 10⁵⁰ ranges away, keeps every step finite."""
         low, high = self._ends
-        with np.errstate(over="ignore"):
-            return np.clip((X[:, 0] / 2 - low / 2) / ((high / 2 - low / 2) or np.inf), -1e50, 1e50)
+        half_range = (high / 2 - low / 2) or np.inf
+        return np.minimum(np.maximum(X[:, 0] * 0.5 - low / 2, -1e50 * half_range), 1e50 * half_range) / half_range
 
     def _mean(self, X: Array) -> Array:
         return self._y_mean + self._y_unit * self._curve.mean(self._on_unit_interval(X))
