@@ -55,6 +55,14 @@ def test_the_rule_on_exact_curves_and_noisy_ones(control):
         assert np.mean([course(shape, seed, error) not in (expected, "undecided") for seed in range(200)]) <= 0.02
 
 
+@pytest.mark.parametrize("end", [(10, 10, 10), (12, 11, 13), (10, 4.7, 5)])
+def test_a_vague_end_decides_nothing(end):
+    t, errors = 1e7 ** np.array([0.16, 0.32, 0.45, 0.55, 0.67, 0.85, 1]), np.array([2, 2, 4, 12, 30, 45, 45]) / 100
+    ratio = np.array([4.4, 7.3, 9.4, 12, *end])
+    curve = Curve("rises while it is precise", t, ratio, errors * ratio)
+    assert not curve.is_bounded(0) and not curve.grows(0)
+
+
 @pytest.mark.parametrize(
     ("factor", "diverges"),
     [*((f"log(p)/({delay} + log(p))", False) for delay in (3, 10, 14)), ("sqrt(log(p))", True)],

@@ -128,7 +128,8 @@ def _finding(judged: list[Judged], bound: Bound) -> Finding:
     if verdict == "supported":
         at = int(np.argmax(curve.ratio - 3 * curve.se))
         finding.constant = float(curve.ratio[at]), float(curve.se[at])
-        finding.evidence = f"{name} stays bounded on {where}; its largest value is {plus_minus(*finding.constant)}."
+        largest = f"its largest well-measured value is {plus_minus(*finding.constant)}"
+        finding.evidence = f"{name} stays bounded on {where}; {largest}."
     elif np.isinf(curve.ratio).any():
         at = int(np.flatnonzero(np.isinf(curve.ratio))[-1])
         finding.evidence = (

@@ -39,7 +39,9 @@ class Curve:
     @cached_property
     def middle(self) -> int:
         """Where the far part starts: at half the log t of the last precise point."""
-        last = max([FEWEST_POINTS - 1, *np.flatnonzero(self.errors <= PRECISE)])
+        return self._halfway(max([FEWEST_POINTS - 1, *np.flatnonzero(self.errors <= PRECISE)]))
+
+    def _halfway(self, last: int) -> int:
         return max(1, int(np.sum(np.log(self.t) <= 0.56 * math.log(self.t[last]))) - 1)
 
     def exponent(self, start: int, stop: int | None = None) -> tuple[float, float]:
@@ -69,9 +71,9 @@ class Curve:
         if np.isinf(self.ratio).any() or self.turns_up:
             return False
         (early, early_se), (late, late_se) = self.exponent(0, self.middle + 1), self.exponent(self.middle)
-        level = any(
-            a < 0.25 and a + 2.5 * se < 0.42 for a, se in map(self.exponent, range(self.middle, len(self.t) - 1))
-        )
+        # The mean of a few skewed losses is often low, so a vague end must not pass for a level one.
+        ends = [fit for fit in map(self.exponent, range(self.middle + 1, len(self.t) - 1)) if fit[1] < 0.2]
+        level = any(a < 0.25 and a + 2.5 * se < 0.42 for a, se in [(late, late_se), *ends])
         slowing = late + 2 * late_se < 0.7 and 0.65 * early - late > 2 * math.hypot(0.65 * early_se, late_se)
         negligible = late < late_se and (self.ratio + 3 * self.se)[self.middle :].max() <= constant / 4
         return level or slowing or negligible
@@ -81,10 +83,11 @@ class Curve:
         if np.isinf(self.ratio).any() or self.soars(2):
             return True
         (early, _), (late, late_se) = self.exponent(0, self.middle + 1), self.exponent(self.middle)
-        last, last_se = self.exponent(-2)
+        (last, last_se), (far, far_se) = self.exponent(-2), self.exponent(self._halfway(-1))
         # For a while, a climb to a limit passes for √(log t). A ray that has climbed further shows it slowing.
         steady = late - 3 * late_se > 0.33 and late > 0.85 * early and (self.ratio + 2 * self.se)[-1] > ceiling
         fast = late - 3 * late_se > 0.9 or steady
-        lasting = last + 2 * last_se > 0.6 * late
+        # It may level off beyond the precise points, so the far half of the whole ray must show growth too.
+        lasting = last + 2 * last_se > 0.6 * late and far - 2 * far_se > 0.33
         # Below a value that the ratio takes anyway, slow growth may be on its way to that value.
         return fast and lasting and (self.ratio - 2 * self.se)[self.middle :].max() > constant
