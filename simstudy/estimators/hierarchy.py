@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.checks import Array, InputError
 from simstudy.compiled import kernel
+from simstudy.estimators.centre_grid import centre_grid, few_rows_decide
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.mixtures import row_by_row
 
@@ -15,6 +16,8 @@ _STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row d
 _RESTS, _REST_CHANCES = np.append(0, 2.0 ** np.arange(-6, 2)), np.append(0.2, np.full(8, 0.1))
 _MOST_LEVELS = 200
 _BINNED_ABOVE = 5000
+
+_Posterior = tuple[Array, Array, float, float]  # θ's mean and variance, μ's mean, and the log evidence without 2π.
 
 
 @estimator()
@@ -33,7 +36,67 @@ def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
     lowest, highest = math.floor(math.log2(noise.min()) - 8.5), math.ceil(math.log2(max((z * z).max(), 1)) + 8.5)
     if highest - lowest > _MOST_LEVELS:
         raise InputError("the estimates spread over more than 10²⁷ times the smallest standard error")
-    levels, priors, log_mass = _priors(lowest, highest)
+    if few_rows_decide(noise):
+        integrate, origin = _by_quadrature, y[noise.argmin()]  # So that rounding does not swallow that row's peak.
+    else:
+        integrate, origin = _about_mode, origin + unit * _start(z, noise, *_priors(lowest, highest))
+    mean, variance, centre, log_evidence = integrate((y - origin) / unit, noise, *_priors(lowest, highest))
+    return {
+        "mean": origin + unit * mean,
+        "variance": unit**2 * variance,
+        "centre": origin + unit * centre,
+        "log_evidence": log_evidence - len(z) / 2 * math.log(2 * math.pi) - (len(z) - 1) * math.log(unit),
+    }
+
+
+def _by_quadrature(z: Array, noise: Array, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
+    total = levels + noise[:, None]
+    kept, removed = levels / total, noise[:, None] / total
+    known: dict[float, Array] = {}
+
+    def log_density(centres: Array) -> Array:
+        known.update((centre, log_mass + _log_likelihood(z - centre, total, priors)) for centre in centres)
+        return np.array([_log_sum(known[centre]) for centre in centres])
+
+    centres, log_widths = centre_grid(log_density, z, noise)
+    log_joint = np.array([known[centre] for centre in centres]) + log_widths[:, None]
+    joint = np.exp(log_joint - (log_evidence := _log_sum(log_joint)))
+    mass = mean = squares = np.zeros(len(z))
+    for centre, weights in zip(centres, joint):
+        if (alive := weights > 1e-10).any():
+            likelihood, some = _densities(z - centre, total), priors[alive]
+            chances = likelihood * (weights[alive] / (likelihood @ some.T) @ some)
+            means, more = kept * z[:, None] + removed * centre, chances.sum(axis=1)
+            # A running mean and sum of squares, because a row's sd may be far below its distance from the origin.
+            move = (chances * (means - mean[:, None])).sum(axis=1) / (mass + more)
+            mean = mean + move
+            squares = squares + mass * move**2 + (chances * ((means - mean[:, None]) ** 2 + removed * levels)).sum(1)
+            mass = mass + more
+    return mean, squares / mass, (joint.sum(axis=1) * centres).sum(), log_evidence
+
+
+def _densities(distance: Array, total: Array) -> Array:
+    """√(2π) times each row's density at each level. The floor is for a centre beyond the reach of all levels."""
+    return np.exp(np.maximum(-0.5 * distance[:, None] ** 2 / total, -400)) / np.sqrt(total)
+
+
+def _log_likelihood(distance: Array, total: Array, priors: Array) -> Array:
+    return np.log(_densities(distance, total) @ priors.T).sum(axis=0)
+
+
+def _log_sum(logs: Array) -> float:
+    return logs.max() + math.log(np.exp(logs - logs.max()).sum())
+
+
+def _start(z: Array, noise: Array, levels: Array, priors: Array, log_mass: Array) -> float:
+    """The likeliest of five quantiles, judged on up to 200 rows. The median may lie between two clusters."""
+    rows = np.lexsort((noise, z))[np.linspace(0, len(z) - 1, min(len(z), 200)).round().astype(int)]
+    total = levels + noise[rows, None]
+    starts = np.quantile(z, [0.5, 0.3, 0.7, 0.1, 0.9])
+    return max(starts, key=lambda start: _log_sum(log_mass + _log_likelihood(z[rows] - start, total, priors)))
+
+
+def _about_mode(z: Array, noise: Array, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
     points, point_noise, counts = _binned(z, noise) if len(z) > _BINNED_ABOVE else (z, noise, np.ones(len(z)))
 
     # Given each row's chances of each level, the likelihood of μ is normal, and its integral is in closed form.
@@ -58,12 +121,7 @@ def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
     mean, variance = _moments(
         z - centre, noise, levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
     )
-    return {
-        "mean": origin + unit * (centre + mean),
-        "variance": unit**2 * variance,
-        "centre": origin + unit * (centre + move),
-        "log_evidence": log_term - math.log(weights[best]) - (len(z) - 1) / 2 * math.log(2 * math.pi * unit**2),
-    }
+    return centre + mean, variance, centre + move, log_term - math.log(weights[best] / math.sqrt(2 * math.pi))
 
 
 @lru_cache(maxsize=8)

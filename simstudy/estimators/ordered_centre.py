@@ -6,6 +6,7 @@ import numpy as np
 
 from simstudy import chain
 from simstudy.checks import Array
+from simstudy.estimators.centre_grid import centre_grid, few_rows_decide
 from simstudy.estimators.contract import Estimate
 from simstudy.estimators.hierarchy import hierarchical
 
@@ -45,20 +46,22 @@ def ordered_about_centre(y: Array, noise_var: Array, order: Array) -> Estimate:
         log_evidence = fit.log_evidence - len(y) / 2 * math.log(unit)
         return chain.Posterior(log_evidence, fit.weights, fit.variance(gaps, noise_var))
 
-    mode = np.median(y[order >= order[len(y) // 2]])
-    for _ in range(50):  # EM, where the expected 1/(vᵢ + λᵢ) is (1 − wᵢ)/λᵢ.
-        precision = np.maximum(1 - given(np.array([mode])).weights[0], 1e-16) / noise_var
-        move, sd = (precision * (y - mode)).sum() / precision.sum(), precision.sum() ** -0.5
-        mode += move
-        if abs(move) < 0.05 * sd:
-            break
-
-    centres = mode + sd * np.sinh(_NODES)
+    if few_rows_decide(noise):
+        centres, log_widths = centre_grid(lambda centres: given(centres).log_evidence, y, noise_var, 0.002)
+    else:
+        mode = np.median(y[order >= order[len(y) // 2]])
+        for _ in range(50):  # EM, where the expected 1/(vᵢ + λᵢ) is (1 − wᵢ)/λᵢ.
+            precision = np.maximum(1 - given(np.array([mode])).weights[0], 1e-16) / noise_var
+            move, sd = (precision * (y - mode)).sum() / precision.sum(), precision.sum() ** -0.5
+            mode += move
+            if abs(move) < 0.05 * sd:
+                break
+        centres, log_widths = mode + sd * np.sinh(_NODES), np.log(_STEP * sd * np.cosh(_NODES))
     log_evidence, means, variances = np.empty(len(centres)), *np.empty((2, len(centres), len(y)))
     for some in np.array_split(np.arange(len(centres)), 3):  # All at once would double the peak memory.
         log_evidence[some], kept, variances[some] = given(centres[some])
-        means[some] = centres[some, None] + kept * (y - centres[some, None])
-    log_masses = np.append(log_evidence + np.log(_STEP * sd * np.cosh(_NODES)), unordered.log_evidence)
+        means[some] = kept * y + (1 - kept) * centres[some, None]
+    log_masses = np.append(log_evidence + log_widths, unordered.log_evidence)
     chances = np.exp(log_masses - log_masses.max())
     chances /= chances.sum()
     parts = list(zip(chances, [*means, unordered.mean], [*variances, unordered.variance]))

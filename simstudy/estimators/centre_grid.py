@@ -1,0 +1,38 @@
+"""Quadrature over an unknown centre μ, for tables in which a few rows decide it.
+
+Its posterior can then have long tails, and a narrow peak at each precise row or cluster of rows.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from simstudy.checks import Array
+
+_FEW = 25
+_MOST_ROWS = 500
+
+
+def few_rows_decide(noise_var: Array) -> bool:
+    """Whether the precisions amount to few equal ones, by Kish's count, in a table that can afford the quadrature."""
+    precision = noise_var.min() / noise_var
+    return len(noise_var) <= _MOST_ROWS and precision.sum() ** 2 < (_FEW - 0.5) * (precision**2).sum()
+
+
+def centre_grid(
+    log_density: Callable[[Array], Array], y: Array, noise_var: Array, tolerance: float = 0.01
+) -> tuple[Array, Array]:
+    """Values of μ and the logs of their trapezoid weights. Cells are halved until none holds much mass or error."""
+    precise = y[noise_var < np.sort(noise_var)[_FEW]] if len(y) > _FEW else y
+    tails = (np.ptp(y) + np.sqrt(np.median(noise_var))) * 4.0 ** np.arange(-1, 6)
+    nodes = np.unique(np.r_[precise, np.quantile(y, np.arange(9) / 8), y.min() - tails, y.max() + tails])
+    values = log_density(nodes)
+    while True:
+        height, width = np.exp(values - values.max()), np.diff(nodes)
+        mass, error = width * (height[1:] + height[:-1]) / 2, width * np.abs(np.diff(height))
+        coarse = np.maximum(mass / 10, error) > tolerance * mass.sum()
+        fresh = np.setdiff1d((nodes[:-1] + width / 2)[coarse], nodes)
+        if not len(fresh):
+            return nodes, np.log(np.append(width, 0) + np.append(0, width)) - np.log(2)
+        places = np.searchsorted(nodes, fresh)
+        nodes, values = np.insert(nodes, places, fresh), np.insert(values, places, log_density(fresh))
