@@ -79,6 +79,10 @@ def shrink(
     else:
         estimator = estimator or "hierarchical"
         fit = _apply(estimator, y[sorter], noise_sd[sorter] ** 2)
+        if rank is not None and len(np.unique(rank)) < len(rank):
+            _require_ties_not_to_matter(estimator, fit, y[sorter], noise_sd[sorter], rank[sorter])
+        if estimator != "hierarchical":
+            notes.append(f"the intervals rest on {estimator}'s own prior, and may cover far less than 95%")
     mean, sd = np.empty((2, len(y)))
     mean[sorter], sd[sorter] = fit.mean, np.sqrt(fit.variance)
     if collapsed := np.count_nonzero(sd == 0):
@@ -171,11 +175,25 @@ def _apply(name: str, y: Array, noise_var: Array) -> estimators.Estimate:
     rules = {key: rule for key, rule in vars(estimators).items() if hasattr(rule, "core")}
     if name not in rules:
         raise unknown("estimator", name, rules)
-    options = {"prior_on": "theta"} if "prior_on" in inspect.signature(rules[name]).parameters else {}
+    parameters = inspect.signature(rules[name]).parameters
+    if "rss" in parameters:
+        raise InputError(f"{name} fits the noise itself and would ignore the standard errors; choose another estimator")
+    options = {"prior_on": "theta"} if "prior_on" in parameters else {}
     fit = rules[name](y, noise_var, **options)
     if fit.variance is None:
         raise InputError(f"{name} gives no variance, and so no intervals; choose another estimator")
     return fit
+
+
+def _require_ties_not_to_matter(name: str, fit: estimators.Estimate, y: Array, noise_sd: Array, rank: Array) -> None:
+    """For sorted rows. A rule that uses the order would otherwise take it, within a tie, from the file."""
+    turned = np.lexsort((-np.arange(len(y)), rank))
+    other = _apply(name, y[turned], noise_sd[turned] ** 2)
+    if np.any(np.abs(other.mean - fit.mean[turned]) > 0.01 * noise_sd[turned]):
+        raise InputError(
+            f"rows tie in the order, and {name}'s result depends on which comes first. "
+            "Break the ties, or leave out the estimator: the default lets rows tie"
+        )
 
 
 def _free_name(name: Any, taken: pd.Index) -> Any:

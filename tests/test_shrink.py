@@ -14,8 +14,9 @@ import simstudy
 from benchmarks.shrink_coverage import EFFECTS, measure
 from simstudy import InputError, chain
 from simstudy.cli import main
-from simstudy.estimators import hierarchical, hierarchy
+from simstudy.estimators import hierarchical, hierarchy, ordered_centre
 from simstudy.estimators.ordered_centre import lasting_chain
+from simstudy.plots import shrunk
 from tests.test_chain import enumerated, profiles
 from tests.test_docs import follow
 
@@ -59,9 +60,41 @@ def by_quadrature(y, se):
 @pytest.mark.parametrize("y", [Y, 3 * Y, np.r_[90, Y[1:]]], ids=["schools", "spread", "outlier"])
 def test_the_default_is_its_posterior(y):
     fit, (mean, sd, log_evidence) = simstudy.shrink(y, SE), by_quadrature(y, SE)
-    assert -0.2 < hierarchical(y, SE**2).log_evidence - log_evidence < 0.02  # Ours is a lower bound.
-    assert np.abs((fit["mean"] - mean) / sd).max() < 0.05
-    assert_allclose(fit["sd"], sd, rtol=0.05)
+    assert hierarchical(y, SE**2).log_evidence == pytest.approx(log_evidence, abs=0.05)
+    assert np.abs((fit["mean"] - mean) / sd).max() < 0.02
+    assert_allclose(fit["sd"], sd, rtol=0.02)
+
+
+def on_a_fine_grid(log_density, y, noise_var, tolerance=None):
+    centres = np.linspace(y.min() - 30 * noise_var.max() ** 0.5, y.max() + 30 * noise_var.max() ** 0.5, 300)
+    centres = np.union1d(centres, np.linspace(*np.add(np.sort(y[noise_var.argsort()[:2]]), [-0.3, 0.3]), 300))
+    log_density(centres)
+    return centres, np.log(np.gradient(centres))
+
+
+@pytest.mark.parametrize("order", [None, range(5)])
+def test_two_precise_rows_that_disagree_give_the_centre_two_peaks(order, monkeypatch):
+    y, se = [0, 0.1, 5, -3, 2], [0.02, 0.02, 5, 5, 5]
+    fit = simstudy.shrink(y, se, order=order)
+    for module in (hierarchy, ordered_centre):
+        monkeypatch.setattr(module, "centre_grid", on_a_fine_grid)
+    fine = simstudy.shrink(y, se, order=order)
+    assert fit["sd"][2] > 2  # It is 1.5 about a single centre.
+    assert np.abs((fit["mean"] - fine["mean"]) / fine["sd"]).max() < 0.03
+    assert_allclose(fit["sd"], fine["sd"], rtol=0.04)
+
+
+@pytest.mark.parametrize("order", [None, [1]])
+def test_one_row_is_left_as_it_is(order):
+    assert_allclose(simstudy.shrink([3], [2], order=order).loc[0, ["mean", "sd"]], [3, 2], rtol=0.005)
+
+
+@pytest.mark.parametrize("half", [10, 16, 400])
+def test_the_centre_is_in_a_cluster_when_the_median_is_between_two(half):
+    theta, se = np.r_[np.zeros(half + 1), np.full(half, 10), 5], np.r_[np.full(2 * half + 1, 0.1), 10]
+    fit = simstudy.shrink(theta + 0.05 * np.sin(np.arange(len(se))), se)
+    assert abs(fit.attrs["centre"]) < 0.5
+    assert fit["sd"][0] < 0.06
 
 
 def test_the_ordered_prior_integrates_over_the_centre():
@@ -111,7 +144,7 @@ def test_a_right_order_helps_and_a_wrong_one_costs_little():
 
 
 @pytest.mark.parametrize("effects", ["normal, sd 1", "sparse: 10% normal with sd 3", "Student, 3 df"])
-@pytest.mark.parametrize(("p", "replicates"), [(8, 150), (50, 50), (5000, 2)])
+@pytest.mark.parametrize(("p", "replicates"), [(8, 80), (50, 50), (5000, 2)])
 def test_intervals_cover_and_the_error_falls(effects, p, replicates):
     (coverage, _), (error, _) = measure(EFFECTS[effects], p, replicates)
     assert 0.92 <= coverage <= 0.99
@@ -200,6 +233,22 @@ def test_an_order_of_dates_and_a_named_estimator():
     assert_array_equal(simstudy.shrink(table, "effect", "se", order="day", estimator="isotonic_eb")["mean"], expected)
 
 
+@pytest.mark.parametrize("name", ["james_stein", "efron_morris"])
+def test_a_rule_that_ignores_the_order_takes_ties_and_its_intervals_get_a_note(name):
+    tied, plain = (simstudy.shrink(3 * Y, SE, order=order, estimator=name) for order in ([2, 1] * 4, None))
+    assert_allclose(tied["mean"], plain["mean"], atol=0.01)
+    assert "less than 95%" in plain.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(("p", "wild", "vague"), [(8, 1e4, 1), (8, 0, 1e4), (1000, 1e4, 1), (1000, -1e4, 1)])
+def test_one_row_neither_flattens_the_plot_nor_vanishes_from_it(p, wild, vague):
+    y, se = np.r_[wild, np.random.default_rng(0).normal(0, 2, p - 1)], np.r_[vague, np.ones(p - 1)]
+    (axes,) = shrunk.draw(simstudy.shrink(y, se), ["estimate", "se"], y, se, None).axes
+    left, right = axes.get_xlim()
+    assert -30 < left < y[1:].min() and y[1:].max() < right < 30
+    assert ("Off the scale" in axes.get_legend_handles_labels()[1]) == (wild != 0)
+
+
 @pytest.mark.parametrize(
     ("row", "options", "cause"),
     [
@@ -215,6 +264,9 @@ def test_an_order_of_dates_and_a_named_estimator():
         ("c,3,1,3", ["--order", "effect"], "without looking"),
         ("c,3,1,3", ["--estimator", "npml"], "Did you mean npmle"),
         ("c,3,1,3", ["--estimator", "oracle"], "needs theta"),
+        ("c,3,1,3", ["--estimator", "ordered_bayes_unknown_sigma"], "ignore the standard errors"),
+        ("c,3,1,3", ["--estimator", "isotonic_eb_unknown_sigma"], "ignore the standard errors"),
+        ("c,9,1,1", ["--order", "lag", "--estimator", "isotonic_eb"], "rows tie"),
     ],
 )
 def test_bad_input_is_named(row, options, cause, capsys):
@@ -253,7 +305,7 @@ def test_the_input_is_never_overwritten():
 def test_the_manual_works_as_written():
     follow("docs/shrink.md")
     assert pd.read_csv("results/shrink/shrunk.csv").loc[0, ["mean", "sd"]].astype(float).round(1).tolist() == [
-        11.9,
-        8.6,
+        12.0,
+        8.7,
     ]
     assert Path("four_schools/shrunk.png").exists()

@@ -1,9 +1,11 @@
 """Raw and shrunk estimates with their 95% intervals."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 
@@ -13,13 +15,14 @@ from simstudy.plots.style import BLACK, BLUE, GREY, TEXT_WIDTH, literal
 
 _NAMED = 50  # Up to this many rows, each has its name on the axis.
 _SHOWN = 150
+_REACH = 5  # The axis ends at most this many times the width of the bulk of the rows away from it.
 
 
 def draw(table: pd.DataFrame, names: list[Any], y: Array, se: Array, order: Array | None) -> Figure:
     """`table` is the result of `shrink`, and `names` are its columns of estimates, standard errors and any order."""
     count, mean, sd = len(y), table["mean"].to_numpy(), table["sd"].to_numpy()
     step, named = max(count / _SHOWN, 1), count <= _NAMED
-    ranks = (step * (np.arange(min(count, _SHOWN)) + 0.5)).astype(int)
+    ranks = np.linspace(0, count - 1, min(count, _SHOWN)).round().astype(int)
     rows = np.argsort(-mean if order is None else order, kind="stable")[ranks]
 
     figure = Figure((TEXT_WIDTH, 1.3 + 0.19 * max(count, 6) if named else 7.5))
@@ -36,9 +39,12 @@ def draw(table: pd.DataFrame, names: list[Any], y: Array, se: Array, order: Arra
             linewidth=1.1 if named else 0.6,
             label=f"{label}, with 95% interval",
         )
+    _keep_to_the_bulk(axes, y[rows], se[rows], mean[rows], sd[rows], 1 + ranks)
     if table.attrs["centre"] is not None:
         axes.axvline(table.attrs["centre"], color=BLACK, linewidth=0.7, linestyle=":", label="Centre")
     axes.set(xlabel=literal(str(names[0])), ylim=(count + step, 1 - step))
+    axes.ticklabel_format(axis="x", scilimits=(-5, 10))
+    axes.locator_params(axis="x", nbins=6)
     if named:
         title, labels = _labels(table.iloc[rows, :-4], names)
         axes.set_yticks(
@@ -49,8 +55,25 @@ def draw(table: pd.DataFrame, names: list[Any], y: Array, se: Array, order: Arra
         title = f"Rank by {'shrunk estimate' if order is None else names[2]}"
         title += f" ({len(rows)} of {count:,} rows, evenly spaced)" * (len(rows) < count)
     axes.set_ylabel(literal(title))
-    figure.legend(loc="outside lower center", ncols=3)
+    figure.legend(loc="outside lower center", ncols=4)
     return figure
+
+
+def _keep_to_the_bulk(axes: Axes, y: Array, se: Array, mean: Array, sd: Array, heights: Array) -> None:
+    """One wild or vague row would flatten the others. Its interval is cut, and an arrowhead points to its estimate."""
+    outer = math.ceil(len(mean) / 10)
+    bulk = np.r_[np.quantile(mean, [0.25, 0.75]), np.sort(mean)[outer:-outer]]
+    low, high = bulk.min() - 2 * np.median(se), bulk.max() + 2 * np.median(se)
+    ends = np.concatenate([middle + z * spread for middle, spread in ((y, se), (mean, sd)) for z in (-2, 0, 2)])
+    near = np.r_[low, high, ends[np.abs(ends - (low + high) / 2) < (_REACH + 0.5) * (high - low)]]
+    left, right = near.min() - 0.05 * np.ptp(near), near.max() + 0.05 * np.ptp(near)
+    axes.set_xlim(left, right)
+    label = "Off the scale"
+    for edge, marker, beyond in ((left, "<", np.minimum(y, mean) < left), (right, ">", np.maximum(y, mean) > right)):
+        if beyond.any():
+            places = np.full(beyond.sum(), edge), heights[beyond]
+            axes.plot(*places, marker, color=BLACK, markersize=4, clip_on=False, label=label)
+            label = ""
 
 
 def _labels(table: pd.DataFrame, names: list[Any]) -> tuple[str, list[str]]:
