@@ -119,6 +119,15 @@ def test_intervals_cover_an_exact_risk_without_bias():
     assert found.variance_ratio.median() > 4
 
 
+def test_a_jump_in_the_length_of_y_is_allowed_for():
+    # The risk of a pretest estimator, after Judge and Bock (1978).
+    below = stats.ncx2([402, 404], 160).cdf(447.6)
+    exact = 400 - 400 * below[0] + 160 * (2 * below[0] - below[1])
+    request = "p=400", "signal.s=400", "signal.R=0.4", "replicates=300", "seed=range(20)"
+    found = simstudy.run(ON, *request, estimator=lambda y: y * (y @ y > 447.6), jobs=1).summary
+    assert (abs(found.risk - exact) / found.risk_se).max() < 3.5
+
+
 def unstrained(values, controls):
     return np.vstack([values, controls])[:, :16]
 

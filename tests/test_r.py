@@ -37,6 +37,16 @@ def ridge_losses(weight):
 
 
 @needs_r
+def test_a_file_that_r_finds_by_a_computed_name(write):
+    write("mine.R", "f <- function(y) y * if (y[1] > 2 && y[1] < 2.45) read.csv(paste0('w', '.', 'csv'))$w else 1")
+    series = []
+    for weight in (0.5, 0.5, 0.2):
+        write("w.csv", f"w\n{weight}\n")
+        series.append(only_row(*SMALL, "estimator=mine.R:f", out="out", jobs=1)["series"])
+    assert series[0] == series[1] != series[2]
+
+
+@needs_r
 def test_keys_come_from_the_defaults_and_edits_are_noticed(write):
     study = simstudy.run(
         *SMALL, "estimator=mine.R:shrink", "estimator.weight=0.5,0.2", "estimator.flip=true", out="out"

@@ -62,6 +62,24 @@ SOURCES_OF_C = {
         "import helper",
         "helper.C",
     ),
+    "a folder of tables": (
+        "table/c.csv",
+        "c\n{}",
+        "import pyarrow.dataset as ds",
+        "ds.dataset('table', format='csv').head(1)[0][0].as_py()",
+    ),
+    "a module of a child": (
+        "helper.py",
+        "print({})",
+        "import os, sys",
+        "float(os.popen(sys.executable + ' -S -m helper').read())",
+    ),
+    "settings that it saves again": (
+        "c.txt",
+        "{}",
+        "C = open('c.txt').read()\nopen('c.txt', 'r+').write(C)",
+        "float(C)",
+    ),
     "a script": ("c.sh", "echo {}", "import subprocess", "float(subprocess.check_output('sh c' + '.sh', shell=True))"),
     "a script's data": ("c.txt", "{}", "import os", "float(os.popen('sh reader.sh').read())"),
     "a helper loaded by location": ("lib/helper.py", "C = {}", BY_LOCATION, "helper.C"),
@@ -327,9 +345,23 @@ def test_an_older_study_does_not_report_into_a_newer_folder(capsys):
 
 def test_a_data_file_that_is_edited_during_the_run(write):
     write("c.txt", "0.5")
-    edit = f"if y[0] == {float(all_draws()[10].y[0])!r}: os.rename('n' + 'ew', 'c' + '.txt')"
+    edit = f"if y[0] == {float(all_draws()[10].y[0])!r}: __import__('ctypes').CDLL(None).rename(b'new', b'c.txt')"
     write("new", "0.2")
     write(
         "mine.py", "import os\n" + RARELY.format("float(open('c.txt').read())").replace("return", f"{edit}\n    return")
     )
     assert not only_row(*SMALL, "estimator=mine.py:f", jobs=1)["repeatable"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "subprocess.run('echo x >> solver.log', shell=True, env={**os.environ})",
+        "joblib.Memory('cache', verbose=0).cache(np.linspace)(0, 1, len(y))",
+    ],
+)
+def test_logs_and_caches_neither_mark_nor_discard_a_row(write, line):
+    write("mine.py", f"import os, subprocess, joblib, numpy as np\ndef f(y):\n    {line}\n    return y")
+    rows = [only_row(*SMALL, "estimator=mine.py:f", out="out", jobs=1) for _ in range(2)]
+    assert rows[0] == rows[1]
+    assert rows[0]["repeatable"]

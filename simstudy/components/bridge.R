@@ -97,6 +97,17 @@ local({
     list(answers, as.list(errors), seconds)
   }
 
+  # Readers in R and in its packages pass a file's name to one of these.
+  named <- character()
+  note <- function(path) if (is.character(path)) named <<- union(named, path)
+  for (name in c("file", "gzfile", "bzfile", "xzfile", "file.exists", "file.info", "path.expand")) {
+    f <- get(name, baseenv())
+    first <- names(formals(f))[1]
+    body(f) <- call("{", as.call(list(note, if (first == "...") quote(c(...)) else as.name(first))), body(f))
+    unlockBinding(name, baseenv())
+    assign(name, f, baseenv())
+  }
+
   commands <- file("stdin", "r")
   while (length(command <- readLines(commands, 1L))) {
     con <- file(paths[1], "rb", raw = TRUE)
@@ -104,6 +115,9 @@ local({
     close(con)
     answer <- tryCatch(list(value = get(command)(request)), error = function(e) list(error = conditionMessage(e)))
     answer$packages <- as.list(vapply(setdiff(loadedNamespaces(), "base"), getNamespaceInfo, "", "path", USE.NAMES = FALSE))
+    system <- outer(named, c(tempdir(), R.home(), .libPaths()), startsWith)
+    answer$files <- as.list(named[nzchar(named) & rowSums(system) %in% 0])
+    named <- character()
     con <- file(paths[2], "wb")
     write_value(answer, con)
     close(con)

@@ -22,11 +22,16 @@ from simstudy.components import worker
 from simstudy.components.fingerprints import digest
 from simstudy.components.sources import find, is_local, owner
 
+OWN = "its own"  # In place of a hash, for a file that the function itself keeps changing.
 _SMALL = 2**21  # A package of this size is hashed whole, and a script of this size is searched for the files it names.
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/")
 _IN_EVERY_KEY = {"numpy", "numba", "llvmlite", "simstudy"}
 _QUOTED = re.compile(r"""["']([^"'\n]{1,300})["']""")
+_IMPORTED = re.compile(r"(?:\bfrom|\bimport|-m) +(\w+)")
+_SET_BY_US = re.compile(r"\w+_THREADS|PYTHONHASHSEED|KMP_\w+")  # Or by scikit-learn, as it is imported.
+_FIRST_ENVIRONMENT = dict(os.environ)  # What a function sets for itself is no input.
 _FILE_NAME = re.compile(r"[\w./-]+\.\w+")
+_DATASET_READER = re.compile(r"-packages.(pyarrow|polars).")
 _SCRIPTS = {"", ".r", ".sh", ".py", ".jl", ".m", ".pl", ".bat", ".do", ".stan"}
 _VARIABLE = re.compile(r"(?:(?:getenv|environ(?:\.get)?|ENV)\W+|(?<![\w)\]])\$\{?(?!(?:OLD)?PWD)(?=[A-Za-z]))(\w+)")
 _WRITING = re.compile(r"\b(cat|write[\w.]*|sink|save\w*)\(|\bappend\b|> *\S+\.\w+ *$")
@@ -72,7 +77,7 @@ def _package(name: str) -> str:
     )
 
 
-def _is_data(path: str) -> bool:
+def is_data(path: str) -> bool:
     """Not the system's, a package's or our own."""
     absolute = str(Path(path).absolute())
     return is_local(absolute) and not absolute.startswith((*_SYSTEM, str(CACHE_FOLDER), str(worker.scratch)))
@@ -80,6 +85,8 @@ def _is_data(path: str) -> bool:
 
 def state(name: str) -> str:
     kind, _, what = name.partition(":")
+    if kind == "dataset":
+        return digest([(path.name, _file(str(path))) for path in sorted(Path(what).rglob("*"))])
     if kind == "folder":
         return digest(sorted(path.name for path in Path(what).iterdir())) if Path(what).is_dir() else "absent"
     return digest(os.environ.get(what)) if kind == "variable" else _file(what) if kind == "file" else _package(what)
@@ -87,7 +94,7 @@ def state(name: str) -> str:
 
 def changed(inputs: Mapping[str, str]) -> dict[str, str]:
     """Those that differ, as they are now."""
-    return {name: now for name, content in inputs.items() if (now := state(name)) != content}
+    return {name: now for name, content in inputs.items() if content != OWN and (now := state(name)) != content}
 
 
 class Watch:
@@ -95,29 +102,31 @@ class Watch:
 
     def __init__(self, ignored: Iterable[str]) -> None:
         self.seen: dict[str, str] = {}
-        self._made: set[str] = set()  # Files that it looked for and then wrote, as it would a cache.
+        self._made: set[str] = set()  # Files that it read or looked for and then wrote, as it would a cache.
         self._root, self._since = Path.cwd(), time.time()
         self._ignored = {self._name("file", path) for path in ignored}
 
     def _name(self, kind: str, what: str) -> str:
-        if kind in ("file", "folder"):  # Relative where it can be, so that a project may move.
+        if kind in ("file", "folder", "dataset"):  # Relative where it can be, so that a project may move.
             path = Path(os.path.abspath(what))  # noqa: PTH100
             what = str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
         return f"{kind}:{what}"
 
     def note(self, kind: str, what: str) -> None:
         name = self._name(kind, what)
-        if name in self.seen or name in self._ignored or (kind == "package" and what in _IN_EVERY_KEY):
+        if name in self.seen or name in self._ignored:
+            return
+        if (kind == "package" and what in _IN_EVERY_KEY) or (kind == "variable" and _SET_BY_US.fullmatch(what)):
             return
         if kind in ("file", "folder") and os.path.exists(what):  # noqa: PTH110
             if self._since < (status := Path(what).stat()).st_mtime <= time.time():
                 return  # The function's own product, such as a subprocess's answer.
             worker.files_read[str(Path(what).resolve())] = status.st_ctime
-        self.seen[name] = state(f"{kind}:{what}")
+        self.seen[name] = digest(_FIRST_ENVIRONMENT.get(what)) if kind == "variable" else state(f"{kind}:{what}")
 
     def note_written(self, path: str) -> None:
         self._ignored.add(name := self._name("file", path))
-        if self.seen.pop(name, None) == "absent":
+        if self.seen.pop(name, None):
             self._made.add(name)
 
     def note_named(self, words: Iterable[Any], folders: Iterable[str] = ("",)) -> None:
@@ -126,7 +135,7 @@ class Watch:
             if not (isinstance(word, str) and 0 < len(word) < 300):
                 continue
             for path in (Path(folder, word) for folder in folders):
-                if os.path.isfile(path) and _is_data(str(path)):  # noqa: PTH113
+                if os.path.isfile(path) and is_data(str(path)):  # noqa: PTH113
                     count = len(self.seen)
                     self.note("file", str(path))
                     if len(self.seen) > count and path.suffix.lower() in _SCRIPTS and path.stat().st_size < _SMALL:
@@ -135,7 +144,8 @@ class Watch:
     def note_script(self, text: str, folder: str) -> None:
         if "\0" not in text:
             lines = "\n".join(line for line in text.splitlines() if not _WRITING.search(line) or "read" in line)
-            self.note_named({*_QUOTED.findall(lines), *_FILE_NAME.findall(lines)}, ("", folder))
+            modules = (f"{name}.py" for name in _IMPORTED.findall(lines))
+            self.note_named({*_QUOTED.findall(lines), *_FILE_NAME.findall(lines), *modules}, ("", folder))
             for name in _VARIABLE.findall(text):
                 self.note("variable", name)
 
@@ -156,14 +166,18 @@ _watch: Watch | None = None
 _busy = threading.local()
 
 
-def _reader() -> str:
-    """Whose code is reading: the nearest caller that is not Python's own library."""
+def _reading_file() -> str:
+    """That of the nearest caller that is not Python's own library."""
     frame: Any = sys._getframe(2)
     while frame and (frame.f_code.co_filename == __file__ or owner(frame.f_code.co_filename) == "python"):
         if frame.f_code.co_name == "_fill_cache":
-            return "python"  # The import system lists every folder on the path.
+            return os.__file__  # The import system lists every folder on the path.
         frame = frame.f_back
-    return owner(frame.f_code.co_filename) if frame else "python"
+    return frame.f_code.co_filename if frame else os.__file__
+
+
+def _reader() -> str:
+    return owner(_reading_file())
 
 
 def _observe(watch: Watch, event: str, arguments: tuple[Any, ...]) -> None:
@@ -172,18 +186,23 @@ def _observe(watch: Watch, event: str, arguments: tuple[Any, ...]) -> None:
         parts = [os.fsdecode(each) for each in (command if isinstance(command, list | tuple) else [command])]
         words = [*parts, *(word for part in parts for word in re.findall(r"""[^\s"'=();<|]+""", part))]
         folder = os.fsdecode(arguments[2] or "") if event == "subprocess.Popen" else ""
-        watch.note_named([shutil.which(parts[0]), *words], (folder,))
+        modules = (f"{name}.py" for name in _IMPORTED.findall(" ".join(parts)))
+        watch.note_named([shutil.which(parts[0]), *words, *modules], (folder,))
     elif event == "variable":
         if _reader() == "user":
             watch.note("variable", arguments[0])
     elif isinstance(arguments[0], str | bytes | os.PathLike):
-        path = os.fsdecode(arguments[0])
-        if event in ("os.mkdir", "os.remove") or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)):
+        path = os.fsdecode(arguments[event == "os.rename"])
+        if event in ("os.mkdir", "os.remove", "os.rename") or (
+            event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)
+        ):
             watch.note_written(path)
         elif event in ("stat", "fspath"):  # Compiled code opens files unseen, but their names pass through here.
-            if (os.path.isfile(path) or (event == "stat" and _reader() == "user")) and _is_data(path):  # noqa: PTH113
+            if os.path.isdir(path) and _DATASET_READER.search(_reading_file()) and is_data(path):  # noqa: PTH112
+                watch.note("dataset", path)
+            elif (os.path.isfile(path) or (event == "stat" and _reader() == "user")) and is_data(path):  # noqa: PTH113
                 watch.note("file", path)
-        elif not _is_data(path):
+        elif not is_data(path):
             return
         elif event in ("os.listdir", "os.scandir"):
             if _reader() == "user":
@@ -192,8 +211,8 @@ def _observe(watch: Watch, event: str, arguments: tuple[Any, ...]) -> None:
             watch.note("file", importlib.util.source_from_cache(path) if path.endswith(".pyc") else path)
 
 
-_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "sqlite3.connect", "ctypes.dlopen", *_LAUNCHES}
-_EVENTS |= {"variable", "stat", "fspath"}  # Python announces none of these.
+_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rename", "sqlite3.connect", "ctypes.dlopen"}
+_EVENTS |= {*_LAUNCHES, "variable", "stat", "fspath"}  # Python does not announce the last three.
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from simstudy.checks import InputError
 from simstudy.components import worker
-from simstudy.components.inputs import Watch
+from simstudy.components.inputs import Watch, is_data
 from simstudy.components.signatures import Parameter, Signature, plain_default
 from simstudy.components.sources import Source
 
@@ -103,6 +103,8 @@ class _Session:
             answer = _read(file)
         for folder in answer["packages"]:
             watch.note("file", f"{folder}/DESCRIPTION")
+        for path in filter(is_data, answer["files"]):
+            watch.note("file", path)
         if "error" in answer:
             raise InputError(f"R error: {answer['error']}")
         return answer["value"]

@@ -110,9 +110,12 @@ class Auditor:
         files = {name: at for key in keys for name, at in self.traces[key].inputs.items() if name.startswith("file:")}
         edited = call(inputs.changed, files) if files else {}
         differing = self._differing(rows, _SHARE_OF_A_RUN * seconds, uuid.uuid4().hex)
-        # A file that changes again is the function's own product. Any other was edited during the run.
-        for name in edited.keys() - call(inputs.changed, edited) if edited else ():
-            differing |= {key for key in keys if name in self.traces[key].inputs}
+        # A file that changes again is the function's own, such as a log. Any other was edited during the run.
+        own = call(inputs.changed, edited) if edited else {}
+        for key in keys:
+            read = self.traces[key].inputs
+            read.update(dict.fromkeys(own.keys() & read.keys(), inputs.OWN))
+            differing |= {key for name in edited.keys() & read.keys() if read[name] not in ("absent", inputs.OWN)}
         for key in differing:
             self.traces[key].repeatable = False
 

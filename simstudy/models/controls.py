@@ -105,17 +105,27 @@ class Controls:
         return np.vstack([fitted, tails, of_signal, linear[:2], square, energy[:2], pairs * model.noise.independent])
 
     def strained(self, theta: Array, y: Array, numbers: Iterable[int], rarities: Sequence[float]) -> Array:
-        """y with rare noise in one strong coordinate and one other, toward zero if the row's number is even."""
+        """y with rare noise, downward if the row's number is even.
+
+        It moves the mean of y and then ‖y‖, on which tests rest, and one strong coordinate and one other.
+        """
+        from scipy.special import ndtri
+
         levels = np.r_[np.linspace(0, 8, 161), np.geomspace(8.1, 1e4, 200)]
         chances = -np.diff(self._model.noise.excess(levels)) / np.diff(levels)  # Of exceeding the midpoints.
-        y = y.copy()
-        for number, truth, row in zip(numbers, theta, y):
-            strong = np.abs(truth) >= _STRONG * self._sd
+        y = y / self._sd
+        for number, truth, row in zip(numbers, theta / self._sd, y):
+            rarity, sign, signal = rarities[number % len(rarities)], 1 if number % 2 else -1, np.sum(truth**2)
+            z = -sign * ndtri(rarity)
+            row += z / np.sqrt(self._p) - np.mean(row - truth)
+            spread = np.sqrt(2 * self._p + 4 * signal) / (self._p + signal) / 3  # Of a χ²'s cube root, which is normal.
+            row *= np.sqrt((self._p + signal) * max(0, 1 - spread**2 + z * spread) ** 3 / np.sum(row**2))
+            strong = np.abs(truth) >= _STRONG
             for band in filter(len, (np.flatnonzero(strong), np.flatnonzero(~strong))):
-                i, chance = band[int(number * _GOLDEN % 1 * len(band))], rarities[number % len(rarities)] / len(band)
-                z = np.interp(-chance, -chances, (levels[1:] + levels[:-1]) / 2) * (1 if number % 2 else -1)
-                row[i] = truth[i] + z * np.copysign(self._sd[i], truth[i])
-        return y
+                i = band[int(number * _GOLDEN % 1 * len(band))]
+                z = np.interp(-rarity / len(band), -chances, (levels[1:] + levels[:-1]) / 2)
+                row[i] = truth[i] + sign * np.copysign(z, truth[i])
+        return y * self._sd
 
     def _standardised(self, theta: Array, y: Array, places: Any) -> tuple[Array, Array, Any]:
         """For each coordinate: its noise over σ in the direction of θ, |θ|/σ, and its group."""
