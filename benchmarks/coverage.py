@@ -1,6 +1,7 @@
 """Coverage of the default 95% intervals, on the designs where plug-in intervals fail."""
 
 import numpy as np
+from scipy.special import expit
 
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 
@@ -45,6 +46,17 @@ def curve(n, function, noise, design=None, regions=None, rows=None):
     return once
 
 
+def counts(n, function, draw):
+    def once(rng):
+        x, new = rng.random(n), rng.random(200)
+        model = SeriesRegressor().fit(x[:, None], draw(rng, function(x)))
+        mean, new_sd = model.predict(new[:, None], return_std=True)
+        hits = _hits(model, new[:, None], function(new), 0, rng)
+        return {"": hits | {"new y": np.mean(abs(draw(rng, function(new)) - mean) < 1.96 * new_sd)}}
+
+    return once
+
+
 def wave(x):
     return np.sin(6 * x)
 
@@ -69,6 +81,8 @@ CASES = {  # With their numbers of replicates.
     "the same, 20 rows twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(n + 20) % n), 100),
     "the same, resampled": (curve(100, wave, 0.3, rows=lambda rng, n: rng.integers(n, size=n)), 100),
     **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 100) for n in (50, 200)},
+    "0 or 1, n = 200": (counts(200, lambda x: expit(15 * (x - 0.5)), lambda rng, mean: rng.binomial(1, mean)), 100),
+    "rare counts, n = 200": (counts(200, lambda x: np.exp(8 * x - 8), lambda rng, mean: rng.poisson(mean)), 100),
     "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 200),
     "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 200),
     "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 200),

@@ -316,13 +316,40 @@ def test_a_narrow_bump_leaves_the_rest_smooth():
     assert np.std(SeriesRegressor().fit(x[:, None], y).predict(x[:, None]) - truth) < 0.75 * best
 
 
-def test_runs_of_equal_responses_do_not_take_all_the_weight():
-    rng = np.random.default_rng(0)
-    x = rng.random((200, 1))
-    truth = expit(12 * (x[:, 0] - 0.5))
-    model = SeriesRegressor().fit(x, rng.random(200) < truth)
-    assert model.effective_df_ < 12
-    assert np.std(model.predict(x) - truth) < 0.08
+@pytest.mark.parametrize("kind", ["0 or 1", "rare counts"])
+def test_runs_of_equal_responses_are_not_free_of_noise(kind):
+    rng, hits = np.random.default_rng(0), []
+    for x in rng.random((10, 150)):
+        truth = expit(15 * (x - 0.5)) if kind == "0 or 1" else np.exp(8 * x - 8)
+        model = SeriesRegressor().fit(x[:, None], rng.binomial(1, truth) if kind == "0 or 1" else rng.poisson(truth))
+        assert model.effective_df_ < 15
+        assert np.std(model.predict(x[:, None]) - truth) < 0.7 * truth.std() + 0.1
+        hits.append(covered(model, x[:, None], truth, 1)[1])
+    assert np.mean(hits) > 0.85
+
+
+def test_an_outlier_beside_another_row_does_not_throw_the_curve():
+    for seed in range(30):
+        X, y = wave(seed, 15)
+        y[3] += 10
+        assert np.abs(SeriesRegressor().fit(X, y).predict(np.linspace(X.min(0), X.max(0), 200))).max() < 16
+
+
+@pytest.mark.parametrize("model", [SpectralRegressor(sigma=1e-9), SeriesRegressor(sigma=1e-9)])
+def test_a_far_too_small_sigma_keeps_each_term_once(model):
+    for seed in range(5):
+        assert_allclose(model.fit(*wave(seed, 40)).weights_, 1)
+
+
+def test_ties_at_a_dozen_haphazard_x_seldom_collapse_sigma():
+    rng, collapsed, doubted = np.random.default_rng(0), 0, 0
+    for seed in range(100):
+        (X, y), scatter = wave(seed, 12), 0.02 * rng.standard_normal(24)
+        X = np.r_[X, X]
+        collapsed += SeriesRegressor().fit(X, np.r_[y, y] + scatter).sigma_ < 0.04
+        doubted += SeriesRegressor().fit(X, np.sin(6 * X[:, 0]) + scatter).sigma_ > 0.04
+    assert collapsed < 25  # Some sets of means look just like a precise curve.
+    assert not doubted
 
 
 @pytest.mark.parametrize("n", [42, 45, 54])
@@ -425,8 +452,16 @@ def test_dates_are_days_and_none_may_be_missing(model):
     assert_allclose(model.fit(dates[:, None], y).predict(dates[:, None].astype("datetime64[ns]")), expected)
     frame = pd.DataFrame({"day": pd.to_datetime(dates).tz_localize("UTC").tz_convert("Asia/Tokyo")})
     assert_allclose(model.fit(frame, y).predict(frame), expected)
+    for X in (dates.astype(object)[:, None], frame.astype(object), pd.DataFrame({"day": dates.astype(object)})):
+        assert_allclose(model.fit(X, y).predict(X), expected)
     dates[3] = frame.loc[3, "day"] = None
-    for X in (dates[:, None], frame, dates[:, None] - dates[0], [[each] for each in dates]):
+    for X in (
+        dates[:, None],
+        dates.astype(object)[:, None],
+        frame,
+        dates[:, None] - dates[0],
+        [[each] for each in dates],
+    ):
         with pytest.raises(ValueError, match="NaN"):
             model.fit(X, y)
     with pytest.raises(ValueError, match="NaN"):

@@ -1,8 +1,10 @@
 """What the two regressors share: their input, and their intervals."""
 
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -55,7 +57,7 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         # scikit-learn's checks take as long as a spline at 5,000 points, so a plain array goes without them.
         unnamed = hasattr(self, "sigma_") and not hasattr(self, "feature_names_in_")
         plain = unnamed and type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (self.n_features_in_,)
-        if plain and len(X) and np.isfinite(X).all():
+        if plain and len(X) and np.count_nonzero(np.isfinite(X)) == X.size:
             return X
         check_is_fitted(self)
         return validate_data(self, _dates_as_days(X), dtype=np.float64, reset=False)
@@ -106,11 +108,15 @@ def _checked_weights(sample_weight: ArrayLike, rows: int) -> Array:
 def _dates_as_days(values: Any) -> Any:
     """Days since 1970, whatever the dates' resolution. A missing date becomes NaN, which a plain cast would hide."""
     if hasattr(values, "iloc") and values.ndim == 2:
-        dated = any(dtype.kind in "mM" for dtype in values.dtypes)
+        dated = any(dtype.kind in "mMO" for dtype in values.dtypes)
         return values.apply(_dates_as_days) if dated else values
     array = values if hasattr(getattr(values, "dtype", None), "kind") else np.asarray(values)
-    if array.dtype == object and array.ndim == 2 and any(isinstance(cell, np.datetime64) for cell in array[:1].flat):
-        return np.column_stack([_dates_as_days(np.array(list(column))) for column in array.T])
+    if array.dtype == object and array.ndim in (1, 2):
+        cells = np.asarray(array)
+        if any(isinstance(cell, np.datetime64 | date) for cell in cells[:1].flat):
+            if cells.ndim == 2:
+                return np.column_stack([_dates_as_days(column) for column in cells.T])
+            array = pd.to_datetime(cells, utc=True)
     if array.dtype.kind == "M":
         array = np.asarray(array, "datetime64[us]") - np.datetime64(0, "us")
     return np.asarray(array) / np.timedelta64(1, "D") if array.dtype.kind == "m" else values

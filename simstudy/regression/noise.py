@@ -15,24 +15,32 @@ _LOG_ODDS_OF_CONSTANT = 1.5
 
 
 class NoiseProfile(NamedTuple):
-    """The posterior mean and variance of the log noise variance at some x."""
+    """The posterior mean and variance of the log noise variance at some x.
+
+    `sigma` is its unit, where it rests on the least noise allowed. Residuals would then understate σ.
+    """
 
     x: Array
     mean: Array
     variance: Array
+    sigma: float | None
 
     def __call__(self, x: Array, doubt: float = 0.0) -> Array:
         return np.exp(np.interp(x, self.x, self.mean + doubt * self.variance))
 
 
-def noise_profile(x: Array, squares: Array, df: Array, groups: Array) -> NoiseProfile | None:
-    """A gamma regression of mean squares in bins on their rank, scaled to mean 1. None if a constant is more likely."""
+def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: float) -> NoiseProfile | None:
+    """A gamma regression of mean squares in bins on their rank, scaled to mean 1. None if a constant is more likely.
+
+    No mean square counts as less than `least`, or than a quarter of their mean if that is lower.
+    """
     by_group = np.bincount(groups, df)
     ranks = ((np.cumsum(by_group) - by_group / 2) / by_group.sum())[groups]
     bins = np.unique((min(_MOST_BINS, df.sum() // _LEAST_DF) * ranks).astype(int), return_inverse=True)[1]
     if len(shape := np.bincount(bins, df) / 2) < 2:
         return None
     centres, means = np.bincount(bins, df * ranks) / (2 * shape), np.bincount(bins, squares) / (2 * shape)
+    means = np.maximum(means, least := min(least, means.mean() / 4))
     # Scoring starts from a running mean and falls by at most 1 a step, so exact zeros cannot get infinite weight.
     level = np.log(gaussian_filter1d(means, len(means) / 20) + 1e-4 * means.mean())
     splines = Splines(centres, level, shape, centres)
@@ -51,4 +59,6 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array) -> NoisePr
     curve = splines.curve(fit.after_unshrunk(1))
     shown = np.unique(np.linspace(0, len(x) - 1, 500).astype(int))
     level = curve.mean(ranks[shown])
-    return NoiseProfile(x[shown], level - np.log(np.exp(level).mean()), curve.variance(ranks[shown]))
+    unit = np.exp(level).mean()
+    sigma = unit**0.5 if np.exp(level.min()) < 2 * least else None
+    return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma)

@@ -129,11 +129,17 @@ def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Post
     return _average(data, squares, [power_law, *gridded][: len(prior.shares)], prior)
 
 
+def _normalised(log_joint: Array) -> tuple[float, Array]:
+    """The log of the total, and chances that sum to 1 even where a far too small σ leaves the logs few digits."""
+    best = log_joint.max()
+    chance = np.exp(np.maximum(log_joint - best, -300))
+    return best + np.log(total := chance.sum()), chance / total
+
+
 def _average(data: Canonical, squares: Array, families: list[_Cases], prior: Prior) -> Posterior:
     cases = _Cases(*map(np.concatenate, zip(*families)))
     log_joint = cases.log_joint + np.repeat(np.log(prior.shares), [len(family.log_joint) for family in families])
-    log_evidence = np.logaddexp.reduce(log_joint)
-    chance = np.exp(log_joint - log_evidence)
+    log_evidence, chance = _normalised(log_joint)
     weights = chance @ cases.weights
     variance = (chance * cases.noise_var) @ cases.weights + (chance @ cases.spread) * squares
     # Uncertain hyperparameters move all the weights together. A few directions hold nearly all of that.
@@ -204,8 +210,7 @@ def _heavy(data: Canonical, squares: Array, prior: Prior, highest: float) -> tup
         likelihood = np.exp(np.maximum(table - best, -300))
         marginal = likelihood @ local.T
         log_joint = np.log(marginal).ravel()[at].sum(axis=1) + log_mass
-        total = np.logaddexp.reduce(log_joint)
-        chance = np.exp(np.maximum(log_joint - total, -300))
+        total, chance = _normalised(log_joint)
         by_centre = np.bincount(at.ravel(), np.repeat(chance, count), marginal.size).reshape(marginal.shape)
         by_level = likelihood * ((by_centre / marginal) @ local)
         log_evidence[row], weights[row] = total + best.sum(), by_level @ kept

@@ -9,7 +9,7 @@ from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.noise import NoiseProfile, noise_profile
-from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, group_means, shrink
+from simstudy.regression.shrinkage import SHARING, LeastSquares, Rule, Shrinkage, group_means, shrink
 from simstudy.regression.spline import SMOOTH, Curve, Splines, knots_among, starts_of_ties
 
 Basis = Literal["spline", "cosine", "polynomial"]
@@ -18,6 +18,8 @@ _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
 _ADAPTATIONS = 3
 _CLEAR_GAIN = 2.0  # In log marginal likelihood, for a freer fit to replace a plain one.
+_UNSEEN_STEPS = 8  # The least noise variance is as if so many rows were off by one step of y.
+_STIFF = SMOOTH._replace(shares=(1.0,), powers={2: 0.5, 3: 0.25, 4: 0.25})
 _EXACT = 1e-12  # A σ below this is rounding error.
 
 
@@ -81,25 +83,23 @@ class SeriesRegressor(ShrinkageRegressor):
         design, response, weights, sigma = self._prepare(X, y, sample_weight)
         if design.shape[1] != 1:
             raise InputError(f"SeriesRegressor takes one predictor, and X has {design.shape[1]}; use SpectralRegressor")
-        self._ends = float(design.min()), float(design.max())
+        low, high = float(design.min()) / 2, float(design.max()) / 2
+        width = (high - low) or np.inf
+        # NumPy takes arrays sooner than floats, which counts in a short prediction.
+        self._x_map = tuple(map(np.array, (0.5, low, -1e50 * width, 1e50 * width, width)))
         order = np.argsort(x := self._on_unit_interval(design))
         x, response, weights = x[order], response[order], weights[order]
         sample, groups = Sample(x, response, weights, sigma), _groups_of_ties(x)
         self._terms, self._knots = self._terms_and_knots(x)
 
-        self._noise: NoiseProfile | None = None
-        fit = first = self._fit_once(sample, groups)
-        # Noise and curvature can pass for each other. So the noise comes first, and again once the curve is freer.
-        fit = self._follow_noise(fit, sample, groups)
-        for _ in range(_ADAPTATIONS if self.rule == "bayes" else 0):
-            if not isinstance(fit.series, Splines) or fit.weights.sum() < 4 or fit.shrinkage.posterior.sigma < _EXACT:
-                break
-            trial = self._fit_once(fit.sample, groups, fit.series.local_intensity(fit.weights))
-            if trial.log_evidence < fit.log_evidence + _CLEAR_GAIN:
-                break
-            fit = trial
-        if fit is not first:
-            fit = self._follow_noise(fit, sample, groups)
+        # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
+        values, counts = np.unique(response, return_counts=True)
+        self._least_noise = _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2
+        self._prior = _STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH
+        fit = self._search(sample, groups)
+        if self._prior is SMOOTH and self.rule == "bayes" and _thrown_by_outlier(fit.curve, self._knots, x, response):
+            self._prior = _STIFF
+            fit = self._search(sample, groups)
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self.axis_, self.heteroscedastic_ = fit.curve, fit.series.axis, self._noise is not None
@@ -115,6 +115,22 @@ class SeriesRegressor(ShrinkageRegressor):
         x = self._on_unit_interval(self._new_rows(X))
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
 
+    def _search(self, sample: Sample, groups: Array) -> _Fit:
+        self._noise: NoiseProfile | None = None
+        fit = first = self._fit_once(sample, groups)
+        # Noise and curvature can pass for each other. So the noise comes first, and again once the curve is freer.
+        fit = self._follow_noise(fit, sample, groups)
+        for _ in range(_ADAPTATIONS if self.rule == "bayes" else 0):
+            if not isinstance(fit.series, Splines) or fit.weights.sum() < 4 or fit.shrinkage.posterior.sigma < _EXACT:
+                break
+            trial = self._fit_once(fit.sample, groups, fit.series.local_intensity(fit.weights))
+            if trial.log_evidence < fit.log_evidence + _CLEAR_GAIN:
+                break
+            fit = trial
+        if fit is not first:
+            fit = self._follow_noise(fit, sample, groups)
+        return fit
+
     def _follow_noise(self, fit: _Fit, sample: Sample, groups: Array) -> _Fit:
         if not self.heteroscedastic or self.rule != "bayes" or sample.sigma or fit.shrinkage.posterior.sigma < _EXACT:
             return fit
@@ -123,18 +139,19 @@ class SeriesRegressor(ShrinkageRegressor):
         if design_effect**2 > len(x) / (groups[-1] + 1):  # Tied rows are then more like one row than like many.
             residuals, share = group_means(residuals, sample.weights, groups), 1 / np.bincount(groups)[groups]
         df = np.maximum(share - fit.curve.variance(x) * fit.sample.weights / posterior.noise_var, 0.1 * share)
-        earlier, self._noise = self._noise, noise_profile(x, sample.weights * share * residuals**2, df, groups)
+        squares = sample.weights * share * residuals**2
+        earlier, self._noise = self._noise, noise_profile(x, squares, df, groups, self._least_noise)
         if self._noise:
-            sample = sample._replace(weights=sample.weights / self._noise(x))
+            sample = sample._replace(weights=sample.weights / self._noise(x), sigma=self._noise.sigma)
         intensity = fit.series.intensity[1:-1] if isinstance(fit.series, Splines) else 1.0
         return self._fit_once(sample, groups, intensity) if self._noise or earlier else fit
 
     def _fit_once(self, sample: Sample, groups: Array, intensity: Array | float = 1.0) -> _Fit:
         _, y, weights, sigma = sample
-        fits, may_share = [], _ties_may_share_errors(y, weights, groups)
+        fits, sharing = [], _log_odds_of_shared_errors(sample, groups)
         for series in self._candidates(sample, intensity):
-            least_squares = LeastSquares(series.z, series.d, y, y - series.fitted, weights, groups, may_share)
-            shrinkage = shrink(least_squares, self.rule, SMOOTH, sigma)
+            least_squares = LeastSquares(series.z, series.d, y, y - series.fitted, weights, groups, sharing)
+            shrinkage = shrink(least_squares, self.rule, self._prior, sigma)
             fits.append(_Fit(sample, series, shrinkage, series.curve(shrinkage.posterior)))
         return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + _CLEAR_GAIN else fits[0]
 
@@ -161,9 +178,8 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def _on_unit_interval(self, X: Array) -> Array:
         """Halving first, and stopping 10⁵⁰ ranges away, keeps every step finite."""
-        low, high = self._ends
-        half_range = (high / 2 - low / 2) or np.inf
-        return np.minimum(np.maximum(X[:, 0] * 0.5 - low / 2, -1e50 * half_range), 1e50 * half_range) / half_range
+        half, low, least, most, width = self._x_map
+        return np.minimum(np.maximum(X[:, 0] * half - low, least), most) / width
 
     def _mean(self, X: Array) -> Array:
         return self._y_mean + self._y_unit * self._curve.mean(self._on_unit_interval(X))
@@ -175,18 +191,33 @@ class SeriesRegressor(ShrinkageRegressor):
         return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
 
 
+def _thrown_by_outlier(curve: Curve, knots: Array, x: Array, y: Array) -> bool:
+    """One y stands far from the rest. Beside a close x it has passed for a slope that takes the curve beyond all y."""
+    lone = int(np.argmax(np.abs(y - y.mean())))
+    if np.ptp(np.delete(y, lone)) > np.ptp(y) / 2 or np.abs(np.delete(x, lone) - x[lone]).min() > 1 / len(x):
+        return False
+    between = curve.mean((knots[1:] + knots[:-1]) / 2)
+    return bool(np.any(np.abs(between - between.clip(y.min(), y.max())) > np.ptp(y) / 4))
+
+
 def _groups_of_ties(x: Array) -> Array:
     """A number for each of the rising x. Where most ties are exact, near ones are chance, and would dilute them."""
     exact, near = np.r_[True, x[1:] > x[:-1]], starts_of_ties(x)
     return np.cumsum(exact if 2 * np.sum(~exact) > np.sum(~near) else near) - 1
 
 
-def _ties_may_share_errors(y: Array, weights: Array, groups: Array) -> bool:
+def _log_odds_of_shared_errors(sample: Sample, groups: Array) -> float:
     """Shared errors would set most groups off from their neighbours. Sharp peaks set off only a few."""
+    x, y, weights, _ = sample
     if not 2 < groups[-1] + 1 < len(y):
-        return False
+        return -np.inf
     totals = np.bincount(groups, weights)
     means = np.bincount(groups, weights * y) / totals
     within = weights @ (y - means[groups]) ** 2 / (len(y) - len(means))
     offsets = np.diff(means, 2) ** 2 / np.convolve(1 / totals, [1, 4, 1], "valid")
-    return bool(np.median(offsets) > within)  # Twice the median for sound ties.
+    if np.median(offsets) <= within:  # Twice the median for sound ties.
+        return -np.inf
+    # Planned replicates come at steps that are even, or grow evenly. Ties at haphazard x are more often repeats.
+    steps = np.diff(x[np.diff(groups, prepend=-1) > 0])
+    haphazard = 5 < len(steps) < len(x) / 1.5 and np.abs(np.diff(np.log(steps), 2)).mean() > 1
+    return SHARING + 5 * haphazard

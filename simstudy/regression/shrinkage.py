@@ -9,7 +9,7 @@ from simstudy.checks import Array, InputError
 from simstudy.regression.posterior import Canonical, Posterior, Prior, log_noise_density, posterior, widening
 
 Rule = Literal["bayes", "isotonic", "deaton", "none"]
-_LOG_ODDS_OF_SHARING = -12  # Low enough that true replicates of a rough curve are believed.
+SHARING = -12.0  # Log odds that tied rows have a part of their errors in common. So low, true replicates are believed.
 
 
 class LeastSquares(NamedTuple):
@@ -21,7 +21,7 @@ class LeastSquares(NamedTuple):
     residuals: Array
     weights: Array
     groups: Array
-    may_share: bool = True  # Whether tied rows might have a part of their errors in common.
+    log_odds_of_sharing: float = SHARING
 
 
 def group_means(values: Array, weights: Array, groups: Array) -> Array:
@@ -77,7 +77,7 @@ def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -
     copies = min(_count_copies(fit.y, fit.groups), within_df, pooled.df - 1)
     pooled, within_df = pooled._replace(residual_df=pooled.residual_df - copies), within_df - copies
     sound = pooled, rows / (rows - copies)
-    if not fit.may_share or not 0 < within_df < pooled.df:
+    if fit.log_odds_of_sharing == -np.inf or not 0 < within_df < pooled.df:
         return sound
     shared = group_means(fit.residuals, fit.weights, fit.groups)
     within = float(fit.weights @ (fit.residuals - shared) ** 2) / within_df + 1e-30
@@ -89,7 +89,10 @@ def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -
         return sound
     prior = prior._replace(shares=(0.5, 0.5))  # The ordered prior could take any shared error for signal.
     apart = posterior(between, prior)
-    log_evidence = apart.log_evidence + log_noise_density(within * within_df, within_df) + _LOG_ODDS_OF_SHARING
+    log_evidence = apart.log_evidence + log_noise_density(within * within_df, within_df) + fit.log_odds_of_sharing
+    # Means within 5 sd of the fit may well be a curve that is too fine to follow.
+    if 25 * within * rows / groups > apart.sigma**2:
+        log_evidence -= 4
     if within > apart.sigma**2 or log_evidence < posterior(pooled, prior).log_evidence:
         return sound
     return between, rows / (groups + (rows - copies - groups) * within / apart.sigma**2)

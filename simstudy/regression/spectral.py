@@ -1,5 +1,6 @@
 """Linear regression, shrunk along the singular vectors of the design (Section 3, Corollary 30)."""
 
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -51,20 +52,22 @@ class SpectralRegressor(ShrinkageRegressor):
             design *= roots[:, None]
         self._scale, rounding = self._column_scales(design, roots, _precision(given))
         scale, weighted, tolerance = self._scale, roots * response, max(design.shape) * _EPSILON
-        quick = _by_gram(design, scale, weighted, tolerance, centred)
-        d, directions, z = quick or _by_svd(design * scale, weighted, tolerance, centred)
-        if not (real := np.einsum("jk,jk,k->j", directions, directions, rounding**2) < 0.25).all():
-            d, directions, z = d[real], directions[real], z[real]
-        # Row j maps a centred observation to its coordinate along the j-th left singular vector.
-        self._directions = directions
-        self._directions *= scale
+        design *= scale
+        quick = _by_gram(design, np.flatnonzero(scale), weighted, tolerance, centred)
+        d, factors, z = quick or _by_svd(design, weighted, tolerance, centred)
+        if len(d) and rounding.max() > d[-1] / 2:  # Some directions may then be rounding error alone.
+            real = reduce(np.matmul, factors) ** 2 @ rounding**2 < 0.25
+            d, factors[0], z = d[real], factors[0][real], z[real]
+        # Row j of their product maps a centred and scaled observation to its coordinate along the j-th left singular
+        # vector. For a wide design that product would take as long as the rest of the fit.
+        self._factors = factors
 
-        residuals = response - design @ (z @ self._directions) / roots
+        residuals = response - design @ reduce(np.matmul, factors, z) / roots
         z = np.pad(z, (int(centred), 0))
         least_squares = LeastSquares(z, d, response, residuals, weights, _equal_rows(given, scale))
         self._record(shrink(least_squares, self.rule, _PRIOR, sigma), z, centred)
         self.singular_values_, self.rank_ = d, len(d)
-        self.coef_ = (self.weights_ * self.canonical_coef_) @ self._directions
+        self.coef_ = reduce(np.matmul, factors, self.weights_ * self.canonical_coef_) * scale
         self.intercept_ = self._y_mean - float(self._x_mean @ self.coef_)
         self._constant = np.full(int(centred), len(design) ** -0.5)
         # The data say nothing of β outside the span of their rows. It gets the spread of the lesser half inside.
@@ -95,11 +98,11 @@ class SpectralRegressor(ShrinkageRegressor):
         return self._y_mean + (X - self._x_mean) @ self.coef_
 
     def _variance(self, X: Array) -> Array:
-        centred = X - self._x_mean
-        lengths = np.sum((centred * self._scale) ** 2, axis=1) if self._unseen_variance else None
-        return self._contrast_variance(centred @ self._directions.T, lengths) + self._posterior.noise_var * np.sum(
-            self._constant**2
-        )
+        scaled = X - self._x_mean
+        scaled *= self._scale
+        lengths = np.einsum("ij,ij->i", scaled, scaled) if self._unseen_variance else None
+        coordinates = reduce(np.matmul, [factor.T for factor in self._factors[::-1]], scaled)
+        return self._contrast_variance(coordinates, lengths) + self._posterior.noise_var * np.sum(self._constant**2)
 
     def _contrast_variance(self, coordinates: Array, squared_lengths: Array | None) -> Array:
         """Of cᵀβ, for each c given by its coordinates and by its squared length in scaled columns."""
@@ -113,7 +116,7 @@ class SpectralRegressor(ShrinkageRegressor):
     def coef_std_(self) -> Array:
         """The prior takes all coefficients to be alike, and shrinks a lone one too far. So its pull counts as error."""
         scale = np.where(self._scale > 0, self._scale, 1)
-        directions, kept = (self._directions / scale).T, self.weights_
+        directions, kept = (reduce(np.matmul, self._factors) * (self._scale > 0)).T, self.weights_
         pull = directions @ ((1 - kept) * np.minimum(1, 3 * kept) * self.canonical_coef_ / self._y_unit)
         return self._y_unit * scale * np.sqrt(self._contrast_variance(directions, self._scale / scale) + pull**2)
 
@@ -138,35 +141,29 @@ def _equal_rows(X: Array, scale: Array) -> Array:
 
 
 def _by_gram(
-    design: Array, scale: Array, y: Array, tolerance: float, centred: bool
-) -> tuple[Array, Array, Array] | None:
-    """d, D⁻¹Vᵀ and Uᵀy from the smaller Gram matrix, or None if squaring the condition number loses too much."""
+    design: Array, varying: Array, y: Array, tolerance: float, centred: bool
+) -> tuple[Array, list[Array], Array] | None:
+    """d, factors of D⁻¹Vᵀ, and Uᵀy by the smaller Gram matrix. None if its squared condition number loses too much."""
     n, p = design.shape
-    varying = np.flatnonzero(scale)
-    if not len(varying) or not (scale[varying].min() > 1e-140 and scale.max() < 1e140):
+    if not len(varying):
         return None
     wide = len(varying) >= n
     if wide:
-        design = design * scale
         values, vectors = np.linalg.eigh(design @ design.T)
         values, vectors = values[centred:], vectors[:, centred:]  # Centring takes one dimension away.
     else:
-        values, vectors = np.linalg.eigh(((design.T @ design) * scale * scale[:, None])[np.ix_(varying, varying)])
+        values, vectors = np.linalg.eigh((design.T @ design)[np.ix_(varying, varying)])
     clear = values * _WORST_GRAM_CONDITION > values[-1]
     if not clear.all():
         # Duplicated and dummy columns give exact zeros, which the design itself can confirm.
-        if (
-            wide
-            or np.linalg.norm(design @ _spread(vectors.T[~clear] * scale[varying], varying, p).T)
-            > tolerance * values[-1] ** 0.5
-        ):
+        if wide or np.linalg.norm(design @ _spread(vectors.T[~clear], varying, p).T) > tolerance * values[-1] ** 0.5:
             return None
         values, vectors = values[clear], vectors[:, clear]
     d, vectors = np.sqrt(values[::-1]), vectors.T[::-1].copy()
     if wide:
-        return d, (vectors / d[:, None] ** 2) @ design, vectors @ y
+        return d, [vectors / d[:, None] ** 2, design], vectors @ y
     directions = _spread(vectors / d[:, None], varying, p)
-    return d, directions, directions @ (scale * (y @ design))
+    return d, [directions], directions @ (y @ design)
 
 
 def _spread(rows: Array, columns: Array, width: int) -> Array:
@@ -175,11 +172,11 @@ def _spread(rows: Array, columns: Array, width: int) -> Array:
     return whole
 
 
-def _by_svd(design: Array, y: Array, tolerance: float, centred: bool) -> tuple[Array, Array, Array]:
+def _by_svd(design: Array, y: Array, tolerance: float, centred: bool) -> tuple[Array, list[Array], Array]:
     n, p = design.shape
     if n > 2 * p:  # The triangle of a QR factorisation holds all that is needed, and U is never formed.
         triangle: Any = np.linalg.qr(np.column_stack([design, y]), mode="r")
         design, y = triangle[:, :-1], triangle[:, -1]
     left, d, right = np.linalg.svd(design, full_matrices=False)
     rank = min(n - centred, int(np.sum(d > d[0] * tolerance)))
-    return d[:rank], right[:rank] / d[:rank, None], y @ left[:, :rank]
+    return d[:rank], [right[:rank] / d[:rank, None]], y @ left[:, :rank]
