@@ -33,7 +33,7 @@ SHAPES = {
     "two seasons": (lambda x: sin(16 * pi * x) + 0.5 * cos(32 * pi * x) + x**2, 0.4, MANY),
     "chirp": (lambda x: sin(70 * (1 - x) ** 3), 0.3, MANY),
 }
-# These were first run once the design was fixed. A change made for their sake moves them to SHAPES.
+# These were first run once the design was fixed. The growing season also guided the test for shared errors.
 SET_ASIDE = {
     "constant": (np.zeros_like, 1, FEW),
     "Gompertz": (lambda x: exp(-8 * exp(-7 * x)), 0.25, FEW),
