@@ -241,3 +241,26 @@ def test_a_slow_estimator_is_held_to_its_budget():
 def test_a_bad_claim_is_refused(keys, message):
     with pytest.raises(simstudy.InputError, match=message):
         simstudy.check(SMALL | {"estimator": "mle"} | keys)
+
+
+def saturating(y, noise_var, beta, radius):
+    """A filter of order 2, which attains the Sobolev rate only up to β = 2."""
+    return y / (1 + (np.arange(1, len(y) + 1) / (radius**2 / noise_var) ** (1 / (2 * beta + 1))) ** 2)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        {"estimator": "mle", "rate": "s*R + (p - s)*lam", "where": ["p <= 100"]},
+        {"estimator": "mle", "rate": "lam*p*log(p/s)", "where": ["s <= 20", "p <= 100"]},
+        {"estimator": "mle", "rate": "p*R", "where": ["s == p", "p <= 100"]},
+        {"estimator": saturating, "class": "sobolev", "rate": "sn*lam", "where": ["beta > 2", "1 <= sn", "p == 4*sn"]},
+    ],
+)
+def test_a_failure_at_p_equal_to_s_or_at_a_high_beta_is_found(claim):
+    assert simstudy.check({"class": "ordered_sparse"} | claim, quick=True, jobs=1)["verdict"].item() == "contradicted"
+
+
+def test_erratic_means_are_no_counterexample():
+    ratio = np.array([5.5e3, 2e3, 3.7e4, 4e5, 6.3e6])
+    assert not Curve("", 10.0 ** np.array([4, 8, 11, 13, 16]), ratio, 0.9 * ratio).grows(0)

@@ -27,8 +27,8 @@ def check_bound(lab: Lab, bound: Bound, estimator: CellSettings, budget: Budget)
     if budget.is_timed:
         search.time(bound.rays)
     noise = len(bound.kind.axes) - 1
-    # The corner's rays go as far as the estimator can.
-    traces = [Trace(ray, bound.quantity, LAST_STAGE * ray.corner) for ray in bound.rays]
+    # The corner's single axes go as far as the estimator can.
+    traces = [Trace(ray, bound.quantity, LAST_STAGE * (ray.corner and len(ray.moved) == 1)) for ray in bound.rays]
     joint = any(noise in ray.moved for ray in bound.rays)
     if bound.quantity == Quantity(["risk"]) and not bound.lower and "loss" not in bound.settings:
         traces += [Trace(ray, _NULL_LOSS, only=bound.kind.shapes[0]) for ray in bound.rays if ray.moved == {0}][:1]

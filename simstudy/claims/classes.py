@@ -22,6 +22,7 @@ class Axis(NamedTuple):
     signs: tuple[int, ...]
     usual: float
     corner: float
+    extremes: tuple[float, ...] = ()  # Further values of an axis that never moves.
 
 
 NOISE = Axis("lam", BOTH, 1, 1)
@@ -135,7 +136,7 @@ class Regression(Sparse):
 class Sobolev(SignalClass):
     """Σ i^(2β)·θᵢ² ≤ radius². The constant may depend on β, which does not move along a ray."""
 
-    axes = (Axis("p/max(sn, 1)", BOTH, 4, 1), Axis("sn", BOTH, 8, 1), Axis("beta", (), 1, 2), NOISE)
+    axes = (Axis("p/max(sn, 1)", BOTH, 4, 1), Axis("sn", BOTH, 8, 1), Axis("beta", (), 1, 2, (0.6, 3.5)), NOISE)
     conditions = ("p >= 4", "0.51 <= beta <= 10")
     limits = ("p <= 1e12", "1e-20 <= radius**2/lam <= 1e20", "1e-15 <= lam <= 1e15")
     # Pinsker's least favourable θ with either sign, or a spike at a·sₙ^b.

@@ -80,7 +80,13 @@ class Curve:
 
     def grows(self, constant: float, ceiling: float = 0) -> bool:
         """`ceiling` is the highest value on any ray that is not seen to grow."""
-        if np.isinf(self.ratio).any() or self.soars(2):
+        if np.isinf(self.ratio).any():
+            return True
+        # The mean of a few very skewed losses is erratic, so a rise must be well measured, or else be vast.
+        higher = self.ratio > self.ratio[[0, self.middle]].min()
+        if not ((higher & (self.errors < 0.3))[self.middle + 1 :].any() or self.ratio[-1] > 1e6 * self.ratio[0]):
+            return False
+        if self.soars(2):
             return True
         (early, _), (late, late_se) = self.exponent(0, self.middle + 1), self.exponent(self.middle)
         (last, last_se), (far, far_se) = self.exponent(-2), self.exponent(self._halfway(-1))

@@ -1,7 +1,8 @@
 """The rays along which a class can go to infinity within a claim's hypotheses.
 
-Each axis moves alone, each pair at equal, unequal and logarithmic speeds, and each triple at equal speeds. A ray
-that leaves the hypotheses is pushed back along one axis, and so runs along their edge, whatever its shape.
+Each axis moves alone, each pair at equal, unequal and logarithmic speeds, and each triple at equal speeds. Single
+axes, and pairs that add no zeros, also start from the corner, where every axis is least. A ray that leaves the
+hypotheses is pushed back along one axis, and so runs along their edge, whatever its shape.
 """
 
 import itertools
@@ -54,10 +55,10 @@ def find_rays(kind: SignalClass, texts: tuple[str, ...], joint_noise: bool = Fal
 
     readings = [formula(axis.name, names) for axis in kind.axes]
     rays: dict[tuple[float, ...], Ray] = {}
-    for corner, moves in _directions(kind):
+    for corner, rest, moves in _directions(kind):
         if joint_noise != (len(moves) > 1 and len(usual) - 1 in moves):
             continue
-        axes = np.array([np.full(len(T), float(axis.corner)) for axis in kind.axes]) if corner else usual.copy()
+        axes = np.outer(rest, np.ones(len(T)))
         motions, leaders = {}, [index for index, (_, speed) in moves.items() if speed == "t"]
         for index, (sign, speed) in moves.items():
             factor = max(1, tidy(head_start[index] ** sign, 2))
@@ -72,7 +73,9 @@ def find_rays(kind: SignalClass, texts: tuple[str, ...], joint_noise: bool = Fal
                 symbols = kind.symbols(*path)
             resting = [each(symbols)[-1] for each in readings]
             key = (*speeds, *(0 if speed else tidy(at, 4) for speed, at in zip(speeds, resting)))
-            if key in rays or (corner and any(ray.speeds == speeds for ray in rays.values())):
+            # There are several ways out of the corner, such as p = 4s and p = s = 4. Where p grows, one is enough.
+            widens = corner and len(moves) == 1 and symbols["p"][-1] > symbols["p"][-2]
+            if key in rays or (widens and any(ray.speeds == speeds for ray in rays.values())):
                 continue
             usable = np.all([each.holds(symbols) for each in (*rules, *limits)], axis=0) & (T[-2] > T)
             parts = [
@@ -94,14 +97,22 @@ def _rounded(values: Array) -> Array:
     return np.array([value if value.is_integer() else tidy(value) for value in values.tolist()])
 
 
-def _directions(kind: SignalClass) -> Iterator[tuple[bool, dict[int, tuple[int, str]]]]:
-    """Whether the other axes rest in the corner, and the sign and speed of each axis that moves."""
+def _directions(kind: SignalClass) -> Iterator[tuple[bool, list[float], dict[int, tuple[int, str]]]]:
+    """Whether it starts from the corner, where the axes rest, and the sign and speed of each one that moves."""
     edges = [(index, sign) for index, axis in enumerate(kind.axes) for sign in axis.signs]
-    for corner, patterns in ((True, [("t",)]), (False, [("t",)]), (False, _PAIRS), (False, [("t",) * 3])):
+    usual, least = [axis.usual for axis in kind.axes], [axis.corner for axis in kind.axes]
+    noiseless = [edge for edge in edges if kind.axes[edge[0]] is not NOISE]
+    inner = [edge for edge in noiseless if edge[0]]
+    plans = [(True, least, noiseless, [("t",)]), (False, usual, edges, [("t",), *_PAIRS, ("t",) * 3])]
+    plans.append((True, least, inner, [("t", "t")]))
+    for index, axis in enumerate(kind.axes):
+        rests = ([*usual[:index], value, *usual[index + 1 :]] for value in axis.extremes)
+        plans += [(False, rest, inner[:1], [("t",)]) for rest in rests]
+    for corner, rest, movable, patterns in plans:
         for speeds in patterns:
-            for chosen in itertools.combinations(edges, len(speeds)):
-                if len(dict(chosen)) == len(chosen) and not (corner and kind.axes[chosen[0][0]] is NOISE):
-                    yield corner, {index: (sign, speed) for (index, sign), speed in zip(chosen, speeds)}
+            for chosen in itertools.combinations(movable, len(speeds)):
+                if len(dict(chosen)) == len(chosen):
+                    yield corner, rest, {index: (sign, speed) for (index, sign), speed in zip(chosen, speeds)}
 
 
 def _speeds(path: Array) -> tuple[float, ...]:
@@ -152,4 +163,6 @@ def _edge(kind: SignalClass, axes: Array, index: int, rule: Hypothesis) -> Array
         middle = (low + high) / 2
         same = below(middle) == at_low
         low, high = np.where(same, middle, low), np.where(same, high, middle)
-    return np.where(crossing, np.exp(np.where(at_low, low, high)), np.nan)
+    with np.errstate(all="ignore"):  # An equation such as s == p may hold only at the axis's end.
+        at_end = rule.holds(kind.symbols(*axes[:index], np.ones(len(T)), *axes[index + 1 :])) & (rule.relation == "==")
+    return np.where(crossing, np.exp(np.where(at_low, low, high)), np.where(at_end, 1, np.nan))
