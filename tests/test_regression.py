@@ -522,3 +522,9 @@ def test_a_precise_trend_survives_any_held_out_point(basis):
         model = SeriesRegressor(basis).fit(x[x != held_out, None], y[x != held_out])
         assert model.predict([[held_out]]) == pytest.approx(y[held_out], abs=0.01)
     assert np.isfinite(model.predict([[1e300]], return_std=True)).all()
+
+
+@pytest.mark.parametrize("regressor", [SeriesRegressor, SpectralRegressor])
+def test_copies_of_two_rows_are_refused(regressor):
+    with pytest.raises(ValueError, match="3 different rows"):
+        regressor().fit([[0.0], [1.0]] * 2, [0.3, 2.0] * 2)

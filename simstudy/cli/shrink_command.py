@@ -11,7 +11,7 @@ def main(arguments: Namespace) -> int:
     table = shrink(arguments.file, arguments.estimate, arguments.se, out=out, missing=arguments.missing, **options)
     lines = [("rows", len(table)), ("estimator", table.attrs["estimator"])]
     if table.attrs["centre"] is not None:
-        lines.append(("centre", f"{table.attrs['centre']:.5g}"))
+        lines.append(("centre", f"{table.attrs['centre']:.8g}"))
     for name, value in [*lines, *(("note", note) for note in table.attrs["notes"])]:
         print(f"{name:<14}{value}")
     print(f"simstudy: wrote {', '.join(str(out / name) for name in OUTPUTS)}", file=sys.stderr)

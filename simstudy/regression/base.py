@@ -37,6 +37,8 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
             design, response, weights = design[used], response[used], weights[used]
             if len(design) < 3:
                 raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
+        if len(np.unique(response[:100])) < 3 and len(pd.DataFrame(np.c_[design, response]).drop_duplicates()) < 3:
+            raise InputError("a fit needs 3 different rows, since copies say nothing of the noise")
         self._mean_weight = float(weights.mean())
         weights = weights / self._mean_weight
         self._y_mean = float(np.average(response, weights=weights)) if centred else 0.0
