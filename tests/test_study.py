@@ -159,3 +159,16 @@ def test_the_anova_experiment_compares_priors():
     study = simstudy.run("experiment=anova", "replicates=30", "signal.variance=1")
     assert len(study.rows) == 8
     assert "improper" in study.request.skipped[0]["reason"]
+
+
+def test_a_squared_error_does_not_write_out_the_estimate(monkeypatch):
+    monkeypatch.delattr("simstudy.isotonic.Steps.expand")
+    assert simstudy.run("p=100", "replicates=50", jobs=1).rows[0]["failures"] == 0
+
+
+def test_blocks_that_go_together_give_each_replicates_own_draw(monkeypatch):
+    monkeypatch.setattr("simstudy.engine.measure._QUICK_BLOCK_SECONDS", np.inf)
+    found = simstudy.run("p=40000", "replicates=100", "estimator=mle", jobs=1).replicates["loss"]
+    for index in (5, 6, 13, 31, 99):
+        draw = simstudy.replicate(index, "p=40000")
+        assert found[index] == pytest.approx(np.sum((draw.y - draw.theta) ** 2), rel=1e-12)

@@ -205,7 +205,9 @@ class Batch:
             shared, each = (_without(entries, "variance", "weights") for entries in (data.shared, data.each))
             data = replace(data, shared=shared, each=each)
         extras: dict[str, Any] = {}
-        for name in (*interface.asks, *interface.nullable, *interface.fallbacks.values()):
+        # Reading the estimate writes it out in full, which a squared error can do without.
+        fallbacks = (usual for name, usual in interface.fallbacks.items() if name not in ("squared_error", "seconds"))
+        for name in (*interface.asks, *interface.nullable, *fallbacks):
             if name == "squared_error":
                 extras[name] = estimates.squared_error(data.head, data.stacked.get("counts"))
             elif name == "previous_error":

@@ -22,6 +22,7 @@ from simstudy.results.records import Stretch
 
 # A task hands back what it has after this long, so that little is lost when a run is killed.
 _TASK_SECONDS = 0.5
+_QUICK_BLOCK_SECONDS = 0.003
 
 
 class Task(NamedTuple):
@@ -119,11 +120,16 @@ def _measure(
     paced = len(pace_key) > 1 and not whole_blocks
     in_pairs = any(each.interface.takes("previous_error") for job in jobs for each in job.measures.values())
     first, previous = task.start - (task.start % 2 if in_pairs else 0), dict[str, Any]()
+    # A block of our fastest rules takes little longer than the Python around it, so several go together.
+    leader, most, blocks = samplers[0], 1, 1
+    if isinstance(leader, SignalInNoise) and leader.model.is_plain and not leader.layout.rows:
+        most = 4 if len(samplers) == len(pace_key) == 1 and not whole_blocks else 1
     while first < task.stop:
         began, (block, start) = time.monotonic(), divmod(first, length)
-        stop = min(length, start + task.stop - first, start + _rows_at_once.get(pace_key, 1) if paced else length)
+        stop = min(blocks * length, start + task.stop - first)
+        stop = min(stop, start + _rows_at_once.get(pace_key, 1)) if paced else stop
         low, high = (0, length) if whole_blocks else (start, stop)
-        last, leader = first + stop - start, samplers[0]
+        last = first + stop - start
         noise: Any = None
         if len(samplers) > 1 and isinstance(leader, SignalInNoise):
             noise = leader.model.standard_noise(block, high)
@@ -142,7 +148,7 @@ def _measure(
         if paced:
             affordable = (stop - start) * _TASK_SECONDS / 4 / max(time.monotonic() - began, 1e-9)
             _rows_at_once[pace_key] = max(1, int(min(affordable, 64 * _rows_at_once.get(pace_key, 1), length)))
-        first = last
+        first, blocks = last, most if time.monotonic() - began < blocks * _QUICK_BLOCK_SECONDS else 1
         if time.monotonic() > deadline and first > task.start:
             break
     return first, 0, first

@@ -85,6 +85,8 @@ class Model:
         if signal.random and not shuffled:
             self.facts["prior_var"] = self.amplitudes[0] ** 2
         self._noise_sd = np.sqrt(self.facts["noise_var"])
+        varies = signal.random or shuffled or "residual_df" in self.facts  # In something besides the noise.
+        self.is_plain = noise.iid_gaussian and key.head is None and not varies
 
     def oracle_risk(self) -> float | None:
         """Σ λθᵢ²/(θᵢ² + λ), with τᵢ² for θᵢ² when θ is random."""
@@ -120,10 +122,12 @@ class Model:
         return head
 
     def draw(self, block: int, rows: int, noise: StandardNoise | None = None, head: Array | None = None) -> Draw:
-        """The first `rows` replicates of a block. `noise` is theirs, if already drawn."""
+        """The first `rows` replicates from a block on, which if `is_plain` may span several. `noise` is theirs."""
         head, (_, _, p, pooled) = self.heads(block, rows, head), self.key
         if noise is None and pooled is None and self.noise.iid_gaussian:  # The same numbers, in one pass.
-            y, counts = normal(stream("noise", *self.key, block), (rows, p), self._noise_sd), None
+            y, counts, length = np.empty((rows, p)), None, self.key.block_length
+            for number, start in enumerate(range(0, rows, length), block):
+                normal(stream("noise", *self.key, number), (), self._noise_sd, y[start : start + length])
         else:
             values, counts = noise or self.standard_noise(block, rows)
             y = values * self._noise_sd

@@ -22,9 +22,9 @@ _UNROLLED = 8
 _FEWEST = 1024  # Below this, reading and writing the state costs more than it saves.
 
 
-def normal(rng: Generator, shape: tuple[int, ...], sd: float = 1.0) -> Array:
+def normal(rng: Generator, shape: tuple[int, ...], sd: float = 1.0, out: Array | None = None) -> Array:
     """The numbers of `sd * rng.standard_normal(shape)`, which leave `rng` as that would."""
-    out = np.empty(shape)
+    out = np.empty(shape) if out is None else out
     rest = out.reshape(-1)
     if out.size >= _FEWEST and type(rng.bit_generator) is SFC64:
         state = rng.bit_generator.state
