@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -103,7 +104,7 @@ def _directions(kind: SignalClass) -> Iterator[tuple[bool, list[float], dict[int
     usual, least = [axis.usual for axis in kind.axes], [axis.corner for axis in kind.axes]
     noiseless = [edge for edge in edges if kind.axes[edge[0]] is not NOISE]
     inner = [edge for edge in noiseless if edge[0]]
-    plans = [(True, least, noiseless, [("t",)]), (False, usual, edges, [("t",), *_PAIRS, ("t",) * 3])]
+    plans: list[Any] = [(True, least, noiseless, [("t",)]), (False, usual, edges, [("t",), *_PAIRS, ("t",) * 3])]
     plans.append((True, least, inner, [("t", "t")]))
     for index, axis in enumerate(kind.axes):
         rests = ([*usual[:index], value, *usual[index + 1 :]] for value in axis.extremes)

@@ -1,15 +1,15 @@
 """What a worker does with a task: draw its replicates a slice at a time, and measure each job on them."""
 
 import math
-import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simstudy.blas import one_blas_thread
 from simstudy.components import generators
 from simstudy.components.calling import Context
 from simstudy.components.code import require_same_version
@@ -65,25 +65,6 @@ def warm_up() -> None:
 def _keep_freed_memory() -> None:
     """Once glibc has freed a block this large it holds on to smaller ones, so batches stop paying for page faults."""
     np.empty(2**25 - 2**16, dtype=np.uint8)
-
-
-_limit_lock, _limits = threading.Lock(), list[Any]()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The thread count changes the last bits of a product. Of overlapping tasks, the last to end restores it."""
-    from threadpoolctl import threadpool_limits
-
-    with _limit_lock:
-        _limits.append(_limits[0] if _limits else threadpool_limits(1))
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
 
 
 # A long θ costs as much to build as a replicate to draw, so the samplers of the latest tasks are kept.

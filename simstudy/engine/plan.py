@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.blas import one_blas_thread
 from simstudy.checks import InputError, checked, finite_array
 from simstudy.components.catalogue import Catalogue, Choice, Component
 from simstudy.components.describing import find_file
@@ -19,7 +20,6 @@ from simstudy.config.grammar import MAX_CELLS, Glob
 from simstudy.config.settings import GROUPS, Settings
 from simstudy.engine import eligibility
 from simstudy.engine.cells import Cell, Job, Offer, named_params
-from simstudy.engine.measure import one_blas_thread
 from simstudy.engine.options import RULES, Option, Options, default_settings, resolve
 from simstudy.engine.sampling import MAX_DESIGN_ENTRIES
 from simstudy.engine.survey import survey

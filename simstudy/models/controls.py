@@ -107,7 +107,7 @@ class Controls:
     def strained(self, theta: Array, y: Array, numbers: Iterable[int], rarities: Sequence[float]) -> Array:
         """y with rare noise, downward if the row's number is even.
 
-        It moves the mean of y and then ‖y‖, on which tests rest, and one strong coordinate and one other.
+        It moves one strong coordinate and one other, and the mean and the length of y, on which tests rest.
         """
         from scipy.special import ndtri
 
@@ -118,13 +118,14 @@ class Controls:
             rarity, sign, signal = rarities[number % len(rarities)], 1 if number % 2 else -1, np.sum(truth**2)
             z = -sign * ndtri(rarity)
             row += z / np.sqrt(self._p) - np.mean(row - truth)
-            spread = np.sqrt(2 * self._p + 4 * signal) / (self._p + signal) / 3  # Of a χ²'s cube root, which is normal.
-            row *= np.sqrt((self._p + signal) * max(0, 1 - spread**2 + z * spread) ** 3 / np.sum(row**2))
             strong = np.abs(truth) >= _STRONG
             for band in filter(len, (np.flatnonzero(strong), np.flatnonzero(~strong))):
                 i = band[int(number * _GOLDEN % 1 * len(band))]
-                z = np.interp(-rarity / len(band), -chances, (levels[1:] + levels[:-1]) / 2)
-                row[i] = truth[i] + sign * np.copysign(z, truth[i])
+                depth = np.interp(-rarity / len(band), -chances, (levels[1:] + levels[:-1]) / 2)
+                row[i] = truth[i] + sign * np.copysign(depth, truth[i])
+            spread = np.sqrt(2 * self._p + 4 * signal) / (self._p + signal) / 3  # Of a χ²'s cube root, which is normal.
+            factor = np.sqrt((self._p + signal) * max(0, 1 - spread**2 + z * spread) ** 3 / np.sum(row**2))
+            row *= max(factor, 1) if sign > 0 else min(factor, 1)
         return y * self._sd
 
     def _standardised(self, theta: Array, y: Array, places: Any) -> tuple[Array, Array, Any]:

@@ -1,10 +1,9 @@
 """What the two regressors share: their input, and their intervals."""
 
-from datetime import date
+from datetime import UTC, date
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -37,7 +36,7 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
             design, response, weights = design[used], response[used], weights[used]
             if len(design) < 3:
                 raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
-        if len(np.unique(response[:100])) < 3 and len(pd.DataFrame(np.c_[design, response]).drop_duplicates()) < 3:
+        if len(np.unique(response[:100])) < 3 and not _has_three_different(np.c_[design, response]):
             raise InputError("a fit needs 3 different rows, since copies say nothing of the noise")
         self._mean_weight = float(weights.mean())
         weights = weights / self._mean_weight
@@ -98,6 +97,18 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         return self._mean(rows), self._y_unit * np.sqrt(variance)
 
 
+def _has_three_different(rows: Array) -> bool:
+    others = rows[(rows != rows[0]).any(axis=1)]
+    return bool((others != others[:1]).any())
+
+
+def _in_utc(cell: Any) -> Any:
+    """A date that NumPy can read. A missing one is unequal to itself."""
+    if cell != cell:
+        return None
+    return cell.astimezone(UTC).replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
+
+
 def _checked_weights(sample_weight: ArrayLike, rows: int) -> Array:
     weights = finite_array("sample_weight", sample_weight)
     if weights.shape not in ((), (rows,)):
@@ -118,7 +129,7 @@ def _dates_as_days(values: Any) -> Any:
         if any(isinstance(cell, np.datetime64 | date) for cell in cells[:1].flat):
             if cells.ndim == 2:
                 return np.column_stack([_dates_as_days(column) for column in cells.T])
-            array = pd.to_datetime(cells, utc=True)
+            array = np.array([_in_utc(cell) for cell in cells], "datetime64[us]")
     if array.dtype.kind == "M":
         array = np.asarray(array, "datetime64[us]") - np.datetime64(0, "us")
     return np.asarray(array) / np.timedelta64(1, "D") if array.dtype.kind == "m" else values

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from simstudy.blas import one_blas_thread
 from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
@@ -75,6 +76,7 @@ class SeriesRegressor(ShrinkageRegressor):
         self.sigma = sigma
         self.heteroscedastic = heteroscedastic
 
+    @one_blas_thread()  # On these small matrices, NumPy's and SciPy's threads only get in each other's way.
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Row i has noise variance σ²/sample_weight[i]."""
         checked("basis", self.basis, Basis)

@@ -85,5 +85,7 @@ def _unmet(jumps: Array, residuals: Array) -> float:
     """The variance due to noise that is too rare to count on meeting, beyond what the sample's outliers show."""
     rarities, squares = np.array(RARITIES), (residuals - residuals.mean()) ** 2
     # A jump of chance P shows at every rarity up to P, and those add up to between P/3 and 4P/3.
-    expected = np.nansum(1.5 * rarities * jumps**2 * (len(residuals) * rarities <= _MET))
+    masses, meetings = 1.5 * rarities, len(residuals) * rarities
+    # Where far less than one is expected, only the bias of its absence needs covering, and not its whole variance.
+    expected = np.nansum(masses * jumps**2 * np.minimum(8 * meetings, 1) * (meetings <= _MET))
     return max(0.0, float(expected - np.mean(squares * (squares > 9 * squares.mean()))))
