@@ -15,8 +15,8 @@ BATCH = 200_000  # Coordinates.
 SECONDS = 0.15
 
 
-def plain_study(plain, theta, replicates):
-    rng, rows = np.random.default_rng(0), BATCH // len(theta)
+def plain_study(plain, theta, rows, replicates):
+    rng = np.random.default_rng(0)
     for _ in range(replicates // rows):
         np.sum((plain(theta + rng.standard_normal((rows, len(theta))), 1.0, theta) - theta) ** 2, axis=1)
 
@@ -35,7 +35,7 @@ def rows():
         name, _, option = label.removesuffix(")").partition("(")
         function = getattr(simstudy.estimators, name)
         for p in (100, 100_000):
-            theta, batch = sparse(p), BATCH // p
+            theta, batch = sparse(p), min(BATCH // p, 20 if name == "global_local" else BATCH)  # Its baseline is slow.
             y = theta + np.random.default_rng(1).standard_normal((batch, p))
             known = {"s": 10, "R": 16, "theta": theta, "beta": 1, "radius": 10}
             known |= {"rss": p, "residual_df": p, "n": 1} if name == "deaton" else {}
@@ -50,9 +50,9 @@ def rows():
             overrides = [f"p={p}", f"estimator={name}", *([f"estimator.{option}"] if option else [])]
             overrides += {"deaton": ["signal=deaton", f"noise.n={2 * p}"], "pinsker": ["signal=sobolev"]}.get(name, [])
             count = batch * int(SECONDS / (our_call + 1e-3))
-            theirs = batch * max(1, int(SECONDS / seconds(partial(plain_study, plain, theta, batch))))
+            theirs = batch * max(1, int(SECONDS / seconds(partial(plain_study, plain, theta, batch, batch))))
             study = run(count, *overrides, jobs=1)
-            ours, script = side_by_side(study, partial(plain_study, plain, theta, theirs), rounds=1)
+            ours, script = side_by_side(study, partial(plain_study, plain, theta, batch, theirs), rounds=1)
             line = row(f"`{label}`", f"p = {p:,}", ours / count, "NumPy", script / theirs, 1, peak_megabytes(study))
             line[5] += f" (call alone: {their_call / our_call:.2g})"
             yield line
