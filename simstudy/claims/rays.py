@@ -165,5 +165,5 @@ def _edge(kind: SignalClass, axes: Array, index: int, rule: Hypothesis) -> Array
         same = below(middle) == at_low
         low, high = np.where(same, middle, low), np.where(same, high, middle)
     with np.errstate(all="ignore"):  # An equation such as s == p may hold only at the axis's end.
-        at_end = rule.holds(kind.symbols(*axes[:index], np.ones(len(T)), *axes[index + 1 :])) & (rule.relation == "==")
+        at_end = rule.relation == "==" and rule.holds(kind.symbols(*axes[:index], np.ones(len(T)), *axes[index + 1 :]))
     return np.where(crossing, np.exp(np.where(at_low, low, high)), np.where(at_end, 1, np.nan))

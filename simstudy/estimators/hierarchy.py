@@ -36,11 +36,12 @@ def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
     lowest, highest = math.floor(math.log2(noise.min()) - 8.5), math.ceil(math.log2(max((z * z).max(), 1)) + 8.5)
     if highest - lowest > _MOST_LEVELS:
         raise InputError("the estimates spread over more than 10²⁷ times the smallest standard error")
+    priors = _priors(lowest, highest)
     if few_rows_decide(noise):
         integrate, origin = _by_quadrature, y[noise.argmin()]  # So that rounding does not swallow that row's peak.
     else:
-        integrate, origin = _about_mode, origin + unit * _start(z, noise, *_priors(lowest, highest))
-    mean, variance, centre, log_evidence = integrate((y - origin) / unit, noise, *_priors(lowest, highest))
+        integrate, origin = _about_mode, origin + unit * _start(z, noise, *priors)
+    mean, variance, centre, log_evidence = integrate((y - origin) / unit, noise, *priors)
     return {
         "mean": origin + unit * mean,
         "variance": unit**2 * variance,

@@ -36,7 +36,7 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
             design, response, weights = design[used], response[used], weights[used]
             if len(design) < 3:
                 raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
-        if len(np.unique(response[:100])) < 3 and not _has_three_different(np.c_[design, response]):
+        if not any(_has_three_different(np.c_[design[:rows], response[:rows]]) for rows in (100, None)):
             raise InputError("a fit needs 3 different rows, since copies say nothing of the noise")
         self._mean_weight = float(weights.mean())
         weights = weights / self._mean_weight
