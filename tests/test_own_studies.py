@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, PoissonRegressor, Ridge
 
 import simstudy
 from tests.helpers import assert_agrees, falling, losses, only_row
@@ -288,3 +288,12 @@ def test_the_time_of_a_batch_has_an_error_only_from_several_timings():
     ours, theirs = simstudy.run("p=20", "replicates=64", "metrics=seconds", estimators=rivals).rows
     assert ours["seconds_se"] > 0
     assert theirs["seconds_se"] is None or theirs["seconds_se"] > 0
+
+
+def test_a_metric_reads_the_models_own_intercept():
+    def counts(rng):
+        return {"theta": np.zeros(2), "X": rng.standard_normal((30, 2)), "y": rng.poisson(5, 30)}
+
+    metrics = {"gap": lambda intercept_, X, y: abs(intercept_ - PoissonRegressor().fit(X, y).intercept_)}
+    row = only_row("replicates=3", model=counts, estimator=PoissonRegressor, metrics=metrics, jobs=1)
+    assert row["gap"] == pytest.approx(0, abs=1e-9)

@@ -96,7 +96,7 @@ class Regressor:
         extras = {name: value for name, value in vars(model).items() if name.endswith("_")}
         spread = getattr(model, "coef_std_", None)
         mean = model.coef_[0] if np.shape(model.coef_) == (1, np.shape(X)[1]) else model.coef_
-        if "intercept_" in extras and hasattr(model, "predict"):  # PLS, for one, centres X and states another.
+        if hasattr(model, "x_weights_"):  # PLS states its intercept for a centred X.
             extras["intercept_"] = float(np.ravel(model.predict(X[:1]))[0] - np.dot(X[:1], mean).item())
         return extras | {"mean": mean, "variance": None if spread is None else spread**2, "weights": None}
 
