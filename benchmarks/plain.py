@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from benchmarks import scripts
 from benchmarks.scripts import falling
-from simstudy import chain
+from simstudy import chain, power_laws
 from simstudy.estimators import unordered
 
 RNG = np.random.default_rng(0)
@@ -125,6 +125,15 @@ def one_chain(z, prior):
     return log_evidence, np.repeat((forward @ (v / (1 + v))).T, ends - starts, axis=1)
 
 
+def power_law(z):
+    ends = chain.block_ends(z.shape[1])
+    (steps, v, log_mass), sizes = power_laws.profiles(ends), np.diff(ends, prepend=0)
+    v, energies = v[steps], np.add.reduceat(z**2, ends - sizes, axis=1)
+    log_joint = log_mass - (sizes @ np.log(2 * np.pi * (1 + v)) + energies @ (1 / (1 + v))) / 2
+    weights = special.softmax(log_joint, axis=1) @ (v / (1 + v)).T
+    return special.logsumexp(log_joint, axis=1), np.repeat(weights, sizes, axis=1)
+
+
 @functools.cache
 def priors_without_order(p, dense=True):
     """Each prior's masses on the normals, and its probability."""
@@ -150,9 +159,9 @@ def without_order(z):
 def integrated(shares):
     def rule(y, v, theta):
         z = y / np.sqrt(v)
-        chains = one_chain(z, chain.FADING), one_chain(z, chain.ABRUPT)
-        fits = [(log_evidence, weights * z) for log_evidence, weights in chains]
-        fits += [zip(*map(without_order, z))] if len(shares) > 2 else []
+        ordered = one_chain(z, chain.FADING), one_chain(z, chain.ABRUPT), power_law(z)
+        fits = [(log_evidence, weights * z) for log_evidence, weights in ordered]
+        fits += [zip(*map(without_order, z))] if len(shares) > 3 else []
         log_evidence, means = map(np.array, zip(*fits))
         chance = special.softmax(log_evidence + np.log(shares)[:, None], axis=0)
         return (chance[:, :, None] * means).sum(axis=0) * np.sqrt(v)
@@ -161,8 +170,8 @@ def integrated(shares):
 
 
 PLAIN = {
-    "ordered_bayes": integrated([0.65, 0.35]),
-    "global_local": integrated([0.65, 0.35, 1]),
+    "ordered_bayes": integrated([0.55, 0.3, 0.15]),
+    "global_local": integrated([0.55, 0.3, 0.15, 1]),
     "isotonic_eb": rowwise(scripts.isotonic_eb),
     "isotonic_eb_unknown_sigma": rowwise(unknown_sigma),
     "deaton": rowwise(scripts.deaton),

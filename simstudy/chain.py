@@ -3,7 +3,8 @@
 θᵢ ~ N(0, vᵢ), where v takes its values on a grid of levels that starts with 0, and is constant on fixed
 blocks of indices. The first block's level is drawn from the levels' masses. From one block to the next the
 level stays, or is drawn again from those that are no higher. So the levels are a Markov chain, and
-one pass forward and one back give their posterior. Nothing here checks its input.
+one pass forward and one back give their posterior. Two such chains are averaged with `power_laws`.
+Nothing here checks its input.
 """
 
 import math
@@ -13,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.chain_passes import by_block, by_coordinate
+from simstudy import power_laws
+from simstudy.chain_passes import by_block, by_coordinate, mix_in
 from simstudy.checks import Array
 from simstudy.sums import block_energies
 
@@ -38,7 +40,7 @@ class Prior(NamedTuple):
 # No single chain suits both a signal that fades into the noise and one that stops while it is still strong.
 FADING = Prior(rate=3.75, delay=5, ending=0.05, lowest=-3.2, centre=0.7, spread=0.65, holding=0.3)
 ABRUPT = Prior(rate=1.5, delay=20, ending=200, lowest=0.6, centre=3, spread=0.85)
-ABRUPT_SHARE = 0.35
+SHARES = 0.55, 0.3, 0.15  # The probabilities of these two chains, and of `power_laws`.
 
 # Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
 NODES = np.r_[2 * np.sinh(np.arange(-6, 16) / 5), 26, 36, 60, 150, 645]
@@ -67,16 +69,6 @@ class Shrinkage(NamedTuple):
         """With each block's column repeated for its coordinates."""
         block = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
         return Shrinkage(self.log_evidence, self.weights.take(block, axis=1), self.spread.take(block, axis=1))
-
-
-def mixture(first: Shrinkage, second: Shrinkage, share: float) -> Shrinkage:
-    """The posterior under a prior that is the second one with probability `share`, and else the first."""
-    log_second = second.log_evidence + math.log(share)
-    log_evidence = np.logaddexp(first.log_evidence + math.log(1 - share), log_second)
-    chance, gap = np.exp(log_second - log_evidence)[:, None], second.weights - first.weights
-    move = chance * gap
-    spread = (1 - chance) * (first.spread + move * gap) + chance * second.spread
-    return Shrinkage(log_evidence, first.weights + move, spread)
 
 
 @lru_cache(maxsize=64)
@@ -113,13 +105,19 @@ def coordinate_posterior(squares: Array, noise: Array, ends: Array, levels: Leve
     return Shrinkage(*by_coordinate(squares, noise, ends, *levels, *_drops(ends, prior)))
 
 
-def _over_both(fit: Callable[[Prior], Shrinkage]) -> Shrinkage:
-    return mixture(fit(FADING), fit(ABRUPT), ABRUPT_SHARE)
+def _over_all(fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, Array]) -> Shrinkage:
+    log_evidence, weights, spread = fit(FADING)
+    log_evidence += math.log(SHARES[0])
+    for (log_other, *moments), share in zip((fit(ABRUPT), power_law), SHARES[1:]):
+        log_evidence = np.logaddexp(log_evidence, log_joint := log_other + math.log(share))
+        mix_in(weights, spread, np.exp(log_joint - log_evidence), *moments)
+    return Shrinkage(log_evidence, weights, spread)
 
 
 def ordered_blocks(energies: Array, ends: Array, nodes: Array = NODES) -> Shrinkage:
-    """`block_posterior` under the mixture of the two chains."""
-    return _over_both(lambda prior: block_posterior(energies, ends, levels_at(nodes, prior), prior))
+    """`block_posterior` under the mixture of the two chains and the power laws."""
+    power_law = power_laws.by_block(energies, ends)
+    return _over_all(lambda prior: block_posterior(energies, ends, levels_at(nodes, prior), prior), power_law)
 
 
 def stretched(prior: Prior, low: float, high: float) -> tuple[Levels, Prior]:
@@ -139,7 +137,7 @@ class Posterior(NamedTuple):
 
 
 def posterior(y: Array, noise_var: float | Array) -> Posterior:
-    """Under the mixture of the two chains, for y of shape (rows, p) with yᵢ ~ N(θᵢ, λᵢ) and the prior on θ itself.
+    """Under `ordered_blocks`'s prior, for y of shape (rows, p) with yᵢ ~ N(θᵢ, λᵢ) and the prior on θ itself.
 
     `noise_var` is one number or has shape (p,). Levels are multiples of its median.
     """
@@ -153,5 +151,5 @@ def posterior(y: Array, noise_var: float | Array) -> Posterior:
     if np.all(noise == 1):
         fit = ordered_blocks(block_energies(y, ends) / unit, ends).by_coordinate(ends)
     else:
-        fit = _over_both(unequal)
+        fit = _over_all(unequal, power_laws.by_coordinate(y * y / unit, noise, ends))
     return Posterior(fit.log_evidence - p / 2 * math.log(unit), fit.weights, fit.variance(y, noise_var))

@@ -8,7 +8,7 @@ from simstudy.checks import Array
 from simstudy.compiled import kernel
 
 _HEADROOM = 2.0**900  # A factor on the forward probabilities, which keeps that of any path from underflow.
-_HOPELESS = 40.0  # A log-likelihood ratio.
+_HOPELESS = 30.0  # A log-likelihood ratio.
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(12))
 
 
@@ -66,6 +66,17 @@ def by_coordinate(
                     removed[k], kept[k] = noise[i] * inverse, variances[k] * inverse
                 weights[row, i], spread[row, i] = _moments(table, block, len(mass) - 1, kept, removed)
     return log_evidence, weights, spread
+
+
+@kernel
+def mix_in(weights: Array, spread: Array, chance: Array, other_weights: Array, other_spread: Array) -> None:
+    """Average the mean and variance of w, in place, with others that have this chance in each row."""
+    for row in range(len(weights)):
+        share = chance[row]
+        for i in range(weights.shape[1]):
+            gap = other_weights[row, i] - weights[row, i]
+            weights[row, i] += share * gap
+            spread[row, i] = (1 - share) * (spread[row, i] + share * gap * gap) + share * other_spread[row, i]
 
 
 @kernel

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import integrate, special, stats
 
-from simstudy import chain
+from simstudy import chain, power_laws
 
 
 def profiles(ends, mass, prior):
@@ -23,10 +23,20 @@ def profiles(ends, mass, prior):
     return paths, log_prior
 
 
+def power_law_prior(p):
+    """Each profile (m/i)ᵃ, for so few coordinates that each is a step of its own, and its log prior probability."""
+    decays, log_meetings = power_laws.DECAYS, np.arange(1, np.log(p) + 1.1, 0.4)
+    by_decay = np.gradient(decays) / decays**2
+    by_meeting = [integrate.quad(lambda t: 3 / (2 + t) ** 2, low, low + 0.4)[0] for low in log_meetings]
+    variances = [(m / np.arange(1, p + 1)) ** a for m in np.exp(log_meetings) for a in decays]
+    return np.array(variances), np.log(np.outer(by_meeting, by_decay / by_decay.sum())).ravel()
+
+
 def ordered_prior(p, levels_of=lambda prior: (chain.levels_at(chain.NODES, prior), prior)):
-    """Every profile of both chains, for p single coordinates, and its log prior probability."""
-    variances, log_priors = [], []
-    for prior, share in [(chain.FADING, 0.65), (chain.ABRUPT, 0.35)]:
+    """Every profile of the chains and the power laws, for p single coordinates, and its log prior probability."""
+    laws, log_mass = power_law_prior(p)
+    variances, log_priors = [laws], [log_mass + np.log(0.15)]
+    for prior, share in [(chain.FADING, 0.55), (chain.ABRUPT, 0.3)]:
         levels, prior = levels_of(prior)
         paths, log_prior = profiles(np.arange(1, p + 1), levels.mass, prior)
         variances.append(levels.variances[paths])
@@ -84,3 +94,18 @@ def test_skipping_hopeless_levels_changes_nothing(seed):
     y = theta + rng.standard_normal((2, 3000))
     for skipping, full in zip(chain.posterior(y, 1.0), chain.posterior(y, np.r_[np.ones(2999), 1 + 1e-15])):
         assert_allclose(skipping, full, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.parametrize("p", [9, 70, 700])
+def test_power_laws_on_steps_of_several_blocks(p):
+    rng, ends = np.random.default_rng(p), chain.block_ends(p)
+    y, sizes = rng.normal(0, np.sqrt(1 + 50 / np.arange(1, p + 1) ** 1.5)), np.diff(ends, prepend=0)
+    steps, variances, log_mass = power_laws.profiles(ends)
+    v, noise = np.repeat(variances[steps].T, sizes, axis=1), rng.uniform(0.2, 5, p)
+    assert np.all(np.diff(v) <= 0)
+    by_block = chain.Shrinkage(*power_laws.by_block(np.add.reduceat(y * y, ends - sizes)[None], ends))
+    by_coordinate = chain.Shrinkage(*power_laws.by_coordinate(y[None] ** 2, noise, ends))
+    for fit, noise_var in [(by_block.by_coordinate(ends), 1.0), (by_coordinate, noise)]:
+        log_evidence, mean, variance = enumerated(y, noise_var, v, log_mass)
+        assert_allclose(fit.log_evidence, log_evidence)
+        assert_allclose([fit.weights[0] * y, fit.variance(y, noise_var)[0]], [mean, variance], atol=1e-7)

@@ -184,6 +184,14 @@ def test_risk_and_trace_do_not_grow_with_p():
     assert np.all(np.array(values[1]) < 1.5 * np.array(values[0]))
 
 
+@pytest.mark.parametrize(("p", "n", "decay"), [(2000, 300, 1.25), (5000, 100, 1.6), (500, 10_000, 2.2)])
+def test_the_trace_is_near_the_risk_where_theta_is_random(p, n, decay):
+    rng = np.random.default_rng(0)
+    theta = rng.normal(0, np.sqrt(n / np.arange(1, p + 1) ** decay), (200, p))
+    fit = estimators.ordered_bayes(rng.normal(theta), 1.0)
+    assert fit.variance.sum() == pytest.approx(np.sum((fit.mean - theta) ** 2), rel=0.15)
+
+
 def test_a_pooled_tail_is_refused():
     with pytest.raises(ValueError, match="not exact"):
         simstudy.run("tail=pooled", "estimator=ordered_bayes")

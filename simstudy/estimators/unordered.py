@@ -22,7 +22,7 @@ _ONE_SIGN = 2.5 * 1.35 ** np.arange(5)
 _BOTH_SIGNS = 4 * 1.8 ** np.arange(6)
 _OUTLIERS = 0.01  # The share of each normal slab that is a horseshoe, so that one large θᵢ cannot rule it out.
 _UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
-_NEGLIGIBLE = 14.0  # Priors that trail the best by this log-probability are left out.
+_NEGLIGIBLE = 12.0  # Priors that trail the best by this log-probability are left out.
 
 # The normals that all slabs are made of. The first is the spike.
 _AWAY = np.r_[_ONE_SIGN, -_ONE_SIGN, _BOTH_SIGNS, -_BOTH_SIGNS]
