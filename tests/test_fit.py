@@ -73,6 +73,23 @@ def test_parquet_types_keep_their_meaning():
     assert "wait is counted in days" in data.notes
 
 
+@pytest.mark.parametrize("name", ["data.csv", "data.xlsx"])
+def test_truth_values_percentages_and_compact_dates(name):
+    wet, share = pd.Series(_X > 0, dtype=object).mask(TABLE.index == 39, "NA"), np.arange(40) % 4 * 5
+    days = pd.date_range("2024-01-20", periods=40).strftime("%Y%m%d").astype(int)
+    table = pd.DataFrame({"y": wet, "share": [f"{each}%" for each in share], "day": days})
+    (table.to_csv if name.endswith("csv") else table.to_excel)(name, index=False)
+    data = select(read_sheet(Path(name), "y"), "y")
+    assert_array_equal(np.c_[data.y, data.X], np.c_[_X > 0, share, range(40)][:39])
+    assert "share is counted in %" in data.notes
+
+
+def test_a_table_beside_the_data_costs_no_rows():
+    data = chosen(TABLE.assign(**{"": np.nan, "price": pd.Series([3, 8, 4, 9]), "depth": _X**2}))
+    assert (data.terms, len(data.y)) == (["Durée x", "load", "depth"], 40)
+    assert data.notes == ["not used as a predictor (a shorter table beside this one): price"]
+
+
 def test_repeated_labels_become_indicators():
     dose = np.array(["none", "Low", "high", " low"] * 10)
     data = chosen(TABLE.assign(dose=["NA", *dose[1:]]))
@@ -114,6 +131,7 @@ def test_missing_values_are_counted(cli, write):
         ("x,y\na,1\nb,2\nc,3", "", "no predictor for y"),
         ("x,y\na,1\nb,2\nc,3", "--x x", "nor a few labels that repeat"),
         ("x,y\na,1\nb,2\na,3\nb,4", "--basis spline", "one predictor, of numbers or dates"),
+        ("g,x,y\na,1,2\n,2,3\nb,3,5\n,4,4", "", "first row alone"),
         ("x,y\n1,2\n2,3\n3,5", "--x y", "only one of"),
         ("x,y,w\n1,2,1\n2,3,-1\n3,5,1", "--weights w", "'-1' in column w, row 3 is a negative weight"),
     ],

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 from simstudy.checks import InputError
 from simstudy.sheets import files, read_matrix, read_sheet, write_table
+from simstudy.sheets.summaries import statistics_row, total_row
 
 _X = np.random.default_rng(0).uniform(-3, 3, 40).round(3)
 TABLE = pd.DataFrame({"Durée": _X, "load": 1250.5 * np.arange(40), "y": (np.sin(_X) + np.cos(range(40)) / 5).round(4)})
@@ -29,9 +30,9 @@ def save(content, name="data.csv"):
     return Path(name)
 
 
-def numbers(content, names=("x", "y"), **options):
+def numbers(content, names=("x", "y"), use="observations", **options):
     sheet = read_sheet(content if isinstance(content, Path) else save(content), "y", **options)
-    return sheet.numbers([sheet.find(name) for name in names])
+    return sheet.numbers([sheet.find(name) for name in names], use)
 
 
 FORMS = {
@@ -66,6 +67,12 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "footnotes": CLEAN + "\nSource: the 2024 survey\n* provisional,,\n",
+    "units": CLEAN.replace("\n", "\ns,kg/m3,%\n", 1),
+    "one unit": CLEAN.replace("\n", "\n,(1/s),\n", 1),
+    "Markdown": "".join(f"| {row.replace(',', ' | ')} |\n" for row in CLEAN.split()).replace(
+        "\n", "\n|--:|:-:|---|\n", 1
+    ),
+    "psql": CLEAN.replace(",", " | ").replace("\n", "\n-----+-----+-----\n", 1),
     "DOS ending": CLEAN + "\x1a",
     "minus signs": CLEAN.replace("-", "−"),
     "other spelling": CLEAN.replace("Durée,load,y", " DURÉE ,Load_, Y "),
@@ -153,6 +160,15 @@ def test_a_very_wide_table(separator):
         ("name,x,y\na,1,2\nb,2,3\nNorth Total,3,5\n" + "c,2,3\n" * 4, "row 4 marks a summary"),
         ("sex,x,y\n" + "f,1,2\nm,1,3\nTotal,1,5\n" * 3, "row 4 marks a summary"),
         ("sex,x,y\n" + "Total,1,5\nf,1,2\nm,1,3\nTotal,1,9\nf,1,4\nm,1,5", "row 2 marks a summary"),
+        ("x,y\n1,2\n2,3\n3,7\n4,9\n10,21\n2.5,5.25", "row 6 holds the total"),
+        ("name,x,y\nWorld,1001,2100\na,200,500\nb,250,550\nc,300,450\nd,250,600", "row 2 holds the total"),
+        ("name,x,y\na,1,2\nb,2,3\nStd. Deviation,2,2", "row 4 marks"),
+        ("x,y\n1,2\n2,3\n3,7\n4,9\n5,8\n6,-999", "give --missing -999"),
+        ("x,y\n0,2\n1,3\n99,7\n1,9\n0,8\n1,4", "'99' in column x, row 4 looks like a code"),
+        ("x,y\n1,5%\n2,0.07\n3,9%", "'0.07' in column y, row 3 lacks the %"),
+        ("x,y\n1,$5\n2,€7\n3,$9", "lacks the"),
+        ("name,x,y\na,n.d.,n.d.\nb,2,3\nc,3,5", "'n.d.' in column x, row 2"),
+        ("x,y\n1o,abc\n2,3\n3,5", "'1o' in column x, row 2"),
         ("x,y\n1,2\n".encode("utf-16-le"), "save it as UTF-8"),
         (gzip.compress(b"x,y\n1,2\n"), "unpack it"),
         ("x,y\n", "no rows"),
@@ -168,6 +184,62 @@ def test_nothing_is_silently_misread(content, message):
 def test_the_decimal_mark_can_be_named(separator):
     content = "x;y\n1.234;2\n2;3\n3;4".replace(";", separator)
     assert [numbers(content, decimal=mark)[0, 0] for mark in ".,"] == [1.234, 1234]
+
+
+@pytest.mark.parametrize("digits", [15, 3, 2])
+@pytest.mark.parametrize(
+    "closing", ["mean", "mean std", "mean sem count", "std mean", "min max mean std", "count mean std min median max"]
+)
+def test_closing_statistics_need_no_label(closing, digits):
+    content = CLEAN + TABLE.agg(closing.split()).round(digits if "min" not in closing else 4).to_csv(
+        index=False, header=False
+    )
+    with pytest.raises(InputError, match="row 42 holds the"):
+        numbers(content, ["y", "Durée", "load"])
+
+
+@pytest.mark.parametrize("last", [",9,12", "\nI,9,12", "M,9,12", "I,8.75,12.5", "Max,28,18", "IV,7.69,4.07"])
+def test_a_summary_of_the_eight_schools(last):
+    content = "school,y,se\nA,28,15\nB,8,10\nC,-3,16\nD,7,11\nE,-1,9\nF,1,11\nG,18,10\nH,12,18\n"
+    assert len(numbers(content + "I,9,12", ["y", "se"], "estimates")) == 9
+    with pytest.raises(InputError, match="of the rows above it"):
+        numbers(content + last, ["y", "se"], "estimates")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "y,a,b\n39.3,-1,-1\n40.0,-1,1\n40.9,1,-1\n41.5,1,1\n40.4,0,0",
+        "y,a,b\n31.37,0,10\n48.02,0,15\n44.91,1,10\n38.56,1,15\n40.72,0.5,12.5\n40.18,0.5,12.5",
+        "y,a,b\n11.2,1,0\n9.4,0,1\n16.4,0,0\n15.3,0.5,0.5\n16.9,0.5,0\n10.1,0,0.5\n13.2,0.333,0.333",
+    ],
+)
+def test_a_centre_point_is_data_though_its_response_is_the_mean(content):
+    assert len(numbers(content, "yab")) == content.count("\n")
+
+
+def test_observations_are_seldom_taken_for_summaries():
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(300):
+        x = rng.integers(0, rng.choice([2, 5, 50]), (2, rng.integers(5, 30)))
+        values = np.r_[[(x[0] + rng.normal(size=x.shape[1])).round(rng.integers(3))], x]
+        found = statistics_row(values, np.zeros(8, bool), False)
+        refused += total_row(values) is not None or bool(found and found[2])
+    assert refused <= 1
+
+
+def test_nines_can_be_measurements():
+    content = "x,y\n20,2\n45,3\n99,7\n61,9\n80,8\n33,{}"
+    assert numbers(content.format(4))[2, 0] == 99
+    assert numbers(content.format(999), missing=["NA"])[5, 1] == 999
+
+
+def test_signs_of_percentages_and_money():
+    content = 'x,y\n"$1,200.50",5%\n-$3,NA\n$ 4,-0.5 %'
+    assert_array_equal(numbers(content), [[1200.5, 5], [-3, np.nan], [4, -0.5]])
+    assert_array_equal(numbers("x;y\n1,5%;5%\n2%;7,25%", use="estimates"), [[1.5, 5], [2, 7.25]])
+    with pytest.raises(InputError, match="only one of y and x has %"):
+        numbers("x,y\n0.01,5%\n0.02,7%", "yx", "estimates")
 
 
 def test_a_grade_called_average_is_data():
@@ -187,8 +259,8 @@ def test_what_is_skipped_or_guessed_gets_a_note():
 
 
 def test_missing_values():
-    content = "x,y\n1,?\n#N/A,3\n***,-999.0\n Absent ,5\n"
-    expected = [[1, np.nan], [np.nan, 3], [np.nan, np.nan], [np.nan, 5]]
+    content = "x,y\n1,?\n#N/A,3\n***,-999.0\n Absent ,5\n.b,#NULL!\n"
+    expected = [[1, np.nan], [np.nan, 3], [np.nan, np.nan], [np.nan, 5], [np.nan, np.nan]]
     assert_array_equal(numbers(content, missing=["***", "-999", "absent"]), expected)
 
 
@@ -208,6 +280,8 @@ def test_rows_keep_their_numbers_in_the_file():
         "%m/%d/%Y",
         "%d %b %Y",
         "%d%b%Y",
+        "%d%b%Y:%H:%M:%S",
+        "%Y%m%d",
         "%m/%d/%Y %I:%M %p",
         "%B %d, %Y",
         "%Y-%m-%dT%H:%M:%SZ",
@@ -295,6 +369,8 @@ def test_the_cells_of_a_workbook():
     assert_array_equal(read_sheet(workbook(1), "y").dates(2), np.array(["2024-01-02", "NaT", "2024-03-04"], "M8[D]"))
     with pytest.raises(InputError, match="'#DIV/0!' in column y, row 3"):
         numbers(workbook("#DIV/0!"))
+    with pytest.raises(InputError, match="'True' in column y, row 3"):
+        numbers(workbook(True))
     assert read_sheet(workbook(1), "y").notes == []
     assert read_sheet(workbook(1, hidden=True), "y").notes[0].endswith("are used: 4")
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -38,7 +38,8 @@ def select(
     weights: str | None = None,
     factors: Sequence[str] = (),
 ) -> Data:
-    notes = list(sheet.notes)
+    sheet = replace(sheet, notes=list(sheet.notes))
+    notes = sheet.notes
     given = [sheet.find(name) for name in (response, weights) if name is not None]
     coded = list(map(sheet.find, factors))
     chosen = list(dict.fromkeys([*map(sheet.find, predictors or []), *coded]))
@@ -52,12 +53,12 @@ def select(
         lack = "no labels" if column in coded else "neither numbers, nor dates, nor a few labels"
         raise InputError(f"column {sheet.names[column]} holds {lack} that repeat")
     if not predictors:
-        chosen = _usable(sheet, kinds, labels, coded, notes)
+        chosen = _usable(sheet, given[0], kinds, labels, coded)
     if not chosen:
         raise InputError(". ".join([f"the table has no predictor for {response}", *notes]))
 
     numeric = [*given, *(i for i in chosen if kinds[i] in ("numbers", "empty"))]
-    values = dict(zip(numeric, sheet.numbers(numeric).T))
+    values = dict(zip(numeric, sheet.numbers(numeric, "observations").T))
     notes += [f"{sheet.title(i)} is counted in days" for i in numeric if sheet.holds_durations(i)]
     first_date = None
     for column in chosen:
@@ -116,23 +117,27 @@ def _folded(label: str) -> str:
 
 
 def _usable(
-    sheet: Sheet, kinds: dict[int, Kind], labels: dict[int, tuple[Array, list[str]]], coded: list[int], notes: list[str]
+    sheet: Sheet, y: int, kinds: dict[int, Kind], labels: dict[int, tuple[Array, list[str]]], coded: list[int]
 ) -> list[int]:
     """The predictors, when the user names none."""
     usable, counters = [], []
     left_out: dict[str, list[int]] = defaultdict(list)
     uses = Counter(sheet.names)
+    gaps = [i for i, kind in kinds.items() if kind == "empty" and not sheet.names[i]]
     for column, kind in kinds.items():
         name = sheet.names[column]
         if column in coded:
             usable.append(column)
         elif kind == "empty":
             left_out["empty"] += [column] * bool(name)
-        elif kind == "numbers" and sheet.numbers_the_rows(column):
+        elif kind != "text" and sheet.numbers_the_rows(column):
             counters.append(column)
         elif not name or name.startswith("Unnamed: "):
             left_out["no name"].append(column)
+        elif any(min(column, y) < i < max(column, y) for i in gaps) and not sheet.labels(column)[-3:].drop_null():
+            left_out["a shorter table beside this one"].append(column)
         elif kind == "text" and not _are_few_labels(*labels[column]):
+            _refuse_headings(sheet, column)
             left_out["names or remarks"].append(column)
         else:
             usable.append(sheet.find(name) if uses[name] > 1 else column)
@@ -140,8 +145,18 @@ def _usable(
         usable.append(counters.pop())
     for reason, columns in {"a row counter": counters, **left_out}.items():
         if columns:
-            notes.append(f"not used as a predictor ({reason}): {listed([sheet.title(i) for i in columns])}")
+            sheet.notes.append(f"not used as a predictor ({reason}): {listed([sheet.title(i) for i in columns])}")
     return usable
+
+
+def _refuse_headings(sheet: Sheet, column: int) -> None:
+    """A pivot table names each group on its first row alone. Remarks are as sparse, but do not lead the table."""
+    given = sheet.labels(column).is_valid().to_numpy()
+    if column == 0 and given[0] and 2 <= given.sum() <= len(given) / 2:
+        raise InputError(
+            f"column {sheet.names[column]} seems to name each group on its first row alone. "
+            "Repeat the label on every row or, to leave the column out, name the predictors in --x"
+        )
 
 
 def _are_few_labels(codes: Array, levels: list[str]) -> bool:

@@ -44,6 +44,8 @@ def read_delimited(path: Path, content: bytes, column: str | None) -> Sheet:
             f"comments, which begin with #, are skipped: rows {listed([i + header.body + 1 for i in comments])}"
         )
     names = [name.strip() for name in header.names] if header.names else [str(j + 1) for j in range(len(columns))]
+    if separator == "|" and len(names) == len(columns) > 2 and names[0] == names[-1] == "" and body.lstrip()[:1] == "|":
+        names, columns = names[1:-1], [pc.utf8_trim_whitespace(cells) for cells in columns[1:-1]]  # Markdown's frame.
     sheet = Sheet(names, columns, rows, separator, notes, headed=header.names is not None).without_empty_rows()
     if '"' in body:
         _refuse_open_quotes(sheet)

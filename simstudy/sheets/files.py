@@ -47,7 +47,7 @@ def read_sheet(
         raise InputError(f"cannot read {path}: {error}") from None
     if not len(table.rows):
         raise InputError(f"{path} has no rows below its header")
-    return replace(table.without_footnotes(), decimal=decimal, missing=tuple(missing))
+    return replace(table.without_footnotes(), decimal=decimal, missing=tuple(missing)).without_units()
 
 
 def read_matrix(path: Path) -> Array:
@@ -58,7 +58,7 @@ def read_matrix(path: Path) -> Array:
     columns = [i for i, kind in zip(columns, sheet.kinds(columns)) if kind != "empty"]
     if not columns:
         raise InputError(f"{path} has no column of numbers")
-    values = sheet.numbers(columns)
+    values = sheet.numbers(columns, "design")
     for row, column in np.argwhere(np.isnan(values))[:1]:
         raise InputError(f"{path} has a missing value in column {sheet.names[columns[column]]}, row {sheet.rows[row]}")
     return values

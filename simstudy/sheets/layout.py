@@ -31,13 +31,20 @@ def is_comment(row: Row) -> bool:
     return bool(row) and row[0].lstrip().startswith("#")
 
 
+def _is_rule(row: Row) -> bool:
+    """A line under the header, as Markdown draws it."""
+    return bool(re.fullmatch(r"[-:=+\s]*", line := "".join(row))) and any(
+        each in line for each in ("---", "-:", ":-", "==")
+    )
+
+
 def _is_value(cell: str) -> bool:
     return cell.strip().lower() in MISSING or bool(re.fullmatch(NUMBER, cell.strip()))
 
 
 def headers(rows: list[Row], column: str | None, spaced: bool = False) -> Iterator[Header]:
     """The rows that name `column`; without a `column`, the place above the first row of values."""
-    content = [i for i, row in enumerate(rows) if filled(row) and not is_comment(row)]
+    content = [i for i, row in enumerate(rows) if filled(row) and not is_comment(row) and not _is_rule(row)]
     if column is None:
         yield from _above_values(rows, content, spaced)
         return
@@ -55,7 +62,11 @@ def headers(rows: list[Row], column: str | None, spaced: bool = False) -> Iterat
             # Prose splits at spaces too, and a comment may be the header only as the last one.
             nearness = i if is_comment(rows[i]) else len(rows)
             words = sum(not _is_value(cell) for cell in row)  # A row of data may hold the same word as a label.
-            yield Header((fits, not spaced, has_numbers, nearness, words), row, i + 1)
+            yield Header((fits, not spaced, has_numbers, nearness, words), row, _below(rows, i))
+
+
+def _below(rows: list[Row], header: int) -> int:
+    return header + 1 + any(map(_is_rule, rows[header + 1 : header + 2]))
 
 
 def _above_values(rows: list[Row], content: list[int], spaced: bool) -> Iterator[Header]:
@@ -72,7 +83,12 @@ def _above_values(rows: list[Row], content: list[int], spaced: bool) -> Iterator
     if not above and width > 2 and rows[numeric[0]] in (counting, ["", *counting[:-1]]):
         above = numeric[:1]  # The names that pandas gives to the columns of a bare matrix.
     merit = (width > 1, not spaced, len(numeric), width)
-    yield Header(merit, rows[above[-1]], above[-1] + 1) if above else Header(merit, None, content[0])
+    if not above:
+        yield Header(merit, None, content[0])
+        return
+    # The last row of words may hold units, and leave a column without one.
+    alike = [rows[i] for i in above[-2:] if len(rows[i]) == len(rows[above[-1]])]
+    yield Header(merit, max(alike, key=filled), _below(rows, above[-1]))
 
 
 def no_header(path: Path, column: str | None, rows: Iterable[Row]) -> InputError:

@@ -1,6 +1,7 @@
 """Text as numbers and dates. Where a cell could mean two things, the user is asked."""
 
 import contextlib
+import string
 from collections.abc import Callable
 
 import numpy as np
@@ -9,19 +10,22 @@ import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "?")
+_EXPORTED = ("#null!", *(f".{letter}" for letter in string.ascii_lowercase))  # By SPSS and by Stata.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "?", *_EXPORTED)
+SIGN = "[%$€£¥]"
 EITHER_WAY = r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}"
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f"
 _MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?)"
 _DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}"
-DATE = rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T ]\d.*)?"
+DATE = rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T :]\d.*)?"
+COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _WITH_MONTH_NAMES = ("%d _ %Y", "%d-_-%Y", "%d_%Y", "_ %d, %Y", "_ %d %Y", "_ %Y", "_-%Y")
 _DAY_FORMATS = [
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
     *(each.replace("_", month) for each in _WITH_MONTH_NAMES for month in ("%b", "%B")),
 ]
-_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ":%H:%M:%S"]
 
 Describe = Callable[[int], str]  # From a cell's position to its text, column and row.
 
@@ -33,6 +37,7 @@ def _pattern(mark: str) -> str:
 
 
 NUMBER = f"{_pattern('.')}|{_pattern(',')}"
+AMOUNT = rf"[+\-−]?{SIGN}\pZ?(?:{NUMBER})|(?:{NUMBER})\pZ?{SIGN}"
 
 
 def matches(text: pa.ChunkedArray, pattern: str) -> Array:

@@ -14,23 +14,32 @@ import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError, unknown
 from simstudy.sheets.numbers import (
+    AMOUNT,
+    COMPACT_DATE,
     DATE,
     MISSING,
     NUMBER,
+    SIGN,
     matches,
     not_a_number,
     parse_dates,
     parse_numbers,
     present,
 )
+from simstudy.sheets.summaries import CLOSING_ROWS, statistics_row, total_row
 
 Kind = Literal["empty", "numbers", "dates", "text"]
+# What columns are read as: estimates then their standard errors, a response then others, or a design matrix.
+Use = Literal["estimates", "observations", "design"]
 
 _TOTAL = r"(?i:total[es]?|sums?|summe|(?:ins)?gesamt|.* total)|All"  # ALL is a leukaemia.
-_AVERAGE = r"(?i:means?|averages?|avg|median|mittelwert|moyenne|sd|std|summary|overall|pooled)"
-_META_ANALYSIS = r"(?i:[rf]e model|(?:random|fixed|common|equal)\Weffects?(?: model)?)"
+_AVERAGE = r"(?i:means?|averages?|avg|median|mittelwert|moyenne|sd|std|st\w*\W*dev\w*|summary|overall|pooled(?: es)?)"
+_META_ANALYSIS = r"(?i:[rf]e model|(?:random|fixed|common|equal)\Weffects?(?: model)?|meta\W?analysis)"
 _ASIDE = r"\W*(?:\(.*\))?"
-_SUMMARY = rf"\W*(?i:(?:grand|sub|overall|column)\W*)?(?:{_TOTAL}|{_AVERAGE}|{_META_ANALYSIS}){_ASIDE}"
+_QUALIFIER = r"(?i:grand|sub|overall|column|weighted|national|d\+l|i-v|m-h)"
+_SUMMARY = rf"\W*(?:{_QUALIFIER}\W*)?(?:{_TOTAL}|{_AVERAGE}|{_META_ANALYSIS}){_ASIDE}"
+_PERHAPS_SUMMARY = r"\W*|(?i:n|m|ø|count|min\w*|max\w*|combined|all .*)\W*"  # Max may be a child.
+_NINES = [sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 10)]
 _ID_NAME = r".*(?:[\W_](?i:id)|[a-z]I[Dd])"  # As patient_id and plotID, but not lipid.
 _COUNTER_NAME = r"|unnamed:\d+|\.\.\.\d+|(?:row|obs|case|subject|sample)?\.?(?:id|no|nr|number|index|names?|row|obs)\.?"
 
@@ -89,7 +98,7 @@ class Sheet:
         """Trimmed text, with null for a missing value. Among labels, "none" is one of them."""
         return present(self.text(column), [mark for mark in self._marks if mark != "none"] + self._own_marks)
 
-    def numbers(self, columns: Sequence[int]) -> Array:
+    def numbers(self, columns: Sequence[int], use: Use = "estimates") -> Array:
         """A (rows, columns) array, with NaN for a missing value. Any other cell that is no number is an error."""
         self._refuse_summary_label(columns)
         height = len(self.rows)
@@ -102,7 +111,7 @@ class Sheet:
                 values[j] = self.columns[columns[j]].cast(pa.float64(), safe=False).to_numpy()
         if typed:
             values[typed] = parse_numbers(
-                _joined([self.text(columns[j]) for j in typed]),
+                _joined(self._in_digits(columns, typed, use)),
                 height,
                 self._marks,
                 self.decimal,
@@ -114,9 +123,34 @@ class Sheet:
                 values[values == float(mark)] = np.nan
         for j, row in np.argwhere(np.isinf(values))[:1] if np.isinf(values).any() else ():
             raise not_a_number(self.describe(row, columns[j]))
-        self._refuse_sums(values)
+        if (total := total_row(values)) is not None:
+            raise InputError(f"row {self.rows[total]} holds the total of other rows; remove it")
         self._refuse_subtotals(values, columns)
+        if use != "design":  # Without a response, a centre point is a row of means.
+            self._refuse_statistics(values, columns, use == "estimates" and len(columns) > 1)
+            self._refuse_nines(values, columns)
         return values.T
+
+    def _in_digits(self, columns: Sequence[int], typed: list[int], use: Use) -> list[pa.ChunkedArray]:
+        """The text of the `typed` among the columns, without a sign such as % that all of a column's cells have."""
+        text = {j: self.text(columns[j]) for j in typed}
+        top = present(_joined([cells[:100] for cells in text.values()]), [""])
+        signs = {}
+        for position in np.flatnonzero(matches(top, AMOUNT)):
+            signs[typed[position * len(typed) // len(top)]] = re.findall(SIGN, top[position].as_py())[0]
+        for j, sign in signs.items():
+            cells = present(text[j], self._marks)
+            for row in np.flatnonzero(pc.invert(pc.match_substring(cells, sign)).fill_null(False))[:1]:
+                raise InputError(f"{self.describe(row, columns[j])} lacks the {sign} that others in its column have")
+            text[j] = pc.replace_substring_regex(cells, rf"\pZ?[{sign}]\pZ?", "", max_replacements=1)
+            self.notes.append(f"{self.title(columns[j])} is counted in {sign}")
+        if use == "estimates" and len(columns) > 1 and (signs.get(0) == "%") != (signs.get(1) == "%"):
+            raise InputError(f"only one of {' and '.join(map(self.title, columns[:2]))} has %; write both alike")
+        if use == "observations" and 0 in text and matches(top[: len(top) // len(typed)], "(?i:true|false)").any():
+            cells = pc.ascii_lower(present(text[0], self._marks))
+            if matches(cells.drop_null(), "true|false").all():
+                text[0] = pc.if_else(pc.equal(cells, "true"), "1", "0")
+        return list(text.values())
 
     def holds_durations(self, column: int) -> bool:
         """`numbers` gives these in days."""
@@ -128,7 +162,7 @@ class Sheet:
     def kinds(self, columns: Sequence[int]) -> list[Kind]:
         """What half of each column's cells, or of its distinct values, are. So a repeated stray word is no label."""
         top = present(_joined([self.columns[i][:20].cast(pa.string()) for i in columns if self._is_text(i)]), [""])
-        plainly = map(all, matches(top, NUMBER).reshape(-1, min(20, len(self.rows))))
+        plainly = map(all, (matches(top, NUMBER) & ~matches(top, COMPACT_DATE)).reshape(-1, min(20, len(self.rows))))
         return ["numbers" if self._is_text(i) and next(plainly) else self._kind(i) for i in columns]
 
     def _is_text(self, column: int) -> bool:
@@ -136,7 +170,10 @@ class Sheet:
 
     def _kind(self, column: int) -> Kind:
         if _stores_numbers(cells := self.columns[column]):
-            return "numbers" if cells.null_count < len(cells) else "empty"
+            if cells.null_count == len(cells):
+                return "empty"
+            if not pa.types.is_integer(cells.type) or not re.fullmatch(COMPACT_DATE, str(pc.min(cells))):
+                return "numbers"
         cells = present(self.text(column), self._marks).drop_null()
         if not len(cells):
             return "empty"
@@ -150,9 +187,11 @@ class Sheet:
             return "dates"
         if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
             return "text"
+        if matches(distinct, COMPACT_DATE).all():
+            return "dates"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
         measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
-        return "numbers" if most(matches(distinct, rf"{measured}|#[A-Z/0]+[!?]|(?i:[+-]?inf)")) else "text"
+        return "numbers" if most(matches(distinct, rf"{measured}|{AMOUNT}|#[A-Z/0]+[!?]|(?i:[+-]?inf)")) else "text"
 
     def numbers_the_rows(self, column: int, by_name: bool = False) -> bool:
         """Whether a column counts the rows from 0 or 1, or holds distinct whole numbers under a name such as Id."""
@@ -192,6 +231,23 @@ class Sheet:
             return self
         note = f"footnotes are skipped: rows {listed(self.rows[start:].tolist())}"
         return replace(self._only(np.arange(start)), notes=[*self.notes, note])
+
+    def without_units(self) -> "Sheet":
+        """Units stand right under the header: words, and no value, over columns of numbers or dates."""
+        first = present(_joined([self.text(i)[:1] for i in range(len(self.columns))]), self._marks)
+        # An error of a spreadsheet or a mistyped number is no unit, but 1/s is.
+        if len(self.rows) < 2 or (matches(first, r"[^\pL(\[]*\d.*|#.+") & ~matches(first, r"1/\pL.*")).any():
+            return self
+        rest = self._only(np.arange(1, len(self.rows)))
+        given = np.flatnonzero(first.is_valid()).tolist()
+        measured = [i for i, kind in zip(given, rest.kinds(given)) if kind in ("numbers", "dates")] if given else []
+        units = first.take(pa.array(measured, pa.int64()))
+        # Beside a label, one word is likelier to say that nothing was measured.
+        labelled = np.delete(matches(first, r"[^(\[]*\pL.*"), measured).any()
+        if not matches(units, r".*[\pL%$€£¥°].*").any() or (labelled and len(units.unique()) < 2):
+            return self
+        note = f"row {self.rows[0]} is taken for units, and skipped: {listed(units.to_pylist())}"
+        return replace(rest, notes=[*self.notes, note])
 
     def _only(self, kept: Array) -> "Sheet":
         return replace(self, columns=[cells.take(kept) for cells in self.columns], rows=self.rows[kept])
@@ -236,11 +292,26 @@ class Sheet:
                 if agree.mean(axis=1).max() > 0.5:
                     raise self._not_an_observation(marked[agree.any(axis=0)][0], column)
 
-    def _refuse_sums(self, values: Array) -> None:
-        """A total under any label, or none."""
-        last, above = values[:, -1], values[:, :-1]
-        with np.errstate(over="ignore", invalid="ignore"):
-            sums = np.isclose(np.nansum(above, axis=1), last, rtol=1e-6, atol=0) & (last != 0)
-        sums[sums] = np.count_nonzero(above[sums], axis=1) > 3  # Among few terms, as in an indicator, it is chance.
-        if sums.sum() > max(1, np.isfinite(last).sum() / 2):
-            raise InputError(f"row {self.rows[-1]} holds the total of the rows above it; remove it")
+    def _refuse_statistics(self, values: Array, used: Sequence[int], pooled: bool) -> None:
+        # A row stands apart if it is the first below an empty row, or the first without a proper label.
+        marks = [np.diff(self.rows, prepend=self.rows[0])[-100:] > 1]
+        for column in sorted(set(range(len(self.columns))).difference(used))[:3]:
+            marks.append(matches(self.text(column)[-100:].fill_null(""), _PERHAPS_SUMMARY))
+        apart = np.any(marks & (np.cumsum(marks, axis=1) == 1), axis=0)[-CLOSING_ROWS:]
+        if found := statistics_row(values, apart, pooled):
+            row, name, certain = found
+            finding = f"row {self.rows[row]} holds the {name} of the rows above it"
+            if certain:
+                raise InputError(f"{finding}; remove all summaries or, if it is an observation, move it to the top")
+            self.notes.append(f"{finding}, perhaps by chance, and is used")
+
+    def _refuse_nines(self, values: Array, used: Sequence[int]) -> None:
+        """A value such as -999 is a code if it lies far from all the others, or is the only kind below 0."""
+        ends = np.c_[np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
+        for j, end in np.argwhere(np.isin(ends, _NINES)) if "NA" not in self.missing else ():
+            code, others = ends[j, end], values[j][np.isfinite(values[j]) & ~np.isin(values[j], _NINES)]
+            if len(others) > 4 and (code < 0 <= others.min() or np.abs(others - code).min() > 3 * np.ptp(others) > 0):
+                raise InputError(
+                    f"{self.describe(int(np.argmax(values[j] == code)), used[j])} looks like a code for a missing "
+                    f"value. If it is, give --missing {code:.0f}; if it is a measurement, give --missing NA"
+                )

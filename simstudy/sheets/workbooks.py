@@ -72,12 +72,16 @@ def _text(cell: Any) -> str:
 
 
 def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
-    if all(isinstance(cell, int | float) or cell == "" for cell in cells):
-        values = pa.chunked_array([[None if cell == "" else float(cell) for cell in cells]], pa.float64())
+    stored = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, stored)) - {type(None)}
+    if types in ({bool}, {datetime.timedelta}):
+        return pa.chunked_array([stored])
+    if types <= {int, float}:
+        values = pa.chunked_array([[None if cell is None else float(cell) for cell in stored]], pa.float64())
         with contextlib.suppress(pa.ArrowInvalid):  # So that an identifier is written back with all its digits.
-            return values.cast(pa.bool_() if set(map(type, cells)) - {str} == {bool} else pa.int64())
+            return values.cast(pa.int64())
         return values
-    return pa.chunked_array([[str(int(cell)) if isinstance(cell, bool) else _text(cell) for cell in cells]])
+    return pa.chunked_array([list(map(_text, cells))])
 
 
 def _inspect(path: Path, name: str, rows: list[list[Any]]) -> list[int]:
