@@ -52,6 +52,13 @@ def test_a_counter_is_used_when_named_or_alone_and_years_always():
     assert chosen(table[["site", "t", "y"]]).terms == ["t"]
 
 
+def test_a_gap_does_not_make_a_counter_a_predictor_or_hide_the_means():
+    table = TABLE.assign(id=range(1, 41))
+    assert chosen(table.assign(id=table["id"].mask(table.index == 7))).terms == ["Durée x", "load"]
+    with pytest.raises(ValueError, match="row 42 holds the means"):
+        chosen(pd.concat([table, TABLE.agg(["mean"]).round(2)]))
+
+
 def test_measurements_that_sound_like_counters_are_used():
     assert chosen(TABLE.assign(NO=np.argsort(_X), lipid=np.argsort(-_X))).terms[2:] == ["NO", "lipid"]
 

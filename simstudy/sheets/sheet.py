@@ -200,11 +200,11 @@ class Sheet:
         if not named and (by_name or str(self.columns[column][0]).strip() not in ("0", "1", "0.0", "1.0")):
             return False
         try:
-            values = pc.utf8_trim_whitespace(self.text(column)).cast(pa.float64()).to_numpy()
+            values = self.labels(column).drop_null().cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
             return False
         distinct = named and np.all(values == np.round(values)) and len(np.unique(values)) == len(values)
-        return bool(distinct or np.all(np.diff(values) == 1))
+        return bool(len(values) > len(self.rows) / 2 and (distinct or np.all(np.diff(values) == 1)))
 
     def describe(self, row: int, column: int) -> str:
         cell = str(self.columns[column][int(row)])[:40]
