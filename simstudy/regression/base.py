@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from simstudy.checks import Array, InputError, Positive, checked, finite_array
 from simstudy.regression.shrinkage import Rule, Shrinkage
+from simstudy.regression.ties import with_copies_aligned
 
 
 class Sample(NamedTuple):
@@ -36,12 +37,13 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
             design, response, weights = design[used], response[used], weights[used]
             if len(design) < 3:
                 raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
+        design = with_copies_aligned(design, response := response.astype(np.float64))
         if not any(_has_three_different(np.c_[design[:rows], response[:rows]]) for rows in (100, None)):
             raise InputError("a fit needs 3 different rows, since copies say nothing of the noise")
         self._mean_weight = float(weights.mean())
         weights = weights / self._mean_weight
         self._y_mean = float(np.average(response, weights=weights)) if centred else 0.0
-        response = response.astype(np.float64) - self._y_mean
+        response = response - self._y_mean
         self._y_unit = float(np.abs(response).max()) or 1.0
         self._sigma_unit = self._y_unit * self._mean_weight**0.5
         return Sample(design, response / self._y_unit, weights, sigma and sigma / self._sigma_unit)

@@ -23,9 +23,10 @@ class Polynomials:
     """
 
     def __init__(self, x: Array, y: Array, weights: Array, cosine: bool, axis: str, degree: int, bounded: bool) -> None:
-        self._x, at = np.unique(x, return_inverse=True)
+        self.x, self.y, self.weights = x, y, weights
+        self._distinct, at = np.unique(x, return_inverse=True)
         self._cosine, self.axis = cosine, axis
-        t, totals = self._warp(self._x), np.bincount(at, weights)
+        t, totals = self._warp(self._distinct), np.bincount(at, weights)
         rows = np.empty((degree + 1, len(t)))
         self._a: list[float] = []
         self._b = [np.sqrt(totals.sum())]
@@ -45,7 +46,7 @@ class Polynomials:
             rows[j + 1] = new / length
         count = len(self._b)
         if bounded:
-            between, leverage = np.interp(np.linspace(0, 1, 8 * count), self._scale(), self._x), 0
+            between, leverage = np.interp(np.linspace(0, 1, 8 * count), self._scale(), self._distinct), 0
             for j, term in enumerate(self._terms(between)):
                 if j > 1 and np.max(leverage := leverage + term**2) * totals.min() > _MOST_GROWTH:
                     count = j
@@ -55,10 +56,10 @@ class Polynomials:
         self.d = np.arange(1.0, count) ** -2  # As for splines.
 
     def _scale(self) -> Array:
-        return self._x if self.axis == "x" else np.linspace(0, 1, len(self._x))
+        return self._distinct if self.axis == "x" else np.linspace(0, 1, len(self._distinct))
 
     def _warp(self, x: Array) -> Array:
-        u = np.interp(x, self._x, self._scale())
+        u = np.interp(x, self._distinct, self._scale())
         return -np.cos(np.pi * u) if self._cosine else 2 * u - 1
 
     def _terms(self, x: Array) -> Iterator[Array]:
@@ -78,8 +79,8 @@ class Polynomials:
         if not variance:
             return np.concatenate([rows @ (posterior.weights * self.z) for rows in parts])
         # The series knows nothing of what lies far from every observation. Allow it the fit's own spread per range.
-        above = np.searchsorted(self._x, x).clip(1, len(self._x) - 1)
-        distance = np.minimum(abs(x - self._x[above]), abs(x - self._x[above - 1]))
+        above = np.searchsorted(self._distinct, x).clip(1, len(self._distinct) - 1)
+        distance = np.minimum(abs(x - self._distinct[above]), abs(x - self._distinct[above - 1]))
         slopes = (posterior.weights**2 * self.z)[1:] * np.pi * np.arange(1, len(self.z)) / self._b[0]
         return np.concatenate([posterior.variance_of(rows) for rows in parts]) + slopes @ slopes * distance**2
 

@@ -1,9 +1,9 @@
-"""The noise level as a function of x, from residuals."""
+"""Noise that is not alike in all rows: a level that changes along x, and lone outliers."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from simstudy.checks import Array
 from simstudy.regression.posterior import Canonical, Prior, posterior
@@ -12,6 +12,7 @@ from simstudy.regression.spline import Splines
 _MOST_BINS, _LEAST_DF = 60, 3
 _PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
 _LOG_ODDS_OF_CONSTANT = 1.5
+_MOST_SPIKES = 3  # Many would be a skewed law of the noise, whose mean counts where it is.
 
 
 class NoiseProfile(NamedTuple):
@@ -46,7 +47,7 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     splines = Splines(centres, level, shape, centres)
     d = np.r_[4 * splines.d[:1] if len(splines.d) else 1, splines.d]  # Here the line is shrunk too.
     for step in range(3):
-        splines.z = (shape * (level + np.minimum(means / np.exp(level), 6) - 1)) @ splines.at_knots
+        splines = splines.but(y=level + np.minimum(means / np.exp(level), 6) - 1)
         data = Canonical(splines.z[1:], d, 0.0, 0)
         # Heavy tails scatter the bins more than a χ² would, which the roughest terms show.
         rough = data.z[max(3, len(data.z) // 3) :]
@@ -62,3 +63,22 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     unit = np.exp(level).mean()
     sigma = unit**0.5 if np.exp(level.min()) < 2 * least else None
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma)
+
+
+def spikes(y: Array, weights: Array) -> Array:
+    """For y in the order of x: how far each of the few values that alone stand far out is from its neighbours, or 0.
+
+    A first or last value is no spike, since the curve may be steep there.
+    """
+    excess = np.zeros(len(y))
+    if len(y) < 10:
+        return excess
+    steps, middles = np.abs(np.diff(y)), (y[:-2] + y[2:]) / 2
+    heights = np.abs(y[1:-1] - middles) - np.abs(y[:-2] - y[2:]) / 2
+    scales = np.sqrt(2 / (1 / weights[1:] + 1 / weights[:-1]))
+    usual = median_filter(steps * scales, min(21, len(steps)))[1:] / np.minimum(scales[1:], scales[:-1])  # About σ.
+    around = np.maximum.reduce([np.r_[0, steps[:-2]], np.r_[steps[2:], 0], np.abs(y[:-2] - y[2:])])
+    found = np.flatnonzero((heights > 4 * usual) & (heights > 2 * around) & (usual > 0))
+    found = found[np.argsort(heights[found])[-_MOST_SPIKES:]]
+    excess[found + 1] = y[found + 1] - middles[found]
+    return excess

@@ -113,7 +113,7 @@ def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Post
         return _average(data, squares, [power_law], prior)
 
     for _ in range(6):  # The grid of σ closes in on its posterior.
-        nodes = np.linspace(low, high, 1 if sigma else _NODES)
+        nodes = np.linspace(low, high, 1 if sigma else _NODES // (2 if data.residual_df > 5 * len(data.z) + 50 else 1))
         step = 1.0 if sigma else nodes[1] - nodes[0]
         scaled, variances = squares / np.exp(nodes)[:, None], np.exp(nodes)
         log_base = np.log(step) - (data.df * nodes + data.rss / variances) / 2
@@ -129,11 +129,12 @@ def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Post
     return _average(data, squares, [power_law, *gridded][: len(prior.shares)], prior)
 
 
-def _normalised(log_joint: Array) -> tuple[float, Array]:
-    """The log of the total, and chances that sum to 1 even where a far too small σ leaves the logs few digits."""
-    best = log_joint.max()
+def _normalised(log_joint: Array) -> tuple[Array, Array]:
+    """The log of each row's total, and chances that sum to 1 even where a far too small σ leaves few digits."""
+    best = log_joint.max(axis=-1, keepdims=True)
     chance = np.exp(np.maximum(log_joint - best, -300))
-    return best + np.log(total := chance.sum()), chance / total
+    total = chance.sum(axis=-1, keepdims=True)
+    return (best + np.log(total))[..., 0], chance / total
 
 
 def _average(data: Canonical, squares: Array, families: list[_Cases], prior: Prior) -> Posterior:
@@ -189,7 +190,7 @@ def _power_law(data: Canonical, squares: Array, prior: Prior, highest: float, si
         sigma2, noise_var = total / data.df, total / data.df * widening(data.df)
         log_density = log_noise_density(total, data.df)
     log_joint = log_mass + np.log(removed).sum(axis=1) / 2 + log_density
-    likely = log_joint > log_joint.max() - 16
+    likely = log_joint >= log_joint.max() - 16
     weights = ratios[likely] * removed[likely]
     return _Cases(log_joint[likely], weights, np.zeros(weights.shape), sigma2[likely], noise_var[likely])
 
@@ -203,19 +204,15 @@ def _heavy(data: Canonical, squares: Array, prior: Prior, highest: float) -> tup
     at = np.clip(np.rint(log_centres - levels[0]), 0, len(levels) - 1).astype(np.intp) + len(levels) * np.arange(count)
     local = -np.diff(expit(levels[:, None] - np.r_[-np.inf, levels[1:] - 0.5]), append=0)  # From a centre to a level.
     local[0] = ratios == 0
-    log_evidence, weights, spread = np.empty(len(squares)), np.empty(squares.shape), np.empty(squares.shape)
-    for row, each in enumerate(squares):
-        table = -(np.log1p(ratios) + np.outer(each, 1 / (1 + ratios))) / 2
-        best = table.max(axis=1, keepdims=True)
-        likelihood = np.exp(np.maximum(table - best, -300))
-        marginal = likelihood @ local.T
-        log_joint = np.log(marginal).ravel()[at].sum(axis=1) + log_mass
-        total, chance = _normalised(log_joint)
-        by_centre = np.bincount(at.ravel(), np.repeat(chance, count), marginal.size).reshape(marginal.shape)
-        by_level = likelihood * ((by_centre / marginal) @ local)
-        log_evidence[row], weights[row] = total + best.sum(), by_level @ kept
-        spread[row] = np.sum(by_level * (kept - weights[row, :, None]) ** 2, axis=1)
-    return log_evidence, weights, spread
+    table = -(np.log1p(ratios) + squares[..., None] * (1 / (1 + ratios))) / 2
+    best = table.max(axis=2, keepdims=True)
+    likelihood = np.exp(np.maximum(table - best, -300))
+    marginal = (likelihood.reshape(-1, len(levels)) @ local.T).reshape(len(squares), -1)
+    totals, chance = _normalised(np.log(marginal)[:, at].sum(axis=2) + log_mass)
+    by_centre = np.array([np.bincount(at.ravel(), row, marginal.shape[1]) for row in np.repeat(chance, count, axis=1)])
+    by_level = likelihood * ((by_centre / marginal).reshape(-1, len(levels)) @ local).reshape(table.shape)
+    weights = by_level @ kept
+    return totals + best.sum(axis=(1, 2)), weights, np.sum(by_level * (kept - weights[..., None]) ** 2, axis=2)
 
 
 def _ordered(data: Canonical, squares: Array, prior: Prior, highest: float) -> tuple[Array, Array, Array]:

@@ -7,13 +7,16 @@ from scipy.special import fdtr
 
 from simstudy.checks import Array, InputError
 from simstudy.regression.posterior import Canonical, Posterior, Prior, log_noise_density, posterior, widening
+from simstudy.regression.ties import count_copies, group_means
 
 Rule = Literal["bayes", "isotonic", "deaton", "none"]
-SHARING = -12.0  # Log odds that tied rows have a part of their errors in common. So low, true replicates are believed.
 
 
 class LeastSquares(NamedTuple):
-    """Coordinates z, of which the last len(d) are shrunk; and each row's y, residual, weight and group of ties."""
+    """Coordinates z, of which the last len(d) are shrunk; and each row's y, residual, weight and group of ties.
+
+    `penalty` is added to the residual sum of squares.
+    """
 
     z: Array
     d: Array
@@ -21,11 +24,8 @@ class LeastSquares(NamedTuple):
     residuals: Array
     weights: Array
     groups: Array
-    log_odds_of_sharing: float = SHARING
-
-
-def group_means(values: Array, weights: Array, groups: Array) -> Array:
-    return (np.bincount(groups, weights * values) / np.bincount(groups, weights))[groups]
+    log_odds_of_sharing: float
+    penalty: float = 0.0
 
 
 class Shrinkage(NamedTuple):
@@ -33,11 +33,28 @@ class Shrinkage(NamedTuple):
 
     posterior: Posterior
     design_effect: float = 1.0
+    shared_errors: bool = False
+
+    def with_more_noise(self, variance: float) -> "Shrinkage":
+        """For a part of each row's noise that was fitted by the constant alone."""
+        own, more = self.posterior, variance * self.design_effect
+        variances, sigma = np.r_[own.variance[0] + more, own.variance[1:]], (own.sigma**2 + more) ** 0.5
+        return self._replace(posterior=own._replace(variance=variances, noise_var=own.noise_var + more, sigma=sigma))
+
+    def allowing_for(self, doubt: "Shrinkage") -> "Shrinkage":
+        """The same estimate, with the noise of a fit that took the tied rows to share errors, if that one did."""
+        if self.shared_errors or not doubt.shared_errors:
+            return self
+        own, other = self.posterior, doubt.posterior
+        variance = np.maximum(own.variance, own.weights * other.noise_var)
+        return doubt._replace(posterior=own._replace(variance=variance, noise_var=other.noise_var, sigma=other.sigma))
 
 
 def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> Shrinkage:
     free = len(fit.z) - len(fit.d)
-    data = Canonical(fit.z[free:], fit.d, float(fit.weights @ fit.residuals**2), len(fit.residuals) - len(fit.z))
+    data = Canonical(
+        fit.z[free:], fit.d, float(fit.weights @ fit.residuals**2) + fit.penalty, len(fit.residuals) - len(fit.z)
+    )
     if rule == "none":
         if sigma is None and data.residual_df == 0:
             raise InputError('with rule="none" this fit leaves nothing to estimate σ from; use fewer terms')
@@ -45,43 +62,35 @@ def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> 
         spread = noise_var if sigma else noise_var * widening(data.residual_df)
         return Shrinkage(Posterior.plug_in(np.ones(len(fit.z)), spread, noise_var**0.5))
 
-    data, design_effect = _without_shared_errors(fit, data, prior)
+    data, design_effect, log_scatter = _without_shared_errors(fit, data, prior)
     if data.residual_df >= len(data.z):  # σ is then known apart from the terms, so all of them may well be signal.
         prior = prior._replace(strongest=max(prior.strongest, 1))
     result = posterior(data, prior, sigma and sigma * design_effect**0.5)
+    result = result._replace(log_evidence=result.log_evidence + log_scatter)
     if rule != "bayes" and len(data.z):
         weights = _papers_weights(data, rule, result.sigma)
         result = result._replace(weights=weights, variance=weights * result.noise_var, shared=result.shared[:0])
-    return Shrinkage(result.after_unshrunk(free), design_effect)
+    return Shrinkage(result.after_unshrunk(free), design_effect, log_scatter != 0)
 
 
-def _count_copies(y: Array, groups: Array) -> int:
-    """Rows that repeat another's x and y, if the rounding of y cannot explain them. Its commonest value is exempt."""
-    order = np.lexsort((y, groups))
-    tied = np.diff(groups[order]) == 0
-    gaps, values = np.diff(y[order])[tied], y[order][1:][tied]
-    if not gaps.any():
-        return len(gaps)
-    sizes, repeats = np.bincount(groups), np.unique(values[gaps == 0], return_counts=True)[1]
-    by_chance = sizes @ (sizes - 1) / 7 * gaps[gaps > 0].min() / gaps[gaps > 0].mean()  # Each pair: about δ/(2√π·σ).
-    copies = int(repeats.sum() - repeats.max(initial=0))
-    return copies if copies > 2 * by_chance else 0
+def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -> tuple[Canonical, float, float]:
+    """Copies of a row add weight but no degrees of freedom. Scatter within ties goes too, if it understates σ.
 
-
-def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -> tuple[Canonical, float]:
-    """Copies of a row add weight but no degrees of freedom. Scatter within ties goes too, if it understates σ."""
+    Returns what is left, the design effect, and the log probability of the scatter that went.
+    """
     rows, groups = len(fit.groups), int(fit.groups.max()) + 1
     within_df = min(rows - groups, pooled.residual_df)
     if not within_df:
-        return pooled, 1.0
-    copies = min(_count_copies(fit.y, fit.groups), within_df, pooled.df - 1)
+        return pooled, 1.0, 0.0
+    copies = min(count_copies(fit.y, fit.groups), within_df, pooled.df - 1)
     pooled, within_df = pooled._replace(residual_df=pooled.residual_df - copies), within_df - copies
-    sound = pooled, rows / (rows - copies)
+    sound = pooled, rows / (rows - copies), 0.0
     if fit.log_odds_of_sharing == -np.inf or not 0 < within_df < pooled.df:
         return sound
     shared = group_means(fit.residuals, fit.weights, fit.groups)
     within = float(fit.weights @ (fit.residuals - shared) ** 2) / within_df + 1e-30
-    between = pooled._replace(rss=float(fit.weights @ shared**2), residual_df=pooled.residual_df - within_df)
+    rss = float(fit.weights @ shared**2) + fit.penalty
+    between = pooled._replace(rss=rss, residual_df=pooled.residual_df - within_df)
     # Signal only adds to this estimate of σ², so ties that do not fall below it are sound.
     last = between.z[3 * len(between.z) // 4 :]
     rough_df = between.residual_df + len(last)
@@ -89,13 +98,13 @@ def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -
         return sound
     prior = prior._replace(shares=(0.5, 0.5))  # The ordered prior could take any shared error for signal.
     apart = posterior(between, prior)
-    log_evidence = apart.log_evidence + log_noise_density(within * within_df, within_df) + fit.log_odds_of_sharing
+    log_scatter = float(log_noise_density(within * within_df, within_df)) + fit.log_odds_of_sharing
     # Means within 5 sd of the fit may well be a curve that is too fine to follow.
     if 25 * within * rows / groups > apart.sigma**2:
-        log_evidence -= 4
-    if within > apart.sigma**2 or log_evidence < posterior(pooled, prior).log_evidence:
+        log_scatter -= 4
+    if within > apart.sigma**2 or apart.log_evidence + log_scatter < posterior(pooled, prior).log_evidence:
         return sound
-    return between, rows / (groups + (rows - copies - groups) * within / apart.sigma**2)
+    return between, rows / (groups + (rows - copies - groups) * within / apart.sigma**2), log_scatter
 
 
 def _papers_weights(data: Canonical, rule: Rule, sigma: float) -> Array:

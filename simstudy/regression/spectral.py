@@ -10,6 +10,7 @@ from simstudy.checks import Array
 from simstudy.regression.base import ShrinkageRegressor
 from simstudy.regression.posterior import Prior
 from simstudy.regression.shrinkage import LeastSquares, Rule, shrink
+from simstudy.regression.ties import groups_of_rows, log_odds_of_rows
 
 _EPSILON = np.finfo(np.float64).eps
 _WORST_GRAM_CONDITION = 1e7  # The Gram matrix then still gives nine digits.
@@ -64,7 +65,8 @@ class SpectralRegressor(ShrinkageRegressor):
 
         residuals = response - design @ reduce(np.matmul, factors, z) / roots
         z = np.pad(z, (int(centred), 0))
-        least_squares = LeastSquares(z, d, response, residuals, weights, _equal_rows(given, scale))
+        groups = groups_of_rows(given, scale)
+        least_squares = LeastSquares(z, d, response, residuals, weights, groups, log_odds_of_rows(given, groups))
         self._record(shrink(least_squares, self.rule, _PRIOR, sigma), z, centred)
         self.singular_values_, self.rank_ = d, len(d)
         self.coef_ = reduce(np.matmul, factors, self.weights_ * self.canonical_coef_) * scale
@@ -132,12 +134,6 @@ def _precision(X: Array) -> Array:
         single = np.all(some.astype(np.float32) == some, axis=0)
     counts = np.all((some == np.rint(some)) & (np.abs(some) < 2**24), axis=0)
     return np.where(single & ~counts, np.finfo(np.float32).eps, _EPSILON)
-
-
-def _equal_rows(X: Array, scale: Array) -> Array:
-    """A number for each row, shared by its copies. Unlike BLAS, einsum rounds every row alike."""
-    mixture = np.einsum("ij,j->i", X, scale * np.random.default_rng(0).uniform(1, 2, len(scale)))
-    return np.unique(mixture, return_inverse=True)[1]
 
 
 def _by_gram(

@@ -1,13 +1,12 @@
 """The Demmler-Reinsch basis: natural cubic splines, orthonormal over the observations and ordered by roughness."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 from scipy.interpolate import CubicSpline, PPoly
-from scipy.ndimage import gaussian_filter1d
 
 from simstudy.checks import Array
 from simstudy.regression.posterior import Posterior, Prior
@@ -20,15 +19,6 @@ class Curve(NamedTuple):
 
     mean: Callable[[Array], Array]
     variance: Callable[[Array], Array]
-
-
-def starts_of_ties(x: Array) -> Array:
-    """Whether each of the rising x is clear of the one before: by a tenth of the wide steps on either side."""
-    starts = np.r_[True, x[1:] > x[:-1]]
-    if len(steps := np.diff(x[starts])):
-        widest = sliding_window_view(np.pad(steps, 4), len(steps) + 5).max(axis=0)
-        starts[starts] = np.r_[True, steps >= 0.1 * np.minimum(widest[:-5], widest[5:])]
-    return starts
 
 
 def knots_among(apart: Array, x: Array, most: int) -> Array:
@@ -44,60 +34,91 @@ def knots_among(apart: Array, x: Array, most: int) -> Array:
 class Splines:
     """The constant and the line come first. d² is the variance of each other term when f″ is white noise.
 
-    `intensity` is that noise's, between each pair of knots.
+    `intensity` is that noise's, between each pair of knots. x rises, and the knots are among its values, from the first.
     """
 
     axis = "x"
 
-    def __init__(self, x: Array, y: Array, weights: Array, knots: Array, intensity: Array | float = 1.0) -> None:
-        self.knots, count = knots, len(knots)
-        self.intensity = np.pad(np.broadcast_to(intensity, count - 1), 1, "edge")
+    def __init__(self, x: Array, y: Array, weights: Array, knots: Array) -> None:
+        self.x, self.y, self.knots, count = x, y, knots, len(knots)
         # Each spline is 1 at one knot and 0 at the others. Pieces have falling powers, and the end ones are straight.
         cardinal = CubicSpline(knots, np.eye(count), bc_type="natural")
         ends = np.zeros((4, 2, count))
         ends[2:] = cardinal(knots[[0, -1]], 1), cardinal(knots[[0, -1]])
-        pieces = np.concatenate([ends[:, :1], cardinal.c, ends[:, 1:]], axis=1)
-        self._breaks = np.r_[knots[0], knots, knots[-1] + 1]
+        self._cardinal = np.concatenate([ends[:, :1], cardinal.c, ends[:, 1:]], axis=1)
+        self._breaks, self._starts = np.r_[knots[0], knots, knots[-1] + 1], np.searchsorted(x, knots)
+        self._offsets = x - np.repeat(knots, np.diff(self._starts, append=len(x)))
+        self._weigh(weights)
+        self._order(np.ones(count - 1))
+        self.z = self.coordinates(y)
 
-        piece = np.searchsorted(knots, x, side="right")
-        offset = x - self._breaks[piece]
-        moments, products, term = np.empty((7, count + 1)), np.empty((4, count + 1)), weights
-        for power in range(7):
-            moments[6 - power] = np.bincount(piece, term, count + 1)
-            if power < 4:
-                products[3 - power] = np.bincount(piece, term * y, count + 1)
-            term = term * offset
-        weighted = np.einsum("abi,bik->aik", moments[np.add.outer(range(4), range(4))], pieces)
-        root = linalg.cholesky(pieces.reshape(-1, count).T @ weighted.reshape(-1, count))
+    def but(self, *, y: Array | None = None, weights: Array | None = None, intensity: Array | None = None) -> Self:
+        """A copy with these changed."""
+        other = copy(self)
+        if weights is not None:
+            other._weigh(weights)
+        if weights is not None or intensity is not None:
+            other._order(self.intensity if intensity is None else intensity)
+        other.y = self.y if y is None else y
+        other.z = other.coordinates(other.y)
+        return other
 
+    def _weigh(self, weights: Array) -> None:
+        self.weights, knots, pieces = weights, self.knots, self._cardinal
+        moments = self._moments(weights, 7)[np.add.outer(range(4), range(4))]
+        weighted = moments.transpose(2, 0, 1) @ (by_piece := pieces.transpose(1, 0, 2))
+        self._root = linalg.cholesky(by_piece.reshape(-1, len(knots)).T @ weighted.reshape(-1, len(knots)))
+        self._rotation = linalg.qr(self._root @ np.vander(knots, 2, increasing=True))[0]
         # White noise in f″ over a step adds two independent parts to every later knot: a bend, and a shift.
-        steps, later = np.diff(knots), knots[:, None] > knots[:-1]
-        later = later * np.sqrt(steps * self.intensity[1:-1])
-        rotation = linalg.qr(root @ np.c_[np.ones(count), knots])[0]
-        rough = (
-            rotation[:, 2:].T @ root @ np.c_[later * (knots[:, None] - knots[:-1] - steps / 2), later * steps / 12**0.5]
-        )
-        self.d = np.empty(0)
-        if count > 2:
-            left, self.d, _ = linalg.svd(linalg.qr(rough.T, mode="r")[0][: count - 2].T)
+        steps = np.diff(knots)
+        later = (knots[:, None] > knots[:-1]) * np.sqrt(steps)
+        parts = np.hstack([later * (knots[:, None] - knots[:-1] - steps / 2), later * steps / 12**0.5])
+        self._rough = self._rotation[:, 2:].T @ self._root @ parts
+
+    def _order(self, intensity: Array) -> None:
+        self.intensity, self.d, rotation = intensity, np.empty(0), self._rotation.copy()
+        if count := len(self._rough):
+            rough = self._rough * np.sqrt(np.tile(intensity, 2))
+            left, self.d, _ = linalg.svd(linalg.qr(rough.T, mode="r")[0][:count].T)
             rotation[:, 2:] = rotation[:, 2:] @ left
-        at_knots = linalg.solve_triangular(root, rotation)
+        at_knots = linalg.solve_triangular(self._root, rotation)
         self.at_knots = at_knots * np.where(at_knots[-1] < 0, -1, 1)
-        self._pieces = pieces @ self.at_knots
-        self.z = np.tensordot(products, self._pieces)
-        self.fitted = self._function(self._pieces @ self.z)(x)
+        self._pieces = self._cardinal @ self.at_knots
+
+    def _moments(self, term: Array, count: int) -> Array:
+        """By piece, the sums of `term` times falling powers of x's distance from the piece's knot."""
+        sums = np.zeros((count, len(self.knots) + 1))
+        for row in sums[::-1]:
+            row[1:], term = np.add.reduceat(term, self._starts), term * self._offsets
+        return sums
+
+    def coordinates(self, y: Array) -> Array:
+        return self._moments(self.weights * y, 4).ravel() @ self._pieces.reshape(-1, len(self.knots))
+
+    @property
+    def fitted(self) -> Array:
+        return self.function(self.z)(self.x)
+
+    def terms(self, x: Array, count: int) -> Array:
+        return self._function(self._pieces[..., :count])(x)
+
+    def function(self, theta: Array) -> PPoly:
+        return self._function(self._pieces @ theta)
 
     def _function(self, pieces: Array) -> PPoly:
         return PPoly.construct_fast(np.ascontiguousarray(pieces), self._breaks)
 
-    def local_intensity(self, weights: Array) -> Array:
-        """The intensity, raised where the fit bends more than it was expected to, over two of its own wavelengths."""
-        steps, intensity = np.diff(self.knots)[:, None], self.intensity[1:-1]
+    def local_intensity(self, kept: Array) -> Array:
+        """The intensity, raised where the fit bends more than it was expected to, over a few of its own terms."""
+        steps = np.diff(self.knots)[:, None]
         bends = (2 * self._pieces[1, 1:-1, 2:] + 3 * steps * self._pieces[0, 1:-1, 2:]) * np.sqrt(steps)  # f″ midway.
-        squares = np.array([(bends @ (weights * self.z)[2:]) ** 2, bends**2 @ (weights[2:] * self.d**2)]) / intensity
-        found, expected = gaussian_filter1d(squares, 2 * len(steps) / weights.sum())
-        # MacKay's update, squared to take two steps at once.
-        intensity = intensity * (found / expected / np.mean(found / expected) + 1e-3) ** 2
+        squares = np.array([(bends @ (kept * self.z)[2:]) ** 2, bends**2 @ (kept[2:] * self.d**2)]) / self.intensity
+        # Distance is half in knots and half in leverage, so the window is narrower where the fit is finer.
+        leverage = self.at_knots**2 @ kept * np.add.reduceat(self.weights, self._starts)
+        places = (np.linspace(0, kept.sum(), len(steps)) + np.cumsum(leverage)[:-1]) / 2
+        found, expected = squares @ np.exp(-0.5 * np.minimum(((places[:, None] - places) / 2.5) ** 2, 200))
+        # MacKay's update, with a longer step.
+        intensity = self.intensity * (found / expected / np.mean(found / expected) + 1e-3) ** 1.4
         return intensity / intensity.max()
 
     def curve(self, posterior: Posterior) -> Curve:
@@ -109,7 +130,11 @@ class Splines:
         for power in range(4):
             variance[power : power + 4] += np.einsum("ik,aik->ai", factors[power], factors)
         # The curve can also bend between knots and beyond them, as much as it clearly does elsewhere.
-        roughness = self.intensity * (clear**3 @ (theta[2:] / self.d) ** 2) / max(clear @ clear, 1)
+        roughness = (
+            np.r_[self.intensity[0], self.intensity, self.intensity[-1]]
+            * (clear**3 @ (theta[2:] / self.d) ** 2)
+            / max(clear @ clear, 1)
+        )
         steps = np.diff(self.knots)
         variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
         variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])

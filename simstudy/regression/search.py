@@ -1,0 +1,149 @@
+"""The search for a curve: its noise level along x, its seasons, and where it is rough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from simstudy.checks import Array
+from simstudy.regression.base import Sample
+from simstudy.regression.bases import Polynomials
+from simstudy.regression.noise import NoiseProfile, noise_profile, spikes
+from simstudy.regression.posterior import Prior
+from simstudy.regression.seasons import Seasons, WaveDesign, likely_cycles
+from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
+from simstudy.regression.spline import Curve, Splines
+from simstudy.regression.ties import group_means, log_odds_along
+
+Series = Splines | Polynomials
+_ADAPTATIONS, _LEAST_GAIN = 4, 0.3  # The most steps of local roughness, and the gain that earns another.
+_CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.
+_EXACT = 1e-12  # A σ below this is rounding error.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`series` was fitted to what the `seasons` leave of y, with weights that follow the `noise`."""
+
+    series: Series
+    shrinkage: Shrinkage
+    noise: NoiseProfile | None
+    seasons: Seasons | None = None
+
+    @property
+    def kept(self) -> Array:
+        return self.shrinkage.posterior.weights
+
+    @property
+    def log_evidence(self) -> float:
+        return self.shrinkage.posterior.log_evidence - (self.seasons.log_cost if self.seasons else 0)
+
+    @cached_property
+    def curve(self) -> Curve:
+        curve = self.series.curve(self.shrinkage.posterior)
+        if self.seasons and isinstance(self.series, Splines):
+            return self.seasons.added_to(curve, self.series, self.kept)
+        return curve
+
+
+@dataclass
+class Search:
+    """x rises. `bases` gives the rival series for some y and weights, and `least_noise` bounds the noise variance."""
+
+    sample: Sample
+    groups: Array
+    bases: Callable[[Array, Array], list[Series]]
+    rule: Rule
+    prior: Prior
+    least_noise: float
+    heteroscedastic: bool
+    seasonal: bool
+    wary: bool = False
+
+    def best(self) -> Fit:
+        _, y, weights, sigma = self.sample
+        # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
+        excess = spikes(y, weights) if self.rule == "bayes" and not sigma else np.zeros(len(y))
+        calm = replace(self, sample=self.sample._replace(y=y - excess + np.average(excess, weights=weights)))
+        fit = calm._likeliest()
+        shrinkage = fit.shrinkage
+        # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
+        if not sigma and not shrinkage.shared_errors and self.groups[-1] < 0.75 * len(y):
+            shrinkage = shrinkage.allowing_for(replace(calm, wary=True)._shrunk(fit.series, None, self.prior).shrinkage)
+        if excess.any():
+            shrinkage = shrinkage.with_more_noise(float(weights @ excess**2) / len(y))
+        return fit if shrinkage is fit.shrinkage else replace(fit, shrinkage=shrinkage)
+
+    def _likeliest(self) -> Fit:
+        plain = self._better(self.bases(self.sample.y, self.sample.weights), None)
+        if self.rule != "bayes" or plain.shrinkage.posterior.sigma < _EXACT:
+            return plain
+        # Noise and curvature can pass for each other. So the noise comes first, and again once the curve is freer.
+        fits = [first := self._following_noise(plain)]
+        if isinstance(splines := first.series, Splines):
+            cycles = likely_cycles(splines, self.groups[-1] + 1) if self.seasonal else np.empty(0)
+            seasonal = self._with_seasons(splines, first.noise, cycles)
+            fits += [seasonal] if seasonal and seasonal.log_evidence > first.log_evidence + _CLEAR_GAIN else []
+        fit = max(map(self._adapted, fits), key=lambda each: each.log_evidence)
+        changed = fit.log_evidence > first.log_evidence + _CLEAR_GAIN
+        return self._following_noise(fit) if changed or fit.noise else fit
+
+    def _shrunk(self, series: Series, noise: NoiseProfile | None, prior: Prior, penalty: float = 0.0) -> Fit:
+        x, y, weights = series.x, series.y, series.weights
+        sharing = log_odds_along(x, y, weights, self.groups, self.wary)
+        fit = LeastSquares(series.z, series.d, self.sample.y, y - series.fitted, weights, self.groups, sharing, penalty)
+        return Fit(series, shrink(fit, self.rule, prior, noise.sigma if noise else self.sample.sigma), noise)
+
+    def _better(self, rivals: list[Series], noise: NoiseProfile | None) -> Fit:
+        fits = [self._shrunk(series, noise, self.prior) for series in rivals]
+        return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + _CLEAR_GAIN else fits[0]
+
+    def _with_seasons(self, splines: Splines, noise: NoiseProfile | None, cycles: Array) -> Fit | None:
+        """The waves and the spline take turns. Waves that are not clear are dropped, and there may be none left."""
+        if not len(cycles):
+            return None
+        design, quick = WaveDesign(splines, cycles), self.prior._replace(shares=(1.0,))
+        kept, noise_var = 1.0 * (np.arange(len(splines.z)) < cycles.min()), 1e-6
+        for prior in (quick, quick, self.prior):
+            seasons = design.given(kept, noise_var)
+            if prior is not quick and not (clear := seasons.clear).all():
+                return self._with_seasons(splines, noise, cycles[clear])
+            # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
+            penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
+            fit = self._shrunk(splines.but(y=splines.y - design.columns @ seasons.beta), noise, prior, penalty)
+            kept, noise_var = fit.kept, max(fit.shrinkage.posterior.sigma, _EXACT) ** 2
+        return replace(fit, seasons=seasons)
+
+    def _again(self, fit: Fit, noise: NoiseProfile | None, **changes: Array) -> Fit:
+        """For the sample's own y, with other `weights` or another `intensity`."""
+        if not isinstance(fit.series, Splines):
+            return self._better(self.bases(self.sample.y, changes.get("weights", fit.series.weights)), noise)
+        splines = fit.series.but(y=self.sample.y, **changes)
+        seasonal = fit.seasons and self._with_seasons(splines, noise, fit.seasons.cycles)
+        return seasonal or self._shrunk(splines, noise, self.prior)
+
+    def _adapted(self, fit: Fit) -> Fit:
+        for _ in range(_ADAPTATIONS):
+            if not isinstance(fit.series, Splines) or fit.kept.sum() < 4 or fit.shrinkage.posterior.sigma < _EXACT:
+                break
+            trial = self._again(fit, fit.noise, intensity=fit.series.local_intensity(fit.kept))
+            if (gain := trial.log_evidence - fit.log_evidence) > 0:
+                fit = trial
+            if gain < _LEAST_GAIN:
+                break
+        return fit
+
+    def _following_noise(self, fit: Fit) -> Fit:
+        (x, y, weights, sigma), groups, (posterior, design_effect, _) = self.sample, self.groups, fit.shrinkage
+        if not self.heteroscedastic or sigma or posterior.sigma < _EXACT:
+            return fit
+        residuals, share = y - fit.curve.mean(x), np.ones(len(x))
+        if design_effect**2 > len(x) / (groups[-1] + 1):  # Tied rows are then more like one row than like many.
+            residuals, share = group_means(residuals, weights, groups), 1 / np.bincount(groups)[groups]
+        df = np.maximum(share - fit.curve.variance(x) * fit.series.weights / posterior.noise_var, 0.1 * share)
+        if noise := noise_profile(x, weights * share * residuals**2, df, groups, self.least_noise):
+            weights = weights / noise(x)
+        elif not fit.noise:
+            return fit
+        return self._again(fit, noise, weights=weights)
