@@ -37,7 +37,8 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     """
     by_group = np.bincount(groups, df)
     ranks = ((np.cumsum(by_group) - by_group / 2) / by_group.sum())[groups]
-    bins = np.unique((min(_MOST_BINS, df.sum() // _LEAST_DF) * ranks).astype(int), return_inverse=True)[1]
+    count = min(_MOST_BINS, df.sum() // _LEAST_DF, 20 + df.sum() // 60)
+    bins = np.unique((count * ranks).astype(int), return_inverse=True)[1]
     if len(shape := np.bincount(bins, df) / 2) < 2:
         return None
     centres, means = np.bincount(bins, df * ranks) / (2 * shape), np.bincount(bins, squares) / (2 * shape)

@@ -144,6 +144,6 @@ class Search:
         df = np.maximum(share - fit.curve.variance(x) * fit.series.weights / posterior.noise_var, 0.1 * share)
         if noise := noise_profile(x, weights * share * residuals**2, df, groups, self.least_noise):
             weights = weights / noise(x)
-        elif not fit.noise:
+        if np.abs(np.log(weights / fit.series.weights)).max() < 0.2 and bool(noise) == bool(fit.noise):
             return fit
         return self._again(fit, noise, weights=weights)

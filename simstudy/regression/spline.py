@@ -77,9 +77,9 @@ class Splines:
 
     def _order(self, intensity: Array) -> None:
         self.intensity, self.d, rotation = intensity, np.empty(0), self._rotation.copy()
-        if count := len(self._rough):
+        if len(self._rough):
             rough = self._rough * np.sqrt(np.tile(intensity, 2))
-            left, self.d, _ = linalg.svd(linalg.qr(rough.T, mode="r")[0][:count].T)
+            left, self.d, _ = np.linalg.svd(np.linalg.qr(rough.T, mode="r").T)
             rotation[:, 2:] = rotation[:, 2:] @ left
         at_knots = linalg.solve_triangular(self._root, rotation)
         self.at_knots = at_knots * np.where(at_knots[-1] < 0, -1, 1)
@@ -125,6 +125,8 @@ class Splines:
         theta, clear, pieces = posterior.weights * self.z, posterior.weights[2:], self._pieces.copy()
         # A ripple much finer than the rest of the fit says nothing of the slope beyond the data.
         pieces[2, [0, -1], 2:] *= clear.sum() ** 4 / (clear.sum() ** 4 + (np.arange(1, len(clear) + 1) / 2) ** 4)
+        mean = self._function(pieces @ theta)
+        pieces[2, [0, -1], 2:] *= min(clear.sum() / 2, 1)  # Nor is a fit that hardly bends in much doubt about it.
         factors = np.concatenate([pieces * np.sqrt(posterior.variance), pieces @ posterior.shared.T], axis=2)
         variance = np.zeros((7, len(self.knots) + 1))
         for power in range(4):
@@ -144,4 +146,4 @@ class Splines:
         slopes = self._function(self._pieces[..., 2:] @ (clear**3 * theta[2:])).derivative()
         bends = (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
         variance[2:5, [0, -1]] += bends**2 * np.array([[0.25, 0.25], [-reach, reach], [reach**2] * 2])
-        return Curve(self._function(pieces @ theta), self._function(variance))
+        return Curve(mean, self._function(variance))

@@ -61,6 +61,8 @@ def with_copies_aligned(X: Array, y: Array) -> Array:
 
 def count_copies(y: Array, groups: Array) -> int:
     """Rows that repeat another's x and y, if the rounding of y cannot explain them. Its commonest value is exempt."""
+    if np.diff(np.sort(y)).all():
+        return 0
     order = np.lexsort((y, groups))
     tied = np.diff(groups[order]) == 0
     gaps, values = np.diff(y[order])[tied], y[order][1:][tied]
