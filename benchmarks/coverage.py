@@ -33,13 +33,13 @@ def linear(n, p, beta=None, sigma=1.0, decay=0.0, copies=1):
     return once
 
 
-def curve(n, function, noise, design=None, regions=None, rows=None):
+def curve(n, function, noise, design=None, regions=None, rows=None, scatter=0.0):
     def once(rng):
         x = design(rng, n) if design else rng.random(n)
         sd = noise if callable(noise) else lambda x: noise
         y = function(x) + sd(x) * rng.standard_normal(n)
         used = rows(rng, n) if rows else slice(None)
-        model = SeriesRegressor().fit(x[used, None], y[used])
+        model = SeriesRegressor().fit(x[used, None], rng.normal(y[used], scatter) if scatter else y[used])
         points = {name: rng.uniform(*ends, 200) for name, ends in (regions or {"": (0, 1)}).items()}
         return {name: _hits(model, new[:, None], function(new), sd(new), rng) for name, new in points.items()}
 
@@ -61,6 +61,14 @@ def wave(x):
     return np.sin(6 * x)
 
 
+def season(x):
+    return np.sin(50 * x) + x
+
+
+def twice(rng, n):
+    return np.arange(2 * n) % n
+
+
 def gappy(rng, n):
     return (x := 0.7 * rng.random(n)) + 0.3 * (x > 0.35)
 
@@ -77,13 +85,19 @@ CASES = {  # With their numbers of replicates.
     "5 × 1": (linear(5, 1, [1.5]), 600),
     **{f"5x, n = {n}": (curve(n, lambda x: 5 * x, 1), 400) for n in (5, 12, 20, 50)},
     "sin 6x, n = 100": (curve(100, wave, 0.3), 100),
-    "the same, every row twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(2 * n) % n), 100),
+    "the same, every row twice": (curve(100, wave, 0.3, rows=twice), 100),
     "the same, 20 rows twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(n + 20) % n), 100),
     "the same, resampled": (curve(100, wave, 0.3, rows=lambda rng, n: rng.integers(n, size=n)), 100),
+    **{
+        f"{n} {spacing} x, each twice with y 0.02 apart": (curve(n, wave, 0.3, design, rows=twice, scatter=0.02), 200)
+        for spacing, design in {"uniform": None, "even": lambda rng, n: np.linspace(0, 1, n)}.items()
+        for n in (8, 12, 20)
+    },
+    "sin 50x + x, n = 100": (curve(100, season, 0.3, regions={"": (0, 1), "up to 0.2 beyond": (1, 1.2)}), 100),
     **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 100) for n in (50, 200)},
     "0 or 1, n = 200": (counts(200, lambda x: expit(15 * (x - 0.5)), lambda rng, mean: rng.binomial(1, mean)), 100),
     "rare counts, n = 200": (counts(200, lambda x: np.exp(8 * x - 8), lambda rng, mean: rng.poisson(mean)), 100),
-    "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 200),
+    "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 400),
     "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 200),
     "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 200),
     "exp 3x with a gap, n = 100": (curve(100, lambda x: np.exp(3 * x), 1, gappy, AWAY), 100),

@@ -32,9 +32,6 @@ SHAPES = {
     "HeaviSine": (lambda x: 4 * sin(4 * pi * x) - np.sign(x - 0.3) - np.sign(0.72 - x), 0.2, MANY),
     "two seasons": (lambda x: sin(16 * pi * x) + 0.5 * cos(32 * pi * x) + x**2, 0.4, MANY),
     "chirp": (lambda x: sin(70 * (1 - x) ** 3), 0.3, MANY),
-}
-# These were first run once the design was fixed. The growing season also guided the test for shared errors.
-SET_ASIDE = {
     "constant": (np.zeros_like, 1, FEW),
     "Gompertz": (lambda x: exp(-8 * exp(-7 * x)), 0.25, FEW),
     "absorption": (lambda x: exp(-3 * x) - exp(-25 * x), 0.35, FEW),
@@ -43,6 +40,17 @@ SET_ASIDE = {
     "sawtooth": (lambda x: 3 * x % 1, 0.4, MANY),
     "growing season": (lambda x: (1 + x) * cos(19 * pi * x + 1) + 3 * x**2, 0.35, MANY),
     "falling pitch": (lambda x: sin(25 * np.log(x + 0.06)), 0.3, MANY),
+}
+# These were first run once the design was fixed.
+SET_ASIDE = {
+    "logarithm": (lambda x: np.log(x + 0.02), 0.3, FEW),
+    "plateau": (lambda x: np.tanh(25 * (x - 0.2)) - np.tanh(25 * (x - 0.7)), 0.4, FEW),
+    "early peak": (lambda x: x**2 * exp(-12 * x), 0.5, FEW),
+    "quartic": (lambda x: (x - 0.45) ** 4, 0.3, FEW),
+    "pointed season": (lambda x: exp(sin(14 * pi * x)) + x, 0.3, MANY),
+    "season and bump": (lambda x: sin(30 * pi * x) + 3 * exp(-40 * (x - 0.6) ** 2), 0.3, MANY),
+    "rising pitch": (lambda x: sin(60 * x**2), 0.3, MANY),
+    "fading Doppler": (lambda x: (1.2 - x) * sin(5 / (1.08 - x)), 0.2, MANY),
 }
 
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -218,3 +219,10 @@ def test_names_stay_text_and_the_input_is_never_overwritten(cli, write):
     assert cli("fit", "data.csv", "--y", r"$\bad{$", "--out", "out").code == 0
     assert list(pd.read_csv("out/coefficients.csv")["term"]) == ["intercept", "'=1+1", "fitted"]
     assert "would overwrite out/fitted.csv" in cli("fit", "out/fitted.csv", "--y", "fitted", "--out", "out").err
+
+
+def test_a_season_in_dates_is_reported_in_days(cli):
+    days = np.arange(0, 2200, 20)
+    y = np.cos(2 * np.pi * days / 365.25) + np.random.default_rng(0).normal(days / 1000, 0.02)
+    pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "y": y}).to_csv("data.csv", index=False)
+    assert re.search(r"periods +365\.\d days", cli("fit", "data.csv", "--y", "y").out)

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from simstudy.regression import SeriesRegressor, SpectralRegressor
+from simstudy.regression import SeriesRegressor, SpectralRegressor, seasons, ties
 from simstudy.regression import posterior as core
 from simstudy.regression.spline import SMOOTH, Splines
 from tests.helpers import falling
@@ -341,15 +341,117 @@ def test_a_far_too_small_sigma_keeps_each_term_once(model):
         assert_allclose(model.fit(*wave(seed, 40)).weights_, 1)
 
 
-def test_ties_at_a_dozen_haphazard_x_seldom_collapse_sigma():
-    rng, collapsed, doubted = np.random.default_rng(0), 0, 0
-    for seed in range(100):
-        (X, y), scatter = wave(seed, 12), 0.02 * rng.standard_normal(24)
-        X = np.r_[X, X]
-        collapsed += SeriesRegressor().fit(X, np.r_[y, y] + scatter).sigma_ < 0.04
-        doubted += SeriesRegressor().fit(X, np.sin(6 * X[:, 0]) + scatter).sigma_ > 0.04
-    assert collapsed < 25  # Some sets of means look just like a precise curve.
+@pytest.mark.parametrize(("levels", "even"), [(12, False), (20, True)])
+def test_ties_at_few_x_do_not_collapse_sigma(levels, even):
+    rng, results = np.random.default_rng(0), []
+    for _ in range(30):
+        X = np.tile(np.linspace(0, 1, levels) if even else rng.random(levels), 2)[:, None]
+        truth, scatter, shared = np.sin(6 * X[:, 0]), rng.normal(0, 0.02, len(X)), rng.normal(0, 0.3, levels)
+        y, new = truth + np.tile(shared, 2) + scatter, rng.uniform(X.min(), X.max(), 50)
+        model, once = SeriesRegressor().fit(X, y), SeriesRegressor().fit(X[:levels], y[:levels])
+        coverage = covered(model, new[:, None], np.sin(6 * new), 0.3)[0].mean()
+        precise = SeriesRegressor().fit(X, truth + scatter)
+        results.append([model.sigma_ < once.sigma_ / 2, coverage, precise.sigma_ > 0.04])
+    collapsed, coverage, doubted = np.mean(results, axis=0)
+    assert collapsed < 0.1  # Some sets of means look just like a precise curve.
+    assert coverage > 0.9
     assert not doubted
+
+
+@pytest.mark.parametrize("kind", ["nearly equal y", "rounded X"])
+def test_near_copies_in_a_wide_design(kind):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((50, 120)) / np.arange(1, 121)
+    y = X @ rng.standard_normal(120) + 0.3 * rng.standard_normal(50)
+    again = (X.round(3), y) if kind == "rounded X" else (X, y + 0.01 * rng.standard_normal(50))
+    once = SpectralRegressor(standardize=False).fit(X, y)
+    twice = SpectralRegressor(standardize=False).fit(np.r_[X, again[0]], np.r_[y, again[1]])
+    assert twice.sigma_ == pytest.approx(once.sigma_, rel=0.1)
+    assert_allclose(twice.predict(X), once.predict(X), atol=0.05)
+
+
+@pytest.mark.parametrize("digits", [2, 3])
+def test_copies_whose_x_was_rounded(digits):
+    X, y = wave(0)
+    model = SeriesRegressor().fit(np.r_[X, X.round(digits)], np.r_[y, y])
+    assert model.sigma_ == pytest.approx(SeriesRegressor().fit(X, y).sigma_, rel=0.05)
+
+
+@pytest.mark.parametrize("y", [np.arange(400) // 3, np.random.default_rng(0).normal(size=400).round(2)])
+def test_rows_with_the_same_rounded_y_keep_their_x(y):
+    X = np.linspace(0, 1, 400)[:, None]
+    assert ties.with_copies_aligned(X, 1.0 * y) is X
+
+
+@pytest.mark.parametrize("size", [4, 15])
+def test_a_lone_outlier_is_noise_and_no_peak(size):
+    errors = []
+    for seed in range(8):
+        X, y = wave(seed, 80)
+        y[np.argsort(X[:, 0])[5 + 9 * seed]] += size
+        model, truth = SeriesRegressor().fit(X, y), np.sin(6 * X[:, 0])
+        assert model.sigma_ == pytest.approx(np.std(y - truth), rel=0.15)
+        errors.append(model.predict(X) - truth - np.mean(y - truth))
+    assert np.std(errors) < 0.1
+
+
+@few
+@given(seeds)
+def test_the_waves_are_cosines_and_sines(seed):
+    rng = np.random.default_rng(seed)
+    x, cycles = rng.uniform(-3, 3, 50), rng.uniform(0, 100, 2)
+    phase = 2 * np.pi * np.outer(x - 0.5, cycles)
+    columns = np.stack([np.cos(phase), np.sin(phase)], axis=2)
+    expected = np.concatenate([columns, columns * (x - 0.5)[:, None, None]], axis=2)
+    assert_allclose(seasons.waves(x, cycles), expected.reshape(50, 8), atol=1e-11)
+
+
+def test_the_seasons_against_a_gaussian_process():
+    rng = np.random.default_rng(0)
+    x, weights, cycles = np.r_[0, np.sort(rng.random(38)), 1], rng.uniform(0.5, 2, 40), np.array([5.0, 9.5])
+    splines = Splines(x, y := np.sin(10 * np.pi * x) + rng.normal(x * x, 0.1), weights, x)
+    ratios = np.r_[1e8, 1e8, 300 * splines.d**2]
+    kept, terms, columns = ratios / (1 + ratios), splines.terms(x, 40), seasons.waves(x, cycles)
+    fit = seasons.WaveDesign(splines, cycles).given(kept, 0.01)
+    trend = splines.but(y=y - columns @ fit.beta)
+    curve = fit.added_to(trend.curve(core.Posterior.plug_in(kept, 0.01, 0.1)), trend, kept)
+    prior = 0.01 * terms * ratios @ terms.T + columns * fit.prior_var @ columns.T
+    gain = np.linalg.solve(prior + np.diag(0.01 / weights), prior).T
+    assert_allclose(curve.mean(x), gain @ y, atol=1e-5)
+    assert_allclose(curve.variance(x), np.diag(gain) * 0.01 / weights, rtol=1e-4)
+
+
+@pytest.mark.parametrize("design", ["monthly", "haphazard", "with a gap", "many"])
+def test_a_season_is_found_and_continued(design):
+    rng = np.random.default_rng(0)
+    x = {
+        "monthly": np.arange(120) / 12,
+        "haphazard": rng.uniform(0, 10, 120),
+        "with a gap": rng.choice([0, 6], 120) + rng.uniform(0, 4, 120),
+        "many": rng.uniform(0, 10, 20_000),
+    }[design]
+
+    def truth(x):
+        return np.sin(2 * np.pi * x) + 0.5 * np.cos(4 * np.pi * x + 1) + np.sqrt(x + 3)
+
+    X, y, new = x[:, None], truth(x) + 0.2 * rng.standard_normal(len(x)), np.linspace(0, 11, 500)
+    model = SeriesRegressor(degree=60).fit(X, y)
+    assert_allclose(model.periods_, [1, 0.5], rtol=0.01)
+    assert model.sigma_ == pytest.approx(0.2, rel=0.15)
+    assert np.std(model.predict(new[:, None]) - truth(new)) < 0.1
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X, True), model.predict(X, True))
+    assert not len(SeriesRegressor(degree=60, seasonal=False).fit(X, y).periods_)
+
+
+def test_seasons_cover_and_are_not_found_in_noise():
+    rng, new, results = np.random.default_rng(0), np.linspace(0, 1.1, 100), []
+    for x in rng.random((25, 60)):
+        model = SeriesRegressor().fit(x[:, None], np.sin(50 * x) + x + 0.3 * rng.standard_normal(60))
+        results.append(covered(model, new[:, None], np.sin(50 * new) + new, 0.3))
+        assert not len(SeriesRegressor().fit(x[:, None], x + rng.standard_normal(60)).periods_)
+    new_y, function = np.mean(results, axis=(0, 2))
+    assert 0.92 < new_y < 0.98
+    assert function > 0.9
 
 
 @pytest.mark.parametrize("n", [42, 45, 54])

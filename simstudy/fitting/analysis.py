@@ -105,7 +105,9 @@ class Fit:
         x, x_name = self._fitted["fitted"], f"Fitted {data.response}"
         if data.is_curve:
             x, x_name = data.X[:, 0], data.terms[0]
-            grid = np.union1d(np.linspace(x.min(), x.max(), 600), np.quantile(x, np.linspace(0, 1, 600)))
+            cycles = np.ptp(x) / getattr(self.model, "periods_", np.empty(0)).min(initial=np.inf)
+            points = max(600, round(12 * cycles))
+            grid = np.union1d(np.linspace(x.min(), x.max(), points), np.quantile(x, np.linspace(0, 1, 600)))
             x, curve = self._as_given(x), {"x": self._as_given(grid), **self._intervals(grid[:, None], None)}
             if data.weights is not None:  # A new observation's interval would depend on its weight.
                 del curve["prediction_lower"], curve["prediction_upper"]
@@ -127,11 +129,13 @@ class Fit:
         if getattr(model, "heteroscedastic_", False):
             along = model.noise_std(data.X)
             noise += f"; it varies with {data.terms[0]}, from {along.min():.3g} to {along.max():.3g}"
+        periods = ", ".join(f"{period:.4g}" for period in getattr(model, "periods_", ()))
         return {
             "response": data.response,
             "predictors": listed(data.terms, 6),
             "rows used": str(len(y)),
             "basis": self.basis + ("" if self.basis == "svd" else f" in {model.axis_}"),
+            **({"periods": periods + " days" * (data.first_date is not None)} if periods else {}),
             "noise sd": noise,
             "effective df": f"{model.effective_df_:.2f}",
             "in-sample R²": f"{1 - residual / total:.4f}" if np.ptp(y) else "undefined: the response is constant",

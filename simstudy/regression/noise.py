@@ -37,8 +37,7 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     """
     by_group = np.bincount(groups, df)
     ranks = ((np.cumsum(by_group) - by_group / 2) / by_group.sum())[groups]
-    count = min(_MOST_BINS, df.sum() // _LEAST_DF, 20 + df.sum() // 60)
-    bins = np.unique((count * ranks).astype(int), return_inverse=True)[1]
+    bins = np.unique((min(_MOST_BINS, df.sum() // _LEAST_DF) * ranks).astype(int), return_inverse=True)[1]
     if len(shape := np.bincount(bins, df) / 2) < 2:
         return None
     centres, means = np.bincount(bins, df * ranks) / (2 * shape), np.bincount(bins, squares) / (2 * shape)
@@ -66,20 +65,26 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma)
 
 
-def spikes(y: Array, weights: Array) -> Array:
-    """For y in the order of x: how far each of the few values that alone stand far out is from its neighbours, or 0.
-
-    A first or last value is no spike, since the curve may be steep there.
-    """
-    excess = np.zeros(len(y))
-    if len(y) < 10:
+def spikes(x: Array, y: Array, weights: Array) -> Array:
+    """How far each of the few rows that alone stand far out is from its neighbours in the rising x. Otherwise 0."""
+    excess, starts = np.zeros(len(y)), np.flatnonzero(np.diff(x, prepend=-1))
+    if len(starts) < 5:
         return excess
-    steps, middles = np.abs(np.diff(y)), (y[:-2] + y[2:]) / 2
-    heights = np.abs(y[1:-1] - middles) - np.abs(y[:-2] - y[2:]) / 2
-    scales = np.sqrt(2 / (1 / weights[1:] + 1 / weights[:-1]))
-    usual = median_filter(steps * scales, min(21, len(steps)))[1:] / np.minimum(scales[1:], scales[:-1])  # About σ.
-    around = np.maximum.reduce([np.r_[0, steps[:-2]], np.r_[steps[2:], 0], np.abs(y[:-2] - y[2:])])
-    found = np.flatnonzero((heights > 4 * usual) & (heights > 2 * around) & (usual > 0))
+    totals = np.add.reduceat(weights, starts)
+    sums = np.add.reduceat(weights * y, starts)
+    places, means, totals = (np.pad(each, 1, "reflect") for each in (x[starts], sums / totals, totals))
+    steps, middles, spans = np.abs(np.diff(means)), (means[:-2] + means[2:]) / 2, np.abs(means[:-2] - means[2:])
+    heights, scales = np.abs(means[1:-1] - middles) - spans / 2, np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
+    sizes = steps * scales
+    usual = (median_filter(sizes, 21) if len(sizes) > 21 else np.median(sizes[1:-1])) / scales  # About σ.
+    usual = np.maximum(usual[1:], usual[:-1])
+    around = np.maximum.reduce([np.r_[0, 0, steps[1:-2]], np.r_[steps[2:-1], 0, 0], spans])
+    # At an end, or among few rows, one row may well be all that shows a rise, unless another is right beside it.
+    gaps = np.abs(np.diff(places))
+    judged = np.minimum(gaps[1:], gaps[:-1]) < 0.3 * gaps.mean()
+    judged[1:-1] |= len(starts) >= 10
+    lone = np.diff(starts, append=len(x)) == 1
+    found = np.flatnonzero(judged & lone & (heights > 4 * usual) & (heights > 2 * around) & (usual > 0))
     found = found[np.argsort(heights[found])[-_MOST_SPIKES:]]
-    excess[found + 1] = y[found + 1] - middles[found]
+    excess[starts[found]] = means[found + 1] - middles[found]
     return excess

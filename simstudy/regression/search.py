@@ -62,15 +62,16 @@ class Search:
     wary: bool = False
 
     def best(self) -> Fit:
-        _, y, weights, sigma = self.sample
+        x, y, weights, sigma = self.sample
         # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
-        excess = spikes(y, weights) if self.rule == "bayes" and not sigma else np.zeros(len(y))
+        excess = spikes(x, y, weights) if self.rule == "bayes" and not sigma else np.zeros(len(y))
         calm = replace(self, sample=self.sample._replace(y=y - excess + np.average(excess, weights=weights)))
         fit = calm._likeliest()
         shrinkage = fit.shrinkage
         # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
         if not sigma and not shrinkage.shared_errors and self.groups[-1] < 0.75 * len(y):
-            shrinkage = shrinkage.allowing_for(replace(calm, wary=True)._shrunk(fit.series, None, self.prior).shrinkage)
+            even = self.bases(fit.series.y, fit.series.weights)  # Local roughness may have followed those errors.
+            shrinkage = shrinkage.allowing_for(replace(calm, wary=True)._better(even, None).shrinkage)
         if excess.any():
             shrinkage = shrinkage.with_more_noise(float(weights @ excess**2) / len(y))
         return fit if shrinkage is fit.shrinkage else replace(fit, shrinkage=shrinkage)

@@ -1,5 +1,6 @@
 """Sine waves beside a spline. A season then costs a few terms, where a spline needs four or five for every cycle."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -8,20 +9,47 @@ import numpy as np
 from scipy import fft
 
 from simstudy.checks import Array
+from simstudy.compiled import kernel
 from simstudy.regression.spline import Curve, Splines
 
 _MOST_WAVES = 8
 _LEAST_CYCLES, _MOST_CYCLES = 3, 2000  # Over the range of x, which is from 0 to 1.
 _BINS = 8 * _MOST_CYCLES  # Longer data are searched in so many bins.
 _LEAST_DF = 12
+_TAYLOR = tuple(1 / math.factorial(n) for n in range(22))
 
 
+@kernel
+def _cos_and_sin(turns: float) -> tuple[float, float]:
+    """From Taylor series at half the angle. Unlike the C library's, this compiles to vector instructions."""
+    half = np.pi * (turns - np.rint(turns))
+    cos = sin = 0.0
+    for n in range(20, -1, -2):
+        cos, sin = _TAYLOR[n] - half * half * cos, _TAYLOR[n + 1] - half * half * sin
+    sin *= half
+    return cos * cos - sin * sin, 2 * sin * cos
+
+
+@kernel
 def waves(x: Array, cycles: Array) -> Array:
     """Four columns a wave: its cosine and sine, and both times x, with which its size and phase can drift."""
-    phase, columns = (2 * np.pi * (x - 0.5))[:, None] * cycles, np.empty((len(x), len(cycles), 4))
-    columns[..., 0], columns[..., 1] = np.cos(phase), np.sin(phase)
-    columns[..., 2:] = columns[..., :2] * (x - 0.5)[:, None, None]
-    return columns.reshape(len(x), -1)
+    rows = np.empty((4 * len(cycles), len(x)))
+    for k in range(len(cycles)):
+        for i in range(len(x)):
+            cos, sin = _cos_and_sin(cycles[k] * (x[i] - 0.5))
+            rows[4 * k, i], rows[4 * k + 1, i] = cos, sin
+            rows[4 * k + 2, i], rows[4 * k + 3, i] = cos * (x[i] - 0.5), sin * (x[i] - 0.5)
+    return rows.T
+
+
+@kernel
+def _add_waves(total: Array, x: Array, cycles: Array, beta: Array) -> None:
+    """Add `waves(x, cycles) @ beta`, without forming the columns."""
+    for k in range(len(cycles)):
+        frequency, a, b, c, d = cycles[k], beta[4 * k], beta[4 * k + 1], beta[4 * k + 2], beta[4 * k + 3]
+        for i in range(len(x)):
+            cos, sin = _cos_and_sin(frequency * (x[i] - 0.5))
+            total[i] += a * cos + b * sin + (x[i] - 0.5) * (c * cos + d * sin)
 
 
 def _cost_of_search(cycles: Array | float) -> Array:
@@ -104,15 +132,12 @@ class Seasons(NamedTuple):
         return Curve(partial(self._mean, trend.mean), partial(self._variance, trend.variance, made_up))
 
     def _mean(self, trend: Callable[[Array], Array], x: Array) -> Array:
-        return trend(x) + np.concatenate([waves(part, self.cycles) @ self.beta for part in _parts(x)])
+        _add_waves(total := trend(x), x, self.cycles, self.beta)
+        return total
 
     def _variance(self, trend: Callable[[Array], Array], made_up: Callable[[Array], Array], x: Array) -> Array:
-        rests = (waves(part, self.cycles) - made_up(part) for part in _parts(x))
+        rests = (waves(part, self.cycles) - made_up(part) for part in np.array_split(x, 1 + len(x) // 2**12))
         return trend(x) + np.concatenate([np.einsum("ij,ij->i", rest @ self.covariance, rest) for rest in rests])
-
-
-def _parts(x: Array) -> list[Array]:
-    return np.array_split(x, 1 + len(x) // 2**12)
 
 
 class WaveDesign:

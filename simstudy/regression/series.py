@@ -1,6 +1,5 @@
 """Smoothing on one predictor by an ordered, shrunk orthogonal series (Section 2.6)."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Literal, Self
 
@@ -13,7 +12,7 @@ from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.search import Search, Series
 from simstudy.regression.shrinkage import Rule
-from simstudy.regression.spline import SMOOTH, Curve, Splines, knots_among
+from simstudy.regression.spline import SMOOTH, Splines, knots_among
 from simstudy.regression.ties import groups_along, starts_of_ties
 
 Basis = Literal["spline", "cosine", "polynomial"]
@@ -78,13 +77,14 @@ class SeriesRegressor(ShrinkageRegressor):
         width = (high - low) or np.inf
         # NumPy takes arrays sooner than floats, which counts in a short prediction.
         self._x_map = tuple(map(np.array, (0.5, low, -1e50 * width, 1e50 * width, width)))
+        self._y_map = np.array(self._y_mean), np.array(self._y_unit)
         order = np.argsort(x := self._on_unit_interval(design))
         x, response, weights = x[order], response[order], weights[order]
         terms, knots = self._terms_and_knots(x)
 
         # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
         values, counts = np.unique(response, return_counts=True)
-        search = Search(
+        fit = Search(
             Sample(x, response, weights, sigma),
             groups_along(x),
             partial(self._bases, x, terms, knots),
@@ -93,10 +93,7 @@ class SeriesRegressor(ShrinkageRegressor):
             _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2,
             self.heteroscedastic,
             self.seasonal,
-        )
-        fit = search.best()
-        if search.prior is SMOOTH and self.rule == "bayes" and _thrown_by_outlier(fit.curve, knots, x, response):
-            fit = replace(search, prior=_STIFF).best()
+        ).best()
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self._noise, self.axis_ = fit.curve, fit.noise, fit.series.axis
@@ -142,19 +139,10 @@ class SeriesRegressor(ShrinkageRegressor):
         return np.minimum(np.maximum(X[:, 0] * half - low, least), most) / width
 
     def _mean(self, X: Array) -> Array:
-        return self._y_mean + self._y_unit * self._curve.mean(self._on_unit_interval(X))
+        return self._y_map[0] + self._y_map[1] * self._curve.mean(self._on_unit_interval(X))
 
     def _variance(self, X: Array) -> Array:
         return np.maximum(self._curve.variance(self._on_unit_interval(X)), 0)
 
     def _relative_noise(self, X: Array) -> Array | float:
         return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
-
-
-def _thrown_by_outlier(curve: Curve, knots: Array, x: Array, y: Array) -> bool:
-    """One y stands far from the rest. Beside a close x it has passed for a slope that takes the curve beyond all y."""
-    lone = int(np.argmax(np.abs(y - y.mean())))
-    if np.ptp(np.delete(y, lone)) > np.ptp(y) / 2 or np.abs(np.delete(x, lone) - x[lone]).min() > 1 / len(x):
-        return False
-    between = curve.mean((knots[1:] + knots[:-1]) / 2)
-    return bool(np.any(np.abs(between - between.clip(y.min(), y.max())) > np.ptp(y) / 4))

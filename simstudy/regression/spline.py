@@ -34,7 +34,7 @@ def knots_among(apart: Array, x: Array, most: int) -> Array:
 class Splines:
     """The constant and the line come first. d² is the variance of each other term when f″ is white noise.
 
-    `intensity` is that noise's, between each pair of knots. x rises, and the knots are among its values, from the first.
+    `intensity` is that noise's, between each pair of knots. x rises. The knots are some of its values, from the first.
     """
 
     axis = "x"
@@ -79,7 +79,7 @@ class Splines:
         self.intensity, self.d, rotation = intensity, np.empty(0), self._rotation.copy()
         if len(self._rough):
             rough = self._rough * np.sqrt(np.tile(intensity, 2))
-            left, self.d, _ = np.linalg.svd(np.linalg.qr(rough.T, mode="r").T)
+            left, self.d, _ = np.linalg.svd(np.transpose(np.linalg.qr(rough.T, mode="r")))
             rotation[:, 2:] = rotation[:, 2:] @ left
         at_knots = linalg.solve_triangular(self._root, rotation)
         self.at_knots = at_knots * np.where(at_knots[-1] < 0, -1, 1)
