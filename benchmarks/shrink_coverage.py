@@ -14,6 +14,7 @@ def normal(sd, decay=0.0):
     return lambda rng, p: rng.normal(0, sd / np.arange(1, p + 1) ** decay)
 
 
+TIED_TO_NOISE = "normal, sd seᵢ²/2"
 UNORDERED = {
     **{f"normal, sd {sd}": normal(sd) for sd in (0.2, 0.5, 1, 3)},
     "Student, 3 df": lambda rng, p: rng.standard_t(3, p),
@@ -23,6 +24,8 @@ UNORDERED = {
     "sparse: 5% equal to 6": sparse(0.05, lambda rng, p: 6.0),
     "5% equal to 6, the rest with sd 0.2": sparse(0.05, lambda rng, p: 6.0, rest=0.2),
     "none": normal(0),
+    "two clusters, at ±20 with sd 0.5": lambda rng, p: rng.normal(rng.choice([-20, 20], p), 0.5),
+    TIED_TO_NOISE: normal(0.5),
 }
 DECAYING = {"normal, sd 5/i": normal(5, decay=1), "normal, sd 3/√i": normal(3, decay=0.5)}
 EFFECTS = UNORDERED | DECAYING
@@ -34,7 +37,8 @@ def measure(effects, p, replicates, ordered=False):
     """Coverage, and squared error over that of the raw estimates, each as (value, standard error)."""
     rng, runs = np.random.default_rng([1, p]), []
     for _ in range(replicates):
-        theta, se = 10 + effects(rng, p), rng.uniform(0.5, 1.5, p)
+        theta, se = effects(rng, p), rng.uniform(0.5, 1.5, p)
+        theta = 10 + theta * (se**2 if effects is UNORDERED[TIED_TO_NOISE] else 1)
         y = rng.normal(theta, se)
         fit = simstudy.shrink(y, se, order=np.arange(p) if ordered else None)
         mean, lower, upper = (fit[name].to_numpy() for name in ("mean", "lower", "upper"))

@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from simstudy.regression import SeriesRegressor, SpectralRegressor, seasons, ties
+from simstudy.regression.waves import waves
 from simstudy.regression import posterior as core
 from simstudy.regression.spline import SMOOTH, Splines
 from tests.helpers import falling
@@ -403,7 +404,7 @@ def test_the_waves_are_cosines_and_sines(seed):
     phase = 2 * np.pi * np.outer(x - 0.5, cycles)
     columns = np.stack([np.cos(phase), np.sin(phase)], axis=2)
     expected = np.concatenate([columns, columns * (x - 0.5)[:, None, None]], axis=2)
-    assert_allclose(seasons.waves(x, cycles), expected.reshape(50, 8), atol=1e-11)
+    assert_allclose(waves(x, cycles), expected.reshape(50, 8), atol=1e-11)
 
 
 def test_the_seasons_against_a_gaussian_process():
@@ -411,7 +412,7 @@ def test_the_seasons_against_a_gaussian_process():
     x, weights, cycles = np.r_[0, np.sort(rng.random(38)), 1], rng.uniform(0.5, 2, 40), np.array([5.0, 9.5])
     splines = Splines(x, y := np.sin(10 * np.pi * x) + rng.normal(x * x, 0.1), weights, x)
     ratios = np.r_[1e8, 1e8, 300 * splines.d**2]
-    kept, terms, columns = ratios / (1 + ratios), splines.terms(x, 40), seasons.waves(x, cycles)
+    kept, terms, columns = ratios / (1 + ratios), splines.terms(x, 40), waves(x, cycles)
     fit = seasons.WaveDesign(splines, cycles).given(kept, 0.01)
     trend = splines.but(y=y - columns @ fit.beta)
     curve = fit.added_to(trend.curve(core.Posterior.plug_in(kept, 0.01, 0.1)), trend, kept)
@@ -441,6 +442,41 @@ def test_a_season_is_found_and_continued(design):
     assert np.std(model.predict(new[:, None]) - truth(new)) < 0.1
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(X, True), model.predict(X, True))
     assert not len(SeriesRegressor(degree=60, seasonal=False).fit(X, y).periods_)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "x"),
+    [
+        ([3, -1, 2, -4], np.delete(np.arange(40), [10, 25])),
+        ([0] * 11 + [5], np.arange(60)),
+        ([0] * 5 + [-3] * 2, np.random.default_rng(0).choice(600, 150, replace=False)),
+        ([0] * 5 + [-3] * 2, np.arange(20_000)),
+    ],
+    ids=["missing quarters", "December", "scattered days", "many weeks"],
+)
+def test_a_season_of_any_shape_is_near_a_factor_for_its_known_period(pattern, x):
+    truth, weights = np.take(pattern, x, mode="wrap") + x / x.max(), np.r_[1000, np.ones(len(x) - 1)]
+    y = np.random.default_rng(0).normal(truth, 0.3 / np.sqrt(weights))
+    model = SeriesRegressor(degree=min(len(x) - 1, 60)).fit(x[:, None], y, weights)
+    assert model.periods_[0] == pytest.approx(len(pattern), rel=0.01)
+    assert model.sigma_ == pytest.approx(np.std((y - truth) * np.sqrt(weights)), rel=0.2)
+    assert np.sum((model.predict(x[:, None]) - truth) ** 2) < 3 * 0.3**2 * (len(pattern) + 3)
+
+
+@pytest.mark.parametrize("shape", ["decay", "saturation", "peak"])
+@pytest.mark.parametrize("n", [20, 100])
+def test_a_steep_precise_signal_is_not_taken_for_noise(shape, n):
+    x = np.arange(1.0 * n)
+    truth = {"decay": np.exp(-1.5 * x), "saturation": x / (x + 0.3), "peak": np.exp(-((x - 9) ** 2) / 2)}[shape]
+    for y in np.random.default_rng(0).normal(truth, 0.002, (3, n)):
+        assert_allclose(SeriesRegressor().fit(x[:, None], y).predict(x[:, None]), truth, atol=0.02)
+
+
+def test_outliers_side_by_side_do_not_throw_the_curve():
+    for seed in range(10):
+        X, y = wave(seed)
+        y[np.argsort(X[:, 0])[[10, 12, 40, 41, 80]]] += 10
+        assert np.std(SeriesRegressor().fit(X, y).predict(X) - np.sin(6 * X[:, 0])) < 0.2
 
 
 def test_seasons_cover_and_are_not_found_in_noise():

@@ -1,5 +1,6 @@
 """`simstudy shrink`, its Python call, and the two priors behind it."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -38,22 +39,26 @@ def by_quadrature(y, se):
         (0.075, 1, 1 / stats.gamma.ppf(middles, df / 2, scale=2 / df), np.full(40, 1 / 40), 0) for df in (1, 2, 4, 8)
     ]
     sparse = [
-        (0.15 * w * (0.1 if rest else 0.2), w, np.array([1, 0]), np.array([w, 1 - w]), np.array([0, rest]))
+        (0.15 * w / 8, w, np.array([1, 0]), np.array([w, 1 - w]), np.array([0, rest]))
         for w in 0.4 ** np.arange(1, 7)
-        for rest in (0, *2.0 ** np.arange(-6, 2))
+        for rest in 2.0 ** np.arange(-6, 2)
     ]
-    centres = np.median(y) + np.linspace(-8, 8, 161)[:, None, None] * unit**0.5
+    centres = np.median(y) + np.linspace(-8, 8, 81)[:, None, None] * unit**0.5
     log_masses, moments = [], []
     for mass, share, multiples, chances, rests in [(0.6, 1, np.ones(1), np.ones(1), 0), *student, *sparse]:
-        for variances in np.outer(unit * (middles**-2 - 1) / share, multiples) + unit * rests:
+        for common, (stretch, chance) in itertools.product(
+            np.outer(middles**-2 - 1, multiples) / share + rests,
+            [(unit, 0.9), (np.minimum(se[:, None] ** 2, 4 * unit), 0.1)],
+        ):
+            variances = common * stretch
             total = variances + se[:, None] ** 2
             joint = chances * np.exp(-0.5 * (y[:, None] - centres) ** 2 / total) / np.sqrt(total) + 1e-300
             mean = centres + variances / total * (y[:, None] - centres)
             square = mean**2 + variances / total * se[:, None] ** 2
-            log_masses.append(np.log(mass) + np.log(joint.sum(axis=2)).sum(axis=1))
+            log_masses.append(np.log(mass * chance) + np.log(joint.sum(axis=2)).sum(axis=1))
             moments.append([np.average(each, axis=2, weights=joint) for each in (mean, square)])
     mean, square = np.einsum("hc,hmci->mi", special.softmax(log_masses), moments)
-    cell = 0.1 * unit**0.5 / 40 / (2 * np.pi) ** (len(y) / 2)
+    cell = 0.2 * unit**0.5 / 40 / (2 * np.pi) ** (len(y) / 2)
     return mean, np.sqrt(square - mean**2), special.logsumexp(log_masses) + np.log(cell)
 
 
@@ -304,8 +309,14 @@ def test_the_input_is_never_overwritten():
 
 def test_the_manual_works_as_written():
     follow("docs/shrink.md")
-    assert pd.read_csv("results/shrink/shrunk.csv").loc[0, ["mean", "sd"]].astype(float).round(1).tolist() == [
-        12.0,
-        8.7,
-    ]
+    school = pd.read_csv("results/shrink/shrunk.csv").loc[0]
+    assert [round(school["mean"], 1), round(school["sd"], 1)] == [12.1, 8.8]
     assert Path("four_schools/shrunk.png").exists()
+
+
+def test_effects_that_are_larger_in_noisy_rows_are_covered():
+    rng, covered = np.random.default_rng(0), []
+    for se in rng.uniform(0.5, 1.5, (8, 400)):
+        fit = hierarchical(rng.normal(theta := rng.normal(0, se**2 / 2), se), se**2)
+        covered.append(np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance))
+    assert np.mean(covered) > 0.9

@@ -12,8 +12,9 @@ from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.mixtures import row_by_row
 
 _STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row does not decide the shape.
-# The variance of a sparse table's other effects, over the median noise variance. With 0 alone they would be missed.
-_RESTS, _REST_CHANCES = np.append(0, 2.0 ** np.arange(-6, 2)), np.append(0.2, np.full(8, 0.1))
+# The variance of a sparse table's other effects, over the median noise variance. With 0 they would be missed.
+_RESTS = 2.0 ** np.arange(-6, 2)
+_STRETCHED = 0.1  # The prior probability that the effects' variances are in proportion to those of their noise.
 _MOST_LEVELS = 200
 _BINNED_ABOVE = 5000
 
@@ -31,26 +32,49 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
 
 
 def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
+    # The proportion stops short of the few noisiest rows, which must still borrow from the others.
+    most = max(4.0, np.quantile(noise_var, 0.95, method="lower") / np.median(noise_var))
+    shares, caps = ([1 - _STRETCHED, _STRETCHED], [0.0, most]) if np.ptp(noise_var) else ([1.0], [0.0])
+    means, variances, centres, logs = map(np.array, zip(*(_given(y, noise_var, cap) for cap in caps)))
+    chances = np.exp(logs + np.log(shares) - (log_evidence := _log_sum(logs + np.log(shares))))[:, None]
+    mean = means[0] + (chances * (means - means[0])).sum(axis=0)
+    return {
+        "mean": mean,
+        "variance": (chances * (variances + (means - mean) ** 2)).sum(axis=0),
+        "centre": (chances[:, 0] * centres).sum(),
+        "log_evidence": log_evidence - len(y) / 2 * math.log(2 * math.pi),
+    }
+
+
+def _given(y: Array, noise_var: Array, cap: float) -> _Posterior:
+    """Where each row's levels of variance are multiplied by `_stretch`."""
     origin, unit = np.median(y), math.sqrt(np.median(noise_var))
     z, noise = (y - origin) / unit, noise_var / unit**2
-    lowest, highest = math.floor(math.log2(noise.min()) - 8.5), math.ceil(math.log2(max((z * z).max(), 1)) + 8.5)
+    lowest = math.floor(math.log2((noise / _stretch(noise, cap)).min()) - 8.5)
+    highest = math.ceil(math.log2(max((z * z / _stretch(noise, cap)).max(), 1)) + 8.5)
     if highest - lowest > _MOST_LEVELS:
         raise InputError("the estimates spread over more than 10²⁷ times the smallest standard error")
-    priors = _priors(lowest, highest)
+    priors = cap, *_priors(lowest, highest)
     if few_rows_decide(noise):
         integrate, origin = _by_quadrature, y[noise.argmin()]  # So that rounding does not swallow that row's peak.
     else:
         integrate, origin = _about_mode, origin + unit * _start(z, noise, *priors)
     mean, variance, centre, log_evidence = integrate((y - origin) / unit, noise, *priors)
-    return {
-        "mean": origin + unit * mean,
-        "variance": unit**2 * variance,
-        "centre": origin + unit * centre,
-        "log_evidence": log_evidence - len(z) / 2 * math.log(2 * math.pi) - (len(z) - 1) * math.log(unit),
-    }
+    return (
+        origin + unit * mean,
+        unit**2 * variance,
+        origin + unit * centre,
+        log_evidence - (len(z) - 1) * math.log(unit),
+    )
 
 
-def _by_quadrature(z: Array, noise: Array, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
+def _stretch(noise: Array, cap: float) -> Array:
+    """Each row's noise variance, up to `cap`. With a cap of 0, all rows are alike."""
+    return np.minimum(noise, cap) if cap else np.ones(noise.shape)
+
+
+def _by_quadrature(z: Array, noise: Array, cap: float, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
+    levels = levels * _stretch(noise[:, None], cap)
     total = levels + noise[:, None]
     kept, removed = levels / total, noise[:, None] / total
     known: dict[float, Array] = {}
@@ -89,15 +113,15 @@ def _log_sum(logs: Array) -> float:
     return logs.max() + math.log(np.exp(logs - logs.max()).sum())
 
 
-def _start(z: Array, noise: Array, levels: Array, priors: Array, log_mass: Array) -> float:
+def _start(z: Array, noise: Array, cap: float, levels: Array, priors: Array, log_mass: Array) -> float:
     """The likeliest of five quantiles, judged on up to 200 rows. The median may lie between two clusters."""
     rows = np.lexsort((noise, z))[np.linspace(0, len(z) - 1, min(len(z), 200)).round().astype(int)]
-    total = levels + noise[rows, None]
+    total = levels * _stretch(noise[rows, None], cap) + noise[rows, None]
     starts = np.quantile(z, [0.5, 0.3, 0.7, 0.1, 0.9])
     return max(starts, key=lambda start: _log_sum(log_mass + _log_likelihood(z[rows] - start, total, priors)))
 
 
-def _about_mode(z: Array, noise: Array, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
+def _about_mode(z: Array, noise: Array, cap: float, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
     points, point_noise, counts = _binned(z, noise) if len(z) > _BINNED_ABOVE else (z, noise, np.ones(len(z)))
 
     # Given each row's chances of each level, the likelihood of μ is normal, and its integral is in closed form.
@@ -106,7 +130,7 @@ def _about_mode(z: Array, noise: Array, levels: Array, priors: Array, log_mass: 
     for _ in range(50):
         alive = log_posterior > -25 - len(z) / 20  # A move of the centre does not bring the others back.
         centre, priors, log_mass = centre + move, priors[alive], log_mass[alive]
-        log_likelihood, score, precision = _evidence(points - centre, point_noise, counts, levels, priors)
+        log_likelihood, score, precision = _evidence(points - centre, point_noise, counts, cap, levels, priors)
         shift = score / precision
         log_posterior = log_mass + log_likelihood + (score * shift - np.log(precision)) / 2
         log_posterior -= log_posterior.max()
@@ -116,11 +140,11 @@ def _about_mode(z: Array, noise: Array, levels: Array, priors: Array, log_mass: 
             break
     # The likeliest prior's term of the evidence, taken afresh because binning shifts all terms nearly alike.
     best = weights.argmax()
-    (exact,), (slope,), (bend,) = _evidence(z - centre, noise, np.ones(len(z)), levels, priors[best : best + 1])
+    (exact,), (slope,), (bend,) = _evidence(z - centre, noise, np.ones(len(z)), cap, levels, priors[best : best + 1])
     log_term = log_mass[best] + exact + (slope**2 / bend - math.log(bend)) / 2
     alive = log_posterior > -14
     mean, variance = _moments(
-        z - centre, noise, levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
+        z - centre, noise, cap, levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
     )
     return centre + mean, variance, centre + move, log_term - math.log(weights[best] / math.sqrt(2 * math.pi))
 
@@ -151,8 +175,8 @@ def _priors(lowest: int, highest: int) -> tuple[Array, Array, Array]:
     for share in 0.4 ** np.arange(1, 7):
         squares, mass = scales(1, share)
         slabs = share * normal(squares)
-        for rest, chance in zip(normal(_RESTS), _REST_CHANCES):
-            families.append((slabs + (1 - share) * rest, 0.15 * share * chance * mass))
+        for rest in normal(_RESTS):
+            families.append((slabs + (1 - share) * rest, 0.15 * share / len(_RESTS) * mass))
     priors, masses = map(np.concatenate, zip(*families))
     return levels, priors * (1 - _STRAY * len(levels)) + _STRAY, np.log(masses)
 
@@ -165,20 +189,24 @@ def _binned(z: Array, noise: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _likelihoods(distance: float, noise: float, levels: Array, out: Array) -> None:
+def _likelihoods(distance: float, noise: float, cap: float, common: Array, levels: Array, out: Array) -> None:
+    """Fill in the row's own `levels`, and its likelihood at each."""
     for k in range(len(levels)):
+        levels[k] = common[k] * (min(noise, cap) if cap else 1.0)
         inverse = 1 / (levels[k] + noise)
         out[k] = math.sqrt(inverse) * math.exp(-0.5 * inverse * distance**2)
 
 
 @kernel
-def _evidence(distance: Array, noise: Array, counts: Array, levels: Array, priors: Array) -> tuple[Array, Array, Array]:
+def _evidence(
+    distance: Array, noise: Array, counts: Array, cap: float, common: Array, priors: Array
+) -> tuple[Array, Array, Array]:
     """For each prior: the log-likelihood, its slope in μ, and the sum of the rows' expected precisions."""
-    size, by_level = len(priors), priors.T.copy()
+    size, by_level, levels = len(priors), priors.T.copy(), np.empty(len(common))
     log_likelihood, score, precision = np.zeros(size), np.zeros(size), np.zeros(size)
     likelihood, density, weighted = np.empty(len(levels)), np.zeros(size), np.zeros(size)
     for i in range(len(distance)):
-        _likelihoods(distance[i], noise[i], levels, likelihood)
+        _likelihoods(distance[i], noise[i], cap, common, levels, likelihood)
         for k in range(len(levels)):
             plain, precise, mass = likelihood[k], likelihood[k] / (levels[k] + noise[i]), by_level[k]
             for h in range(size):
@@ -195,15 +223,22 @@ def _evidence(distance: Array, noise: Array, counts: Array, levels: Array, prior
 
 @kernel
 def _moments(
-    distance: Array, noise: Array, levels: Array, priors: Array, weights: Array, shift: Array, shift_var: Array
+    distance: Array,
+    noise: Array,
+    cap: float,
+    common: Array,
+    priors: Array,
+    weights: Array,
+    shift: Array,
+    shift_var: Array,
 ) -> tuple[Array, Array]:
     """The mean and variance of θᵢ, where prior h has probability weightsₕ and gives μ ~ N(shiftₕ, shift_varₕ)."""
-    size, count, by_level = len(priors), len(levels), priors.T.copy()
+    size, count, by_level, levels = len(priors), len(common), priors.T.copy(), np.empty(len(common))
     means, variances = np.empty(len(distance)), np.empty(len(distance))
     likelihood, density, chance = np.empty(count), np.zeros(size), np.empty(count)
     first, second = np.empty(count), np.empty(count)  # μ and μ², summed over the event that the row is at a level.
     for i in range(len(distance)):
-        _likelihoods(distance[i], noise[i], levels, likelihood)
+        _likelihoods(distance[i], noise[i], cap, common, levels, likelihood)
         for k in range(count):
             plain, mass = likelihood[k], by_level[k]
             chance[k] = first[k] = second[k] = 0.0

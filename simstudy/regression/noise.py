@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter
 
 from simstudy.checks import Array
 from simstudy.regression.posterior import Canonical, Prior, posterior
@@ -12,19 +12,21 @@ from simstudy.regression.spline import Splines
 _MOST_BINS, _LEAST_DF = 60, 3
 _PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
 _LOG_ODDS_OF_CONSTANT = 1.5
-_MOST_SPIKES = 3  # Many would be a skewed law of the noise, whose mean counts where it is.
+_MOST_SPIKES = 10  # Many would be a skewed law of the noise, whose mean counts where it is.
 
 
 class NoiseProfile(NamedTuple):
     """The posterior mean and variance of the log noise variance at some x.
 
     `sigma` is its unit, where it rests on the least noise allowed. Residuals would then understate σ.
+    `log_cost` is what a marginal likelihood loses by the freedom of the profile.
     """
 
     x: Array
     mean: Array
     variance: Array
     sigma: float | None
+    log_cost: float
 
     def __call__(self, x: Array, doubt: float = 0.0) -> Array:
         return np.exp(np.interp(x, self.x, self.mean + doubt * self.variance))
@@ -62,29 +64,34 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     level = curve.mean(ranks[shown])
     unit = np.exp(level).mean()
     sigma = unit**0.5 if np.exp(level.min()) < 2 * least else None
-    return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma)
+    left = (1 - fit.weights) * data.z
+    log_cost = _LOG_ODDS_OF_CONSTANT - (len(left) * np.log(scatter) + left @ left / scatter) / 2 - fit.log_evidence
+    return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma, log_cost)
 
 
 def spikes(x: Array, y: Array, weights: Array) -> Array:
-    """How far each of the few rows that alone stand far out is from its neighbours in the rising x. Otherwise 0."""
+    """How far each of the few rows that stand far out of a calm stretch of the rising x does so. Otherwise 0.
+
+    At an end, or among few rows, one row may well be all that shows a rise. A tied row is judged by its ties.
+    """
     excess, starts = np.zeros(len(y)), np.flatnonzero(np.diff(x, prepend=-1))
-    if len(starts) < 5:
+    if len(starts) < 10:
         return excess
     totals = np.add.reduceat(weights, starts)
-    sums = np.add.reduceat(weights * y, starts)
-    places, means, totals = (np.pad(each, 1, "reflect") for each in (x[starts], sums / totals, totals))
-    steps, middles, spans = np.abs(np.diff(means)), (means[:-2] + means[2:]) / 2, np.abs(means[:-2] - means[2:])
-    heights, scales = np.abs(means[1:-1] - middles) - spans / 2, np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
-    sizes = steps * scales
-    usual = (median_filter(sizes, 21) if len(sizes) > 21 else np.median(sizes[1:-1])) / scales  # About σ.
-    usual = np.maximum(usual[1:], usual[:-1])
-    around = np.maximum.reduce([np.r_[0, 0, steps[1:-2]], np.r_[steps[2:-1], 0, 0], spans])
-    # At an end, or among few rows, one row may well be all that shows a rise, unless another is right beside it.
-    gaps = np.abs(np.diff(places))
-    judged = np.minimum(gaps[1:], gaps[:-1]) < 0.3 * gaps.mean()
-    judged[1:-1] |= len(starts) >= 10
-    lone = np.diff(starts, append=len(x)) == 1
-    found = np.flatnonzero(judged & lone & (heights > 4 * usual) & (heights > 2 * around) & (usual > 0))
-    found = found[np.argsort(heights[found])[-_MOST_SPIKES:]]
-    excess[starts[found]] = means[found + 1] - middles[found]
+    means, scales = np.add.reduceat(weights * y, starts) / totals, np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
+    sizes = np.abs(np.diff(means)) * scales
+    usual = (
+        median_filter(sizes, 21 if len(sizes) < 400 else 51) if len(sizes) > 21 else np.median(sizes)
+    ) / scales  # About σ.
+    usual, heights = np.maximum(usual[1:], usual[:-1]), (means - median_filter(means, 5, mode="mirror"))[1:-1]
+    out = np.pad((np.abs(heights) > 5 * usual) & (usual > 0) & (np.diff(starts)[1:] == 1), 1)
+    if not out.any():
+        return excess
+    calm = np.interp(np.arange(len(out)), np.flatnonzero(~out), means[~out])
+    around = maximum_filter1d(np.abs(np.diff(calm, append=calm[-1])), 4)
+    found = np.flatnonzero(out & (np.abs(means - calm) > 3 * around))
+    if not np.any(~out[found - 1] & ~out[found + 1]):  # Two together are a peak, unless there are lone ones too.
+        return excess
+    found = found[np.argsort(np.abs(means - calm)[found])[-_MOST_SPIKES:]]
+    excess[starts[found]] = (means - calm)[found]
     return excess

@@ -10,15 +10,18 @@ from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.noise import NoiseProfile, noise_profile, spikes
+from simstudy.regression.periods import likely_cycles
 from simstudy.regression.posterior import Prior
-from simstudy.regression.seasons import Seasons, WaveDesign, likely_cycles
+from simstudy.regression.seasons import Seasons, WaveDesign
 from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
-from simstudy.regression.spline import Curve, Splines
+from simstudy.regression.spline import STIFF, Curve, Splines
 from simstudy.regression.ties import group_means, log_odds_along
+from simstudy.regression.waves import waves
 
 Series = Splines | Polynomials
 _ADAPTATIONS, _LEAST_GAIN = 4, 0.3  # The most steps of local roughness, and the gain that earns another.
 _CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.
+_SLOW = 8  # Cycles.
 _EXACT = 1e-12  # A σ below this is rounding error.
 
 
@@ -36,8 +39,13 @@ class Fit:
         return self.shrinkage.posterior.weights
 
     @property
+    def cycles(self) -> Array:
+        return self.seasons.cycles if self.seasons else np.empty(0)
+
+    @cached_property
     def log_evidence(self) -> float:
-        return self.shrinkage.posterior.log_evidence - (self.seasons.log_cost if self.seasons else 0)
+        costs = sum(part.log_cost for part in (self.seasons, self.noise) if part)
+        return self.shrinkage.posterior.log_evidence + float(np.log(self.series.weights).sum()) / 2 - costs
 
     @cached_property
     def curve(self) -> Curve:
@@ -65,8 +73,14 @@ class Search:
         x, y, weights, sigma = self.sample
         # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
         excess = spikes(x, y, weights) if self.rule == "bayes" and not sigma else np.zeros(len(y))
+        if excess.any() and (seasons := self._seasonal(self._plain()).seasons):  # Unless it comes every season.
+            excess = spikes(x, y - waves(x, seasons.cycles) @ seasons.beta, weights)
         calm = replace(self, sample=self.sample._replace(y=y - excess + np.average(excess, weights=weights)))
         fit = calm._likeliest()
+        # An outlier beside another row can pass for a slope, which throws the curve far beyond all y.
+        if self.rule == "bayes" and not fit.seasons and (overshoot := _overshoot(fit)) > np.ptp(fit.series.y) / 4:
+            stiff = replace(calm, prior=STIFF)._plain()
+            fit = stiff if _overshoot(stiff) < overshoot / 2 else fit
         shrinkage = fit.shrinkage
         # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
         if not sigma and not shrinkage.shared_errors and self.groups[-1] < 0.75 * len(y):
@@ -76,19 +90,35 @@ class Search:
             shrinkage = shrinkage.with_more_noise(float(weights @ excess**2) / len(y))
         return fit if shrinkage is fit.shrinkage else replace(fit, shrinkage=shrinkage)
 
+    def _plain(self) -> Fit:
+        return self._better(self.bases(self.sample.y, self.sample.weights), None)
+
     def _likeliest(self) -> Fit:
-        plain = self._better(self.bases(self.sample.y, self.sample.weights), None)
+        """Noise, seasons and roughness can pass for one another, so none has the first claim on the residuals."""
+        plain = self._plain()
         if self.rule != "bayes" or plain.shrinkage.posterior.sigma < _EXACT:
             return plain
-        # Noise and curvature can pass for each other. So the noise comes first, and again once the curve is freer.
-        fits = [first := self._following_noise(plain)]
-        if isinstance(splines := first.series, Splines):
-            cycles = likely_cycles(splines, self.groups[-1] + 1) if self.seasonal else np.empty(0)
-            seasonal = self._with_seasons(splines, first.noise, cycles)
-            fits += [seasonal] if seasonal and seasonal.log_evidence > first.log_evidence + _CLEAR_GAIN else []
-        fit = max(map(self._adapted, fits), key=lambda each: each.log_evidence)
-        changed = fit.log_evidence > first.log_evidence + _CLEAR_GAIN
-        return self._following_noise(fit) if changed or fit.noise else fit
+        noisy = self._following_noise(plain)
+        seasonal = self._seasonal(noisy)
+        starts = sorted({id(fit): fit for fit in (seasonal, noisy, plain)}.values(), key=lambda fit: -fit.log_evidence)
+        best = self._adapted(starts[0])
+        for start in starts[1:]:
+            best = max(best, self._adapted(start, best.log_evidence), key=lambda fit: fit.log_evidence)
+        if not best.noise and best.log_evidence < plain.log_evidence + _CLEAR_GAIN and noisy is plain:
+            return best
+        return self._following_noise(best)
+
+    def _seasonal(self, fit: Fit) -> Fit:
+        if not self.seasonal or not isinstance(fit.series, Splines):
+            return fit
+        cycles = likely_cycles(fit.series, self.sample.X[np.diff(self.groups, prepend=-1) > 0])
+        seasonal = self._with_seasons(fit.series, fit.noise, cycles)
+        while seasonal and len(cycles := seasonal.cycles) > 1 and cycles[0] < _SLOW:  # A slow wave may be mere trend.
+            fewer = self._with_seasons(fit.series, fit.noise, cycles[1:])
+            if not fewer or fewer.log_evidence < seasonal.log_evidence - _CLEAR_GAIN:
+                break
+            seasonal = fewer
+        return seasonal if seasonal and seasonal.log_evidence > fit.log_evidence + _CLEAR_GAIN else fit
 
     def _shrunk(self, series: Series, noise: NoiseProfile | None, prior: Prior, penalty: float = 0.0) -> Fit:
         x, y, weights = series.x, series.y, series.weights
@@ -121,17 +151,17 @@ class Search:
         if not isinstance(fit.series, Splines):
             return self._better(self.bases(self.sample.y, changes.get("weights", fit.series.weights)), noise)
         splines = fit.series.but(y=self.sample.y, **changes)
-        seasonal = fit.seasons and self._with_seasons(splines, noise, fit.seasons.cycles)
-        return seasonal or self._shrunk(splines, noise, self.prior)
+        return self._with_seasons(splines, noise, fit.cycles) or self._shrunk(splines, noise, self.prior)
 
-    def _adapted(self, fit: Fit) -> Fit:
+    def _adapted(self, fit: Fit, rival: float = -np.inf) -> Fit:
+        """With local roughness. It gives up once it is unlikely to reach the `rival`'s log evidence."""
         for _ in range(_ADAPTATIONS):
             if not isinstance(fit.series, Splines) or fit.kept.sum() < 4 or fit.shrinkage.posterior.sigma < _EXACT:
                 break
             trial = self._again(fit, fit.noise, intensity=fit.series.local_intensity(fit.kept))
             if (gain := trial.log_evidence - fit.log_evidence) > 0:
                 fit = trial
-            if gain < _LEAST_GAIN:
+            if gain < _LEAST_GAIN or fit.log_evidence + 5 * gain < rival:
                 break
         return fit
 
@@ -148,3 +178,12 @@ class Search:
         if np.abs(np.log(weights / fit.series.weights)).max() < 0.2 and bool(noise) == bool(fit.noise):
             return fit
         return self._again(fit, noise, weights=weights)
+
+
+def _overshoot(fit: Fit) -> float:
+    """How far a spline leaves the range of y between its knots."""
+    if not isinstance(fit.series, Splines):
+        return 0.0
+    knots, y = fit.series.knots, fit.series.y
+    between = fit.curve.mean((knots[1:] + knots[:-1]) / 2)
+    return float(np.abs(between - between.clip(y.min(), y.max())).max())

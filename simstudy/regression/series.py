@@ -12,7 +12,7 @@ from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.search import Search, Series
 from simstudy.regression.shrinkage import Rule
-from simstudy.regression.spline import SMOOTH, Splines, knots_among
+from simstudy.regression.spline import SMOOTH, STIFF, Splines, knots_among
 from simstudy.regression.ties import groups_along, starts_of_ties
 
 Basis = Literal["spline", "cosine", "polynomial"]
@@ -20,7 +20,6 @@ _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
 _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
 _UNSEEN_STEPS = 8  # The least noise variance is as if so many rows were off by one step of y.
-_STIFF = SMOOTH._replace(shares=(1.0,), powers={2: 0.5, 3: 0.25, 4: 0.25})
 
 
 class SeriesRegressor(ShrinkageRegressor):
@@ -89,7 +88,7 @@ class SeriesRegressor(ShrinkageRegressor):
             groups_along(x),
             partial(self._bases, x, terms, knots),
             self.rule,
-            _STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
+            STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
             _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2,
             self.heteroscedastic,
             self.seasonal,
@@ -97,10 +96,8 @@ class SeriesRegressor(ShrinkageRegressor):
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self._noise, self.axis_ = fit.curve, fit.noise, fit.series.axis
-        self.heteroscedastic_, self.periods_ = fit.noise is not None, np.empty(0)
-        if fit.seasons:
-            self.periods_ = 2 * width / np.sort(fit.seasons.cycles)
-            self.effective_df_ += fit.seasons.df
+        self.heteroscedastic_, self.periods_ = fit.noise is not None, 2 * width / fit.cycles
+        self.effective_df_ += fit.seasons.df if fit.seasons else 0
         self.intercept_ = self._y_mean + self._y_unit * np.average(fit.series.y, weights=fit.series.weights)
         self.coef_ = self.weights_ * self.canonical_coef_
         self.coef_std_ = self._y_unit * np.sqrt(self._posterior.variance_of(np.eye(len(fit.series.z))))[1:]
