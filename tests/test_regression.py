@@ -19,9 +19,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from simstudy.regression import SeriesRegressor, SpectralRegressor, seasons, ties
-from simstudy.regression.waves import waves
 from simstudy.regression import posterior as core
 from simstudy.regression.spline import SMOOTH, Splines
+from simstudy.regression.waves import waves
 from tests.helpers import falling
 
 seeds = st.integers(0, 2**32)
