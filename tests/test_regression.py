@@ -517,6 +517,15 @@ def test_linear_intervals_cover(n, beta, least):
     assert coefficients > least
 
 
+def test_intervals_cover_with_no_residual_to_show_the_noise():
+    rng, chances = np.random.default_rng(0), []
+    for X in rng.standard_normal((200, 60, 10)):
+        truth = X @ rng.standard_normal(10)
+        model = SpectralRegressor().fit(X[:10], rng.normal(truth[:10]))
+        chances.append(covered(model, X[10:], truth[10:], 1)[0])
+    assert 0.92 < np.mean(chances) < 0.98
+
+
 @pytest.mark.parametrize(("n", "replicates"), [(5, 400), (20, 60)])
 def test_intervals_cover_with_few_rows(n, replicates):
     rng, new, results = np.random.default_rng(0), np.linspace(0, 1, 20), []

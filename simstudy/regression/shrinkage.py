@@ -41,6 +41,13 @@ class Shrinkage(NamedTuple):
         variances, sigma = np.r_[own.variance[0] + more, own.variance[1:]], (own.sigma**2 + more) ** 0.5
         return self._replace(posterior=own._replace(variance=variances, noise_var=own.noise_var + more, sigma=sigma))
 
+    def as_unsure_as(self, other: "Shrinkage", z: Array) -> "Shrinkage":
+        """The same estimate, with at least the squared error that another posterior expects of it."""
+        own, wary = self.posterior, other.posterior
+        expected = wary.variance + ((wary.weights - own.weights) * z) ** 2 + np.sum(wary.shared**2, axis=0)
+        variance = np.maximum(own.variance, expected - np.sum(own.shared**2, axis=0))
+        return self._replace(posterior=own._replace(variance=variance, noise_var=max(own.noise_var, wary.noise_var)))
+
     def allowing_for(self, doubt: "Shrinkage") -> "Shrinkage":
         """The same estimate, with the noise of a fit that took the tied rows to share errors, if that one did."""
         if self.shared_errors or not doubt.shared_errors:
