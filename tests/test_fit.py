@@ -226,3 +226,15 @@ def test_a_season_in_dates_is_reported_in_days(cli):
     y = np.cos(2 * np.pi * days / 365.25) + np.random.default_rng(0).normal(days / 1000, 0.02)
     pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "y": y}).to_csv("data.csv", index=False)
     assert re.search(r"periods +365\.\d days", cli("fit", "data.csv", "--y", "y").out)
+
+
+def test_the_degree_limits_a_curve_and_is_refused_for_a_linear_fit(cli):
+    TABLE.to_csv("data.csv", index=False)
+    assert cli("fit", "data.csv", "--y", "y", "--x", "load", "--degree", 5).code == 0
+    assert len(pd.read_csv("results/fit/coefficients.csv")) == 6
+    assert "--degree is for a curve" in cli("fit", "data.csv", "--y", "y", "--degree", 5).err
+
+
+def test_south_dakota_is_no_standard_deviation():
+    states = [first + second for first in "ABCDE" for second in "KLMNOPRT"]
+    assert len(chosen(TABLE.assign(state=[*states[:-1], "SD"])).y) == 40

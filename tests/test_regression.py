@@ -472,6 +472,31 @@ def test_a_steep_precise_signal_is_not_taken_for_noise(shape, n):
         assert_allclose(SeriesRegressor().fit(x[:, None], y).predict(x[:, None]), truth, atol=0.02)
 
 
+@pytest.mark.parametrize("kind", ["epidemic", "counts that decay", "growth"])
+def test_noise_that_rises_with_the_level_is_not_taken_for_signal(kind):
+    rng, x, hits = np.random.default_rng(0), np.arange(50.0), []
+    truth = {"epidemic": 100 * np.exp(-(((x - 25) / 6) ** 2)), "growth": np.exp(x / 5)}.get(kind, 1e4 * np.exp(-x / 4))
+    for y, new in rng.normal(truth, truth / 10, (12, 2, 50)) if kind == "growth" else rng.poisson(truth, (12, 2, 50)):
+        mean, sd = SeriesRegressor().fit(x[:, None], y).predict(x[:, None], return_std=True)
+        hits.append((abs(new - mean) < 1.96 * sd)[truth > truth.max() / 20])
+    assert np.mean(hits) > 0.85
+
+
+def test_a_season_that_grows_with_the_level():
+    x = np.arange(64.0)
+    truth = np.exp(x / 20) * np.resize([1.3, 0.9, 0.6, 1.2], 64)
+    model = SeriesRegressor().fit(x[:60, None], np.random.default_rng(0).normal(truth, 0.04 * truth)[:60])
+    assert_allclose(model.periods_, [4, 2], rtol=0.01)
+    assert_allclose(model.predict(x[:60, None]), truth[:60], rtol=0.08)
+    assert_allclose(model.predict(x[60:, None]), truth[60:], rtol=0.2)
+
+
+def test_one_raised_level_does_not_discredit_the_replicates():
+    x = np.repeat(np.arange(15.0), 3)
+    for y in np.random.default_rng(0).normal(20 * (x == 7), 1, (10, 45)):
+        assert SeriesRegressor().fit(x[:, None], y).sigma_ < 1.5
+
+
 def test_outliers_side_by_side_do_not_throw_the_curve():
     for seed in range(10):
         X, y = wave(seed)

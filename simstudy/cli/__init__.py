@@ -78,6 +78,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     add("fit", "--weights", metavar="COLUMN", help="precision weights: a row's noise variance is σ²/weight")
     bases, rules = ["svd", "spline", "polynomial", "cosine"], ["bayes", "isotonic"]
     add("fit", "--basis", choices=bases, help="default: spline for one predictor, else svd")
+    add("fit", "--degree", type=int, metavar="N", help="the number of terms of a curve; raise it for very narrow peaks")
     add("fit", "--rule", choices=rules, default="bayes", help="default: bayes; isotonic is the paper's rule")
     add("fit shrink", "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if it is in doubt")
     add("fit shrink", "--missing", action="append", default=[], metavar="MARK", help="another mark for missing values")

@@ -23,7 +23,7 @@ def main(arguments: Namespace) -> int:
 
     from simstudy.fitting.analysis import Fit  # Only now, so that a bad file is refused without the wait.
 
-    fit = Fit.of(data, arguments.basis, arguments.rule)
+    fit = Fit.of(data, arguments.basis, arguments.rule, arguments.degree)
     written = publish(out, "fit", fit.files())
     for name, value in [*fit.summary().items(), *(("note", note) for note in data.notes)]:
         print(f"{name:<14}{value}")

@@ -20,14 +20,18 @@ _DENSE_SLABS = np.r_[np.arange(-4, 4, 0.5), 4:9, 10:27:2]
 # Slabs away from 0, where a centred one wastes mass: the means of those with one sign, and of those with both.
 _ONE_SIGN = 2.5 * 1.35 ** np.arange(5)
 _BOTH_SIGNS = 4 * 1.8 ** np.arange(6)
+_SIDED_SCALES = 1.8 ** np.arange(0.5, 6)
 _OUTLIERS = 0.01  # The share of each normal slab that is a horseshoe, so that one large θᵢ cannot rule it out.
 _UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
 _NEGLIGIBLE = 12.0  # Priors that trail the best by this log-probability are left out.
 
 # The normals that all slabs are made of. The first is the spike.
-_AWAY = np.r_[_ONE_SIGN, -_ONE_SIGN, _BOTH_SIGNS, -_BOTH_SIGNS]
+_NEAR = np.array([0.6, 1.5])
+_AWAY = np.r_[_ONE_SIGN, -_ONE_SIGN, _BOTH_SIGNS, -_BOTH_SIGNS, _NEAR, -_NEAR]
 CENTRES = np.append(np.zeros(1 + len(_LOG_VARIANCES)), _AWAY)
-VARIANCES = np.r_[0, np.exp(_LOG_VARIANCES), np.tile(0.2 * _ONE_SIGN, 2) ** 2, np.tile(0.4 * _BOTH_SIGNS, 2) ** 2]
+VARIANCES = np.r_[
+    0, np.exp(_LOG_VARIANCES), np.tile(0.2 * _ONE_SIGN, 2) ** 2, np.tile(0.4 * _BOTH_SIGNS, 2) ** 2, np.full(4, 0.25)
+]
 
 
 class Family(NamedTuple):
@@ -60,6 +64,15 @@ def _centred(log_variances: Array) -> Array:
     return _with_outliers(np.isclose(VARIANCES, np.exp(log_variances[:, None])) & (CENTRES == 0), log_variances)
 
 
+def _one_sided() -> Array:
+    """Broad slabs of one sign: for each scale, the normals away from 0 with masses like a half-normal's."""
+    ladder = np.r_[_NEAR, _ONE_SIGN, _BOTH_SIGNS[2:]]
+    widths = np.array([np.gradient(ladder)[ladder == centre].sum() for centre in CENTRES])
+    masses = np.exp(-((CENTRES / _SIDED_SCALES[:, None]) ** 2) / 2) * widths
+    mirror = [np.flatnonzero((CENTRES == -centre) & (VARIANCES == v))[0] for centre, v in zip(CENTRES, VARIANCES)]
+    return _with_outliers(np.vstack([masses, masses[:, mirror]]), np.tile(2 * np.log(_SIDED_SCALES), 2))
+
+
 def families(p: int, dense: bool) -> list[Family]:
     """Without `dense`, most θᵢ are near 0 under every prior."""
     shares, whole = 1 / (1 + np.exp(np.arange(-1.6 if dense else 0, math.log(p) + 0.8, 0.8))), np.ones(1)
@@ -68,6 +81,7 @@ def families(p: int, dense: bool) -> list[Family]:
         Family(3, _centred(_SPARSE_SLABS), shares),
         Family(2, _with_outliers(np.abs(CENTRES) == _BOTH_SIGNS[:, None], np.log(_BOTH_SIGNS**2)), shares),
         Family(1, _with_outliers(signed[:, None] == CENTRES, np.log(signed**2)), shares),
+        *([Family(1, _one_sided(), np.array([0.7, 1]))] if dense else []),
         Family(3, _horseshoes(np.arange(6 if dense else 0, -2 * math.log(p) - 0.5, -2 / 3)), whole),
         *([Family(1, _centred(_DENSE_SLABS), whole)] if dense else []),
     ]

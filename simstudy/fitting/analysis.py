@@ -31,14 +31,16 @@ class Fit:
     model: Any
 
     @classmethod
-    def of(cls, data: Data, basis: str | None, rule: Any) -> "Fit":
+    def of(cls, data: Data, basis: str | None, rule: Any, degree: int | None = None) -> "Fit":
         basis = basis or ("spline" if data.is_curve else "svd")
         if basis != "svd" and not data.is_curve:
             raise InputError(
                 f"--basis {basis} takes one predictor, of numbers or dates, and the predictors are "
                 f"{listed(data.terms)}; choose one with --x"
             )
-        model = SpectralRegressor(rule=rule) if basis == "svd" else SeriesRegressor(basis, rule=rule)  # type: ignore[arg-type]
+        if basis == "svd" and degree is not None:
+            raise InputError("--degree is for a curve in one predictor, and this fit is linear")
+        model = SpectralRegressor(rule=rule) if basis == "svd" else SeriesRegressor(basis, rule=rule, degree=degree)  # type: ignore[arg-type]
         return cls(data, basis, model.fit(data.X, data.y, sample_weight=data.weights))
 
     def _intervals(self, X: Array, weights: Array | None) -> dict[str, Array]:

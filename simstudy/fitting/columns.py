@@ -51,7 +51,7 @@ def select(
     labels = {i: _labels(sheet, i) for i in candidates if kinds[i] == "text"}
     for column in [i for i in chosen if i in labels and not labels[i][1]][:1]:
         lack = "no labels" if column in coded else "neither numbers, nor dates, nor a few labels"
-        raise InputError(f"column {sheet.names[column]} holds {lack} that repeat")
+        raise InputError(f"column {sheet.names[column]} holds {lack} that repeat, on two rows each on average")
     if not predictors:
         chosen = _usable(sheet, given[0], kinds, labels, coded)
     if not chosen:

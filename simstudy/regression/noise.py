@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter
 
 from simstudy.checks import Array
-from simstudy.regression.posterior import Canonical, Prior, posterior
+from simstudy.regression.posterior import Canonical, Prior, posterior, widening
 from simstudy.regression.spline import Splines
 
 _MOST_BINS, _LEAST_DF = 60, 3
@@ -67,6 +68,39 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     left = (1 - fit.weights) * data.z
     log_cost = _LOG_ODDS_OF_CONSTANT - (len(left) * np.log(scatter) + left @ left / scatter) / 2 - fit.log_evidence
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma, log_cost)
+
+
+def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> NoiseProfile | None:
+    """A variance like a power of the mean, as of counts or of errors in percent, where y is never negative.
+
+    Where the curve is steep it can follow every row, and leave no residuals. So this reads differences of log y.
+    """
+    starts = np.flatnonzero(np.diff(x, prepend=-1))
+    if heights.min() < 0 or len(starts) < 12:
+        return None
+    totals = np.add.reduceat(weights, starts)
+    means = np.add.reduceat(weights * heights, starts) / totals
+    levels = gaussian_filter1d(means, max(0.7, len(means) / 200), mode="nearest")
+    usable = sliding_window_view(means > 0, 4).all(axis=1)
+    if usable.sum() < 5 or levels.max() < 10 * levels.min():
+        return None
+    squares = (np.diff(np.log(np.where(means > 0, means, 1)), 3) ** 2 / np.convolve(1 / totals, [1, 9, 9, 1], "valid"))[
+        usable
+    ]
+    powers = np.array([0, 1, 1.5, 2])
+    shapes = np.sqrt(levels[1:-2] * levels[2:-1])[usable] ** (powers[:, None] - 2)
+    factors = np.mean(squares / shapes, axis=1) + 1e-30
+    misfits = np.log(factors[:, None] * shapes).sum(axis=1)
+    if misfits[best := 1 + misfits[1:].argmin()] > misfits[0] + 8:  # Clearly, the noise is constant.
+        return None
+    variances = factors[best] * widening(usable.sum() // 2) * levels ** powers[best]
+    floor = max(least, 1e-8 * variances.max())
+    logs = np.log(np.maximum(variances, floor))
+    unit = np.exp(logs).mean()
+    sigma = unit**0.5 if variances.min() < floor else None
+    return NoiseProfile(
+        x[starts], logs - np.log(unit), np.full(len(logs), 4 / usable.sum()), sigma, _LOG_ODDS_OF_CONSTANT
+    )
 
 
 def spikes(x: Array, y: Array, weights: Array) -> Array:

@@ -10,10 +10,12 @@ from simstudy.blas import one_blas_thread
 from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
+from simstudy.regression.noise import noise_by_level
 from simstudy.regression.search import Search, Series
 from simstudy.regression.shrinkage import Rule
 from simstudy.regression.spline import SMOOTH, STIFF, Splines, knots_among
 from simstudy.regression.ties import groups_along, starts_of_ties
+from simstudy.regression.waves import growth_of
 
 Basis = Literal["spline", "cosine", "polynomial"]
 _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
@@ -83,15 +85,21 @@ class SeriesRegressor(ShrinkageRegressor):
 
         # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
         values, counts = np.unique(response, return_counts=True)
+        least_noise = _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2
+        heights = (response + self._y_mean / self._y_unit) * np.sign(self._y_mean)  # y itself, made mostly positive.
+        heights[np.abs(heights) < 1e-14] = 0
         fit = Search(
             Sample(x, response, weights, sigma),
             groups_along(x),
             partial(self._bases, x, terms, knots),
             self.rule,
             STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
-            _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2,
+            least_noise,
+            bool(counts.max() > max(3, len(x) / 10)),
+            noise_by_level(x, heights, weights, least_noise) if self.heteroscedastic and not sigma else None,
             self.heteroscedastic,
             self.seasonal,
+            growth_of(x, heights),
         ).best()
 
         self._record(fit.shrinkage, fit.series.z)

@@ -41,11 +41,10 @@ class Shrinkage(NamedTuple):
         variances, sigma = np.r_[own.variance[0] + more, own.variance[1:]], (own.sigma**2 + more) ** 0.5
         return self._replace(posterior=own._replace(variance=variances, noise_var=own.noise_var + more, sigma=sigma))
 
-    def as_unsure_as(self, other: "Shrinkage", z: Array) -> "Shrinkage":
-        """The same estimate, with at least the squared error that another posterior expects of it."""
+    def as_unsure_as(self, other: "Shrinkage") -> "Shrinkage":
+        """The same estimate, with variances at least as large as another posterior's."""
         own, wary = self.posterior, other.posterior
-        expected = wary.variance + ((wary.weights - own.weights) * z) ** 2 + np.sum(wary.shared**2, axis=0)
-        variance = np.maximum(own.variance, expected - np.sum(own.shared**2, axis=0))
+        variance = np.maximum(own.variance, wary.variance)
         return self._replace(posterior=own._replace(variance=variance, noise_var=max(own.noise_var, wary.noise_var)))
 
     def allowing_for(self, doubt: "Shrinkage") -> "Shrinkage":

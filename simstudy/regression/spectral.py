@@ -15,7 +15,7 @@ from simstudy.regression.ties import groups_of_rows, log_odds_of_rows
 _EPSILON = np.finfo(np.float64).eps
 _WORST_GRAM_CONDITION = 1e7  # The Gram matrix then still gives nine digits.
 _PRIOR = Prior((0.96, 0.02, 0.02), powers={1: 0.02, 2: 0.88, 3: 0.05, 4: 0.05}, weakest=-1.5, strongest=4)
-_NOISY = _PRIOR._replace(shares=(1.0,), strongest=0.5)  # It doubts that data are nearly free of noise.
+_NOISY = _PRIOR._replace(shares=(1.0,), strongest=0)  # It doubts that data are nearly free of noise.
 
 
 class SpectralRegressor(ShrinkageRegressor):
@@ -69,8 +69,9 @@ class SpectralRegressor(ShrinkageRegressor):
         groups = groups_of_rows(given, scale)
         least_squares = LeastSquares(z, d, response, residuals, weights, groups, log_odds_of_rows(given, groups))
         shrinkage = shrink(least_squares, self.rule, _PRIOR, sigma)
-        if self.rule == "bayes" and not sigma and len(z) > groups.max():  # No residual is left to show σ.
-            shrinkage = shrinkage.as_unsure_as(shrink(least_squares, self.rule, _NOISY, None), z)
+        saturated = len(z) > groups.max() and len(z) * shrinkage.design_effect > 0.9 * len(response)
+        if saturated and self.rule == "bayes" and not sigma:  # No residual is left to show σ.
+            shrinkage = shrinkage.as_unsure_as(shrink(least_squares, self.rule, _NOISY, None))
         self._record(shrinkage, z, centred)
         self.singular_values_, self.rank_ = d, len(d)
         self.coef_ = reduce(np.matmul, factors, self.weights_ * self.canonical_coef_) * scale

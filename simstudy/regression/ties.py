@@ -85,7 +85,7 @@ def log_odds_along(x: Array, y: Array, weights: Array, groups: Array, wary: bool
     means = np.bincount(groups, weights * y) / totals
     within = weights @ (y - means[groups]) ** 2 / (len(y) - len(means))
     offsets = np.diff(means, 2) ** 2 / np.convolve(1 / totals, [1, 4, 1], "valid")
-    if np.median(offsets) <= within:  # Twice the median for sound ties.
+    if np.median(offsets) <= within * (4 if wary else 1):  # For sound ties it is about half of `within`.
         return -np.inf
     # Planned replicates come at steps that are even, or grow evenly.
     steps = np.diff(x[np.diff(groups, prepend=-1) > 0])

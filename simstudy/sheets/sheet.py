@@ -268,7 +268,9 @@ class Sheet:
         cells = _joined([self.text(i)[row : row + 1] for i in worded for row in ends])
         for position in np.flatnonzero(matches(cells, _SUMMARY)):
             row, column = ends[position % len(ends)], worded[position // len(ends)]
-            if pc.sum(pc.equal(self.text(column), cells[position])).as_py() == 1:  # "average" may be a grade.
+            # "average" may be a grade, and SD among other short codes is South Dakota.
+            among_codes = matches(self.text(column)[:100], r"\s*[A-Z]{2,3}\s*").all()
+            if pc.sum(pc.equal(self.text(column), cells[position])).as_py() == 1 and not among_codes:
                 raise self._not_an_observation(row, column)
 
     def _not_an_observation(self, row: int, column: int) -> InputError:
