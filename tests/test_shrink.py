@@ -320,3 +320,18 @@ def test_effects_that_are_larger_in_noisy_rows_are_covered():
         fit = hierarchical(rng.normal(theta := rng.normal(0, se**2 / 2), se), se**2)
         covered.append(np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance))
     assert np.mean(covered) > 0.9
+
+
+def test_a_centre_that_moves_with_the_standard_error_is_allowed_for():
+    rng, covered = np.random.default_rng(0), []
+    for se in np.exp(rng.uniform(-1.5, 0.8, (6, 300))):
+        fit = hierarchical(rng.normal(theta := rng.normal(-np.log(se), 0.3), se), se**2)
+        covered.append((np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance))[se > 1])
+    assert np.concatenate(covered).mean() > 0.88
+
+
+def test_noisy_rows_borrow_from_precise_ones_that_they_outnumber():
+    rng, se = np.random.default_rng(0), np.r_[np.ones(14), np.full(16, 30)]
+    theta = rng.standard_normal((20, 30))
+    errors = hierarchical(rng.normal(theta, se), se**2).mean - theta
+    assert np.mean(errors[:, 14:] ** 2) < 2  # The prior variance is 1.

@@ -10,9 +10,10 @@ from simstudy.compiled import kernel
 from simstudy.estimators.centre_grid import centre_grid, few_rows_decide
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.mixtures import row_by_row
+from simstudy.estimators.precision_trend import squared_bias
 
 _STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row does not decide the shape.
-# The variance of a sparse table's other effects, over the median noise variance. With 0 they would be missed.
+# The variance of a sparse table's other effects, over the typical noise variance. With 0 they would be missed.
 _RESTS = 2.0 ** np.arange(-6, 2)
 _STRETCHED = 0.1  # The prior probability that the effects' variances are in proportion to those of their noise.
 _MOST_LEVELS = 200
@@ -33,22 +34,31 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
 
 def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
     # The proportion stops short of the few noisiest rows, which must still borrow from the others.
-    most = max(4.0, np.quantile(noise_var, 0.95, method="lower") / np.median(noise_var))
-    shares, caps = ([1 - _STRETCHED, _STRETCHED], [0.0, most]) if np.ptp(noise_var) else ([1.0], [0.0])
-    means, variances, centres, logs = map(np.array, zip(*(_given(y, noise_var, cap) for cap in caps)))
+    most = max(4.0, np.quantile(noise_var, 0.95, method="lower") / _typical(noise_var))
+    stretched = _STRETCHED * min(1, 16 / most) if np.ptp(noise_var) else 0  # The greater the stretch, the rarer.
+    fits = [(1 - stretched, *_given(y, noise_var, 0.0))]
+    if stretched:
+        fits.append((stretched, *_given(y, noise_var, most)))
+    shares, means, variances, centres, logs = map(np.array, zip(*fits))
     chances = np.exp(logs + np.log(shares) - (log_evidence := _log_sum(logs + np.log(shares))))[:, None]
     mean = means[0] + (chances * (means - means[0])).sum(axis=0)
     return {
         "mean": mean,
-        "variance": (chances * (variances + (means - mean) ** 2)).sum(axis=0),
+        "variance": (chances * (variances + (means - mean) ** 2)).sum(axis=0) + squared_bias(y, noise_var),
         "centre": (chances[:, 0] * centres).sum(),
         "log_evidence": log_evidence - len(y) / 2 * math.log(2 * math.pi),
     }
 
 
+def _typical(noise_var: Array) -> float:
+    """The median, or less where a fifth of the rows, and at least five, are far more precise."""
+    rank = min(max(4, len(noise_var) // 5), len(noise_var) - 1)
+    return float(min(np.median(noise_var), 4 * np.partition(noise_var, rank)[rank]))
+
+
 def _given(y: Array, noise_var: Array, cap: float) -> _Posterior:
     """Where each row's levels of variance are multiplied by `_stretch`."""
-    origin, unit = np.median(y), math.sqrt(np.median(noise_var))
+    origin, unit = np.median(y), math.sqrt(_typical(noise_var))
     z, noise = (y - origin) / unit, noise_var / unit**2
     lowest = math.floor(math.log2((noise / _stretch(noise, cap)).min()) - 8.5)
     highest = math.ceil(math.log2(max((z * z / _stretch(noise, cap)).max(), 1)) + 8.5)

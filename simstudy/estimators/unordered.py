@@ -69,7 +69,7 @@ def _one_sided() -> Array:
     ladder = np.r_[_NEAR, _ONE_SIGN, _BOTH_SIGNS[2:]]
     widths = np.array([np.gradient(ladder)[ladder == centre].sum() for centre in CENTRES])
     masses = np.exp(-((CENTRES / _SIDED_SCALES[:, None]) ** 2) / 2) * widths
-    mirror = [np.flatnonzero((CENTRES == -centre) & (VARIANCES == v))[0] for centre, v in zip(CENTRES, VARIANCES)]
+    mirror = [np.flatnonzero((-centre == CENTRES) & (v == VARIANCES))[0] for centre, v in zip(CENTRES, VARIANCES)]
     return _with_outliers(np.vstack([masses, masses[:, mirror]]), np.tile(2 * np.log(_SIDED_SCALES), 2))
 
 
