@@ -170,8 +170,8 @@ def integrated(shares):
 
 
 PLAIN = {
-    "ordered_bayes": integrated([0.55, 0.3, 0.15]),
-    "global_local": integrated([0.55, 0.3, 0.15, 1]),
+    "ordered_bayes": integrated([0.42, 0.43, 0.15]),
+    "global_local": integrated([0.42, 0.43, 0.15, 1]),
     "isotonic_eb": rowwise(scripts.isotonic_eb),
     "isotonic_eb_unknown_sigma": rowwise(unknown_sigma),
     "deaton": rowwise(scripts.deaton),

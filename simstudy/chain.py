@@ -38,9 +38,9 @@ class Prior(NamedTuple):
 
 
 # No single chain suits both a signal that fades into the noise and one that stops while it is still strong.
-FADING = Prior(rate=3.75, delay=5, ending=0.05, lowest=-3.2, centre=0.7, spread=0.65, holding=0.3)
-ABRUPT = Prior(rate=1.5, delay=20, ending=200, lowest=0.6, centre=3, spread=0.85)
-SHARES = 0.55, 0.3, 0.15  # The probabilities of these two chains, and of `power_laws`.
+FADING = Prior(rate=6, delay=12, ending=0.05, lowest=-3.2, centre=0.3, spread=1, holding=1)
+ABRUPT = Prior(rate=1.5, delay=6, ending=2, lowest=0.6, centre=2.5, spread=1)
+SHARES = 0.42, 0.43, 0.15  # The probabilities of these two chains, and of `power_laws`.
 
 # Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
 NODES = np.r_[2 * np.sinh(np.arange(-6, 16) / 5), 26, 36, 60, 150, 645]

@@ -36,7 +36,7 @@ def ordered_prior(p, levels_of=lambda prior: (chain.levels_at(chain.NODES, prior
     """Every profile of the chains and the power laws, for p single coordinates, and its log prior probability."""
     laws, log_mass = power_law_prior(p)
     variances, log_priors = [laws], [log_mass + np.log(0.15)]
-    for prior, share in [(chain.FADING, 0.55), (chain.ABRUPT, 0.3)]:
+    for prior, share in [(chain.FADING, 0.42), (chain.ABRUPT, 0.43)]:
         levels, prior = levels_of(prior)
         paths, log_prior = profiles(np.arange(1, p + 1), levels.mass, prior)
         variances.append(levels.variances[paths])

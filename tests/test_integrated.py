@@ -195,3 +195,26 @@ def test_the_trace_is_near_the_risk_where_theta_is_random(p, n, decay):
 def test_a_pooled_tail_is_refused():
     with pytest.raises(ValueError, match="not exact"):
         simstudy.run("tail=pooled", "estimator=ordered_bayes")
+
+
+@pytest.mark.parametrize(("head", "floor", "p"), [(50, 1, 100), (50, 0.5, 300), (1, 0, 10)])
+def test_a_strong_head_on_a_floor_costs_no_more_than_the_papers_rule(head, floor, p):
+    theta = np.where(np.arange(p) < head, 4, floor)
+    y = np.random.default_rng(0).normal(theta, 1, (1000, p))
+    ours, papers = (
+        np.sum((rule(y, 1.0).mean - theta) ** 2) for rule in (estimators.ordered_bayes, estimators.isotonic_eb)
+    )
+    assert ours < 1.03 * papers
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_spread_out_effects_of_one_sign_beat_the_raw_data(sign):
+    rng = np.random.default_rng(0)
+    for theta in sign * np.array([rng.uniform(0, 12, (10, 500)), rng.exponential(3, (10, 500))]):
+        y = rng.normal(theta)
+        assert np.sum((estimators.global_local(y, 1.0).mean - theta) ** 2) < np.sum((y - theta) ** 2)
+
+
+def test_values_rounded_to_zero_do_not_pass_for_a_spike_without_noise():
+    y = np.random.default_rng(0).normal(np.r_[9, 7, 4, np.zeros(297)], 1, (3, 300)).round()
+    assert_allclose(estimators.global_local_unknown_sigma(y).fitted_noise_var, 1 + 1 / 12, rtol=0.25)

@@ -70,6 +70,13 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma, log_cost)
 
 
+def _running_mean(values: Array) -> Array:
+    """As wide as best foretells each root from the others. A weight that follows its own y would bias the fit."""
+    roots, widths = np.sqrt(values), max(0.7, len(values) / 400) * 2.0 ** np.arange(4)
+    left_out = [(roots - gaussian_filter1d(roots, width, mode="nearest")) / (1 - 0.399 / width) for width in widths]
+    return gaussian_filter1d(values, widths[np.abs(left_out).mean(axis=1).argmin()], mode="nearest")
+
+
 def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> NoiseProfile | None:
     """A variance like a power of the mean, as of counts or of errors in percent, where y is never negative.
 
@@ -80,7 +87,7 @@ def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> No
         return None
     totals = np.add.reduceat(weights, starts)
     means = np.add.reduceat(weights * heights, starts) / totals
-    levels = gaussian_filter1d(means, max(0.7, len(means) / 200), mode="nearest")
+    levels = _running_mean(means)
     usable = sliding_window_view(means > 0, 4).all(axis=1)
     if usable.sum() < 5 or levels.max() < 10 * levels.min():
         return None

@@ -83,7 +83,7 @@ def _next_season(frequencies: Array, shares: Array, lowest: float, width: float,
     # A pointed season spreads over many harmonics, and each hides the others. So they are tried together.
     best, most_gain = np.empty(0), cost + 1
     for comb in np.outer(peak / _HARMONICS[peak / _HARMONICS >= lowest * width], _HARMONICS):
-        found = np.interp(comb, frequencies, shares, right=0)
+        found: Array = np.interp(np.asarray(comb), frequencies, shares, right=0)
         order = np.r_[0, 1 + np.argsort(-found[1:])]
         order = order[found[order] > 0]
         gains = -df / 2 * np.log1p(-np.minimum(np.cumsum(found[order]), 0.999))
