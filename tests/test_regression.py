@@ -664,7 +664,8 @@ def test_bad_weights(weights, cause):
 
 @pytest.mark.parametrize("model", [SpectralRegressor(), SeriesRegressor(), SeriesRegressor("cosine", rule="deaton")])
 @pytest.mark.parametrize(
-    ("x", "y"), [([1, 1, 1, 1], [1, 2, 3, 2]), ([1, 2, 3], [2, 2, 2]), ([1, 1, 2, 2], [1, 3, 3, 1])]
+    ("x", "y"),
+    [([1, 1, 1, 1], [1, 2, 3, 2]), ([1, 2, 3], [2, 2, 2]), (range(20), [2] * 20), ([1, 1, 2, 2], [1, 3, 3, 1])],
 )
 def test_degenerate_data(model, x, y):
     mean, sd = model.fit(np.c_[x], y).predict([[1.5]], return_std=True)

@@ -41,7 +41,7 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     by_group = np.bincount(groups, df)
     ranks = ((np.cumsum(by_group) - by_group / 2) / by_group.sum())[groups]
     bins = np.unique((min(_MOST_BINS, df.sum() // _LEAST_DF) * ranks).astype(int), return_inverse=True)[1]
-    if len(shape := np.bincount(bins, df) / 2) < 2:
+    if len(shape := np.bincount(bins, df) / 2) < 2 or not squares.any():
         return None
     centres, means = np.bincount(bins, df * ranks) / (2 * shape), np.bincount(bins, squares) / (2 * shape)
     means = np.maximum(means, least := min(least, means.mean() / 4))

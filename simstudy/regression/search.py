@@ -125,7 +125,8 @@ class Search:
             missed = self._misses_a_rise(best)
             bar = best.log_evidence + (-2 if missed else 1) * _NOISE_FIRST
             rough = self._adapted(plain, bar) if missed or not self.has_runs else plain
-            if rough is plain or rough.log_evidence < bar:
+            wild = missed and np.abs(best.curve.mean(self.sample.X) - self.sample.y).max() > 2 * np.ptp(self.sample.y)
+            if not wild and (rough is plain or rough.log_evidence < bar):
                 return best
             best = rough
         return self._following_noise(best) if best.log_evidence > plain.log_evidence + _CLEAR_GAIN else best

@@ -95,7 +95,7 @@ class SeriesRegressor(ShrinkageRegressor):
             self.rule,
             STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
             least_noise,
-            bool(counts.max() > max(3, len(x) / 10)),
+            bool(max(3, len(x) / 10) < counts.max() < len(x)),
             noise_by_level(x, heights, weights, least_noise) if self.heteroscedastic and not sigma else None,
             self.heteroscedastic,
             self.seasonal,
