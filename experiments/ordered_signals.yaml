@@ -9,7 +9,6 @@ cells:
   - {signal: sobolev, noise.n: 1000}
   - {signal: deaton, p: 20, noise.n: 200}
   - {signal: xu, noise.n: 10000}
-  # None of these was used to choose the chains' constants.
   - {signal: ordered_sparse, p: 200, signal.s: 3, signal.R: 100}
   - {signal: ordered_sparse, p: 5000, signal.s: 25, signal.R: 9}
   - {signal: ordered_sparse, p: 400, signal.s: 161, signal.R: 1000}

@@ -1,10 +1,10 @@
-"""Noise that is not alike in all rows: a level that changes along x, and lone outliers."""
+"""The noise level as a function of x: from residuals, or from the level of y."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d
 
 from simstudy.checks import Array
 from simstudy.regression.posterior import Canonical, Prior, posterior, widening
@@ -13,7 +13,7 @@ from simstudy.regression.spline import Splines
 _MOST_BINS, _LEAST_DF = 60, 3
 _PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
 _LOG_ODDS_OF_CONSTANT = 1.5
-_MOST_SPIKES = 10  # Many would be a skewed law of the noise, whose mean counts where it is.
+_MOST_LEVELS = 1600
 
 
 class NoiseProfile(NamedTuple):
@@ -85,15 +85,15 @@ def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> No
     starts = np.flatnonzero(np.diff(x, prepend=-1))
     if heights.min() < 0 or len(starts) < 12:
         return None
+    starts = starts[:: 1 + len(starts) // _MOST_LEVELS]
     totals = np.add.reduceat(weights, starts)
     means = np.add.reduceat(weights * heights, starts) / totals
     levels = _running_mean(means)
     usable = sliding_window_view(means > 0, 4).all(axis=1)
     if usable.sum() < 5 or levels.max() < 10 * levels.min():
         return None
-    squares = (np.diff(np.log(np.where(means > 0, means, 1)), 3) ** 2 / np.convolve(1 / totals, [1, 9, 9, 1], "valid"))[
-        usable
-    ]
+    wiggles = np.diff(np.log(np.where(means > 0, means, 1)), 3)
+    squares = (wiggles**2 / np.convolve(1 / totals, [1, 9, 9, 1], "valid"))[usable]
     powers = np.array([0, 1, 1.5, 2])
     shapes = np.sqrt(levels[1:-2] * levels[2:-1])[usable] ** (powers[:, None] - 2)
     factors = np.mean(squares / shapes, axis=1) + 1e-30
@@ -105,34 +105,5 @@ def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> No
     logs = np.log(np.maximum(variances, floor))
     unit = np.exp(logs).mean()
     sigma = unit**0.5 if variances.min() < floor else None
-    return NoiseProfile(
-        x[starts], logs - np.log(unit), np.full(len(logs), 4 / usable.sum()), sigma, _LOG_ODDS_OF_CONSTANT
-    )
-
-
-def spikes(x: Array, y: Array, weights: Array) -> Array:
-    """How far each of the few rows that stand far out of a calm stretch of the rising x does so. Otherwise 0.
-
-    At an end, or among few rows, one row may well be all that shows a rise. A tied row is judged by its ties.
-    """
-    excess, starts = np.zeros(len(y)), np.flatnonzero(np.diff(x, prepend=-1))
-    if len(starts) < 10:
-        return excess
-    totals = np.add.reduceat(weights, starts)
-    means, scales = np.add.reduceat(weights * y, starts) / totals, np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
-    sizes = np.abs(np.diff(means)) * scales
-    usual = (
-        median_filter(sizes, 21 if len(sizes) < 400 else 51) if len(sizes) > 21 else np.median(sizes)
-    ) / scales  # About σ.
-    usual, heights = np.maximum(usual[1:], usual[:-1]), (means - median_filter(means, 5, mode="mirror"))[1:-1]
-    out = np.pad((np.abs(heights) > 5 * usual) & (usual > 0) & (np.diff(starts)[1:] == 1), 1)
-    if not out.any():
-        return excess
-    calm = np.interp(np.arange(len(out)), np.flatnonzero(~out), means[~out])
-    around = maximum_filter1d(np.abs(np.diff(calm, append=calm[-1])), 4)
-    found = np.flatnonzero(out & (np.abs(means - calm) > 3 * around))
-    if not np.any(~out[found - 1] & ~out[found + 1]):  # Two together are a peak, unless there are lone ones too.
-        return excess
-    found = found[np.argsort(np.abs(means - calm)[found])[-_MOST_SPIKES:]]
-    excess[starts[found]] = (means - calm)[found]
-    return excess
+    doubt = np.full(len(logs), 4 / usable.sum())
+    return NoiseProfile(x[starts], logs - np.log(unit), doubt, sigma, _LOG_ODDS_OF_CONSTANT)

@@ -69,9 +69,8 @@ def _next_season(frequencies: Array, shares: Array, lowest: float, width: float,
     heights[frequencies[1:-1] < lowest] = 0
     at = 1 + np.argmax(heights >= 0.9 * heights.max())  # Of near aliases, the slowest.
     # Autocorrelated noise raises a whole band of frequencies, and a season must stand out from that too.
-    band = np.median(
-        shares[(np.abs(frequencies - frequencies[at]) < 12 * width**2) & (frequencies >= min(lowest, frequencies[at]))]
-    )
+    near = np.abs(frequencies - frequencies[at]) < 12 * width**2
+    band = np.median(shares[near & (frequencies >= min(lowest, frequencies[at]))])
     if not heights[at - 1] or 1.5 * np.median(shares) < band > shares[at] / 16:
         return np.empty(0)
     before, top, after = shares[at - 1 : at + 2]

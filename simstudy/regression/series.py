@@ -11,9 +11,10 @@ from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.noise import noise_by_level
-from simstudy.regression.search import Search, Series
+from simstudy.regression.search import best_fit
 from simstudy.regression.shrinkage import Rule
 from simstudy.regression.spline import SMOOTH, STIFF, Splines, knots_among
+from simstudy.regression.steps import Fit, Fitter, Series
 from simstudy.regression.ties import groups_along, starts_of_ties
 from simstudy.regression.waves import growth_of
 
@@ -81,26 +82,7 @@ class SeriesRegressor(ShrinkageRegressor):
         self._y_map = np.array(self._y_mean), np.array(self._y_unit)
         order = np.argsort(x := self._on_unit_interval(design))
         x, response, weights = x[order], response[order], weights[order]
-        terms, knots = self._terms_and_knots(x)
-
-        # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
-        values, counts = np.unique(response, return_counts=True)
-        least_noise = _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2
-        heights = (response + self._y_mean / self._y_unit) * np.sign(self._y_mean)  # y itself, made mostly positive.
-        heights[np.abs(heights) < 1e-14] = 0
-        fit = Search(
-            Sample(x, response, weights, sigma),
-            groups_along(x),
-            partial(self._bases, x, terms, knots),
-            self.rule,
-            STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
-            least_noise,
-            bool(max(3, len(x) / 10) < counts.max() < len(x)),
-            noise_by_level(x, heights, weights, least_noise) if self.heteroscedastic and not sigma else None,
-            self.heteroscedastic,
-            self.seasonal,
-            growth_of(x, heights),
-        ).best()
+        fit = self._search(Sample(x, response, weights, sigma))
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self._noise, self.axis_ = fit.curve, fit.noise, fit.series.axis
@@ -117,6 +99,27 @@ class SeriesRegressor(ShrinkageRegressor):
         """The noise standard deviation at each x, for a row of weight 1."""
         x = self._on_unit_interval(self._new_rows(X))
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
+
+    def _search(self, sample: Sample) -> Fit:
+        x, y, weights, sigma = sample
+        # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
+        values, counts = np.unique(y, return_counts=True)
+        least_noise = _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2
+        heights = (y + self._y_mean / self._y_unit) * np.sign(self._y_mean)  # Not centred, and mostly positive.
+        heights[np.abs(heights) < 1e-14] = 0
+        fitter = Fitter(
+            sample,
+            groups_along(x),
+            partial(self._bases, x, *self._terms_and_knots(x)),
+            self.rule,
+            prior=STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
+            least_noise=least_noise,
+            has_runs=bool(max(3, len(x) / 10) < counts.max() < len(x)),
+            heteroscedastic=self.heteroscedastic,
+            growths=tuple(dict.fromkeys([0.0, growth_of(x, heights)])) if self.seasonal else (),
+        )
+        may_change = self.heteroscedastic and not sigma
+        return best_fit(fitter, noise_by_level(x, heights, weights, least_noise) if may_change else None)
 
     def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:
         if len(knots):

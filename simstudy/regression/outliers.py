@@ -1,0 +1,47 @@
+"""Rows that stand far out of a curve."""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter
+
+from simstudy.checks import Array
+from simstudy.regression.spline import Splines
+from simstudy.regression.steps import Fit
+
+_MOST_SPIKES = 10  # Many would be a skewed law of the noise, whose mean counts where it is.
+
+
+def spikes(x: Array, y: Array, weights: Array) -> Array:
+    """How far each of the few rows that stand far out of a calm stretch of the rising x does so. Otherwise 0.
+
+    At an end, or among few rows, one row may well be all that shows a rise. A tied row is judged by its ties.
+    """
+    excess, starts = np.zeros(len(y)), np.flatnonzero(np.diff(x, prepend=-1))
+    if len(starts) < 10:
+        return excess
+    totals = np.add.reduceat(weights, starts)
+    means, scales = np.add.reduceat(weights * y, starts) / totals, np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
+    sizes = np.abs(np.diff(means)) * scales
+    window = 21 if len(sizes) < 400 else 51
+    usual = (median_filter(sizes, window) if len(sizes) > window else np.median(sizes)) / scales  # About σ.
+    usual, heights = np.maximum(usual[1:], usual[:-1]), (means - median_filter(means, 5, mode="mirror"))[1:-1]
+    out = np.pad((np.abs(heights) > 5 * usual) & (usual > 0) & (np.diff(starts)[1:] == 1), 1)
+    if not out.any():
+        return excess
+    calm = np.interp(np.arange(len(out)), np.flatnonzero(~out), means[~out])
+    around = maximum_filter1d(np.abs(np.diff(calm, append=calm[-1])), 4)
+    found = np.flatnonzero(out & (np.abs(means - calm) > 3 * around))
+    if not np.any(~out[found - 1] & ~out[found + 1]):  # Two together are a peak, unless there are lone ones too.
+        return excess
+    found = found[np.argsort(np.abs(means - calm)[found])[-_MOST_SPIKES:]]
+    excess[starts[found]] = (means - calm)[found]
+    return excess
+
+
+def overshoot(fit: Fit) -> float:
+    """How far a spline leaves the range of y between its knots, if a few outliers make most of that range."""
+    y, few = np.sort(fit.series.y), 1 + len(fit.series.y) // 20
+    if not isinstance(fit.series, Splines) or fit.seasons or y[-1 - few] - y[few] > np.ptp(y) / 2:
+        return 0.0
+    knots = fit.series.knots
+    between = fit.curve.mean((knots[1:] + knots[:-1]) / 2)
+    return float(np.abs(between - between.clip(y.min(), y.max())).max())

@@ -1,0 +1,152 @@
+"""One fit of a curve, and the steps from one fit to another: to seasons, to local roughness, or to changing noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from simstudy.checks import Array
+from simstudy.regression.base import Sample
+from simstudy.regression.bases import Polynomials
+from simstudy.regression.noise import NoiseProfile, noise_profile
+from simstudy.regression.periods import likely_cycles
+from simstudy.regression.posterior import Prior
+from simstudy.regression.seasons import Seasons, WaveDesign
+from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
+from simstudy.regression.spline import Curve, Splines
+from simstudy.regression.ties import group_means, log_odds_along
+
+Series = Splines | Polynomials
+CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.
+EXACT = 1e-12  # A σ below this is rounding error.
+_ADAPTATIONS, _LEAST_GAIN = 4, 0.3  # The most steps of local roughness, and the gain that earns another.
+_SLOW = 8  # A wave with fewer cycles may be mere trend.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`series` was fitted to what the `seasons` leave of y, with weights that follow the `noise`."""
+
+    series: Series
+    shrinkage: Shrinkage
+    noise: NoiseProfile | None
+    seasons: Seasons | None = None
+
+    @property
+    def kept(self) -> Array:
+        return self.shrinkage.posterior.weights
+
+    @property
+    def cycles(self) -> Array:
+        return self.seasons.cycles if self.seasons else np.empty(0)
+
+    @cached_property
+    def log_evidence(self) -> float:
+        costs = sum(part.log_cost for part in (self.seasons, self.noise) if part)
+        return self.shrinkage.posterior.log_evidence + float(np.log(self.series.weights).sum()) / 2 - costs
+
+    @cached_property
+    def curve(self) -> Curve:
+        curve = self.series.curve(self.shrinkage.posterior)
+        if self.seasons and isinstance(self.series, Splines):
+            return self.seasons.added_to(curve, self.series, self.kept)
+        return curve
+
+
+@dataclass
+class Fitter:
+    """The sample's x rises."""
+
+    sample: Sample
+    groups: Array
+    bases: Callable[[Array, Array], list[Series]]  # The rival series for some y and weights.
+    rule: Rule
+    prior: Prior
+    least_noise: float  # It bounds a changing noise variance, and a constant one if y `has_runs` of equal values.
+    has_runs: bool
+    heteroscedastic: bool
+    growths: tuple[float, ...]  # The rates at which seasons may grow. Without any, none are sought.
+    wary: bool = False  # Of ties.
+
+    def plain(self) -> Fit:
+        return self.better(self.bases(self.sample.y, self.sample.weights), None)
+
+    def seasonal(self, fit: Fit) -> Fit:
+        if not isinstance(fit.series, Splines):
+            return fit
+        best, bar, distinct = fit, fit.log_evidence + CLEAR_GAIN, self.sample.X[np.diff(self.groups, prepend=-1) > 0]
+        for growth in self.growths:
+            seasonal = self._with_seasons(fit.series, fit.noise, likely_cycles(fit.series, distinct, growth), growth)
+            while seasonal and len(cycles := seasonal.cycles) > 1 and cycles[0] < _SLOW:
+                fewer = self._with_seasons(fit.series, fit.noise, cycles[1:], growth)
+                if not fewer or fewer.log_evidence < seasonal.log_evidence - CLEAR_GAIN:
+                    break
+                seasonal = fewer
+            if seasonal and seasonal.log_evidence > bar:
+                best, bar = seasonal, seasonal.log_evidence
+        return best
+
+    def _shrunk(self, series: Series, noise: NoiseProfile | None, prior: Prior, penalty: float = 0.0) -> Fit:
+        x, y, weights = series.x, series.y, series.weights
+        sharing = log_odds_along(x, y, weights, self.groups, self.wary)
+        fit = LeastSquares(series.z, series.d, self.sample.y, y - series.fitted, weights, self.groups, sharing, penalty)
+        shrinkage = shrink(fit, self.rule, prior, sigma := noise.sigma if noise else self.sample.sigma)
+        bounded = self.has_runs and not (sigma or noise or self.rule == "none")
+        if bounded and shrinkage.posterior.sigma**2 < self.least_noise:
+            shrinkage = shrink(fit, self.rule, prior, self.least_noise**0.5)
+        return Fit(series, shrinkage, noise)
+
+    def better(self, rivals: list[Series], noise: NoiseProfile | None) -> Fit:
+        fits = [self._shrunk(series, noise, self.prior) for series in rivals]
+        return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + CLEAR_GAIN else fits[0]
+
+    def _with_seasons(self, splines: Splines, noise: NoiseProfile | None, cycles: Array, growth: float) -> Fit | None:
+        """The waves and the spline take turns. Waves that are not clear are dropped, and there may be none left."""
+        if not len(cycles):
+            return None
+        design, quick = WaveDesign(splines, cycles, growth), self.prior._replace(shares=(1.0,))
+        kept, noise_var = 1.0 * (np.arange(len(splines.z)) < cycles.min()), 1e-6
+        for prior in (quick, quick, self.prior):
+            seasons = design.given(kept, noise_var)
+            if prior is not quick and not (clear := seasons.clear).all():
+                return self._with_seasons(splines, noise, cycles[clear], growth)
+            # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
+            penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
+            fit = self._shrunk(splines.but(y=splines.y - design.columns @ seasons.beta), noise, prior, penalty)
+            kept, noise_var = fit.kept, max(fit.shrinkage.posterior.sigma, EXACT) ** 2
+        return replace(fit, seasons=seasons)
+
+    def again(self, fit: Fit, noise: NoiseProfile | None, **changes: Array) -> Fit:
+        """For the sample's own y, with other `weights` or another `intensity`."""
+        if not isinstance(fit.series, Splines):
+            return self.better(self.bases(self.sample.y, changes.get("weights", fit.series.weights)), noise)
+        splines = fit.series.but(y=self.sample.y, **changes)
+        seasonal = fit.seasons and self._with_seasons(splines, noise, fit.cycles, fit.seasons.growth)
+        return seasonal or self._shrunk(splines, noise, self.prior)
+
+    def adapted(self, fit: Fit, rival: float = -np.inf) -> Fit:
+        """With local roughness. It gives up once it is unlikely to reach the `rival`'s log evidence."""
+        for _ in range(_ADAPTATIONS):
+            if not isinstance(fit.series, Splines) or fit.kept.sum() < 4 or fit.shrinkage.posterior.sigma < EXACT:
+                break
+            trial = self.again(fit, fit.noise, intensity=fit.series.local_intensity(fit.kept))
+            if (gain := trial.log_evidence - fit.log_evidence) > 0:
+                fit = trial
+            if gain < _LEAST_GAIN or fit.log_evidence + 5 * gain < rival:
+                break
+        return fit
+
+    def following_noise(self, fit: Fit) -> Fit:
+        (x, y, weights, sigma), groups, (posterior, design_effect, _) = self.sample, self.groups, fit.shrinkage
+        if not self.heteroscedastic or sigma or posterior.sigma < EXACT:
+            return fit
+        residuals, share = y - fit.curve.mean(x), np.ones(len(x))
+        if design_effect**2 > len(x) / (groups[-1] + 1):  # Tied rows are then more like one row than like many.
+            residuals, share = group_means(residuals, weights, groups), 1 / np.bincount(groups)[groups]
+        df = np.maximum(share - fit.curve.variance(x) * fit.series.weights / posterior.noise_var, 0.1 * share)
+        if noise := noise_profile(x, weights * share * residuals**2, df, groups, self.least_noise):
+            weights = weights / noise(x)
+        if np.abs(np.log(weights / fit.series.weights)).max() < 0.2 and bool(noise) == bool(fit.noise):
+            return fit
+        return self.again(fit, noise, weights=weights)
