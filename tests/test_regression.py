@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from simstudy.regression import SeriesRegressor, SpectralRegressor, seasons, ties
 from simstudy.regression import posterior as core
+from simstudy.regression.differences import squared_differences
 from simstudy.regression.spline import SMOOTH, Splines
 from simstudy.regression.waves import waves
 from tests.helpers import falling
@@ -489,6 +490,30 @@ def test_a_season_that_grows_with_the_level():
     assert_allclose(model.periods_, [4, 2], rtol=0.01)
     assert_allclose(model.predict(x[:60, None]), truth[:60], rtol=0.08)
     assert_allclose(model.predict(x[60:, None]), truth[60:], rtol=0.2)
+
+
+@pytest.mark.parametrize("levels", [9, 14])
+def test_a_steep_smooth_curve_does_not_discredit_the_replicates(levels):
+    x = np.repeat(np.linspace(0, 1, levels), 4)
+    for y in np.random.default_rng(0).normal(1000 * np.exp(-8 * x), 0.5, (5, len(x))):
+        assert SeriesRegressor().fit(x[:, None], y).sigma_ < 1
+
+
+def test_precise_growth_with_a_missing_row_keeps_its_top():
+    x = np.delete(np.linspace(0, 1, 19), 13)
+    y = np.exp(25 * x / (0.7 + x) - 8).round(4)
+    assert SeriesRegressor().fit(x[:, None], y).predict([[1.0]]) == pytest.approx(y[-1], rel=0.01)
+
+
+@few
+@given(seeds, st.integers(1, 4))
+def test_differences_ignore_polynomials_and_estimate_the_noise(seed, order):
+    rng = np.random.default_rng(seed)
+    x, weights = np.sort(rng.random(4000)), rng.uniform(0.2, 5, 4000)
+    noise, polynomial = rng.normal(0, 2 / np.sqrt(weights)), np.polyval(100 * rng.random(order), x)
+    squares = squared_differences(x, polynomial + noise, weights, order)
+    assert_allclose(squares, squared_differences(x, noise, weights, order), atol=1e-8)
+    assert squares.mean() == pytest.approx(4, rel=0.2)
 
 
 def test_one_raised_level_does_not_discredit_the_replicates():

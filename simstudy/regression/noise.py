@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
 
 from simstudy.checks import Array
+from simstudy.regression.differences import squared_differences
 from simstudy.regression.posterior import Canonical, Prior, posterior, widening
 from simstudy.regression.spline import Splines
 
@@ -70,11 +71,18 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma, log_cost)
 
 
-def _running_mean(values: Array) -> Array:
-    """As wide as best foretells each root from the others. A weight that follows its own y would bias the fit."""
+def _running_means(values: Array) -> tuple[Array, Array]:
+    """With each value, and without it, since a weight that follows its own y would bias the fit.
+
+    They are as wide as best foretells each value's root from the others.
+    """
+
+    def both(values: Array, width: float) -> tuple[Array, Array]:
+        means, own = gaussian_filter1d(values, width, mode="nearest"), 1 / (width * np.sqrt(2 * np.pi))
+        return means, (means - own * values) / (1 - own)
+
     roots, widths = np.sqrt(values), max(0.7, len(values) / 400) * 2.0 ** np.arange(4)
-    left_out = [(roots - gaussian_filter1d(roots, width, mode="nearest")) / (1 - 0.399 / width) for width in widths]
-    return gaussian_filter1d(values, widths[np.abs(left_out).mean(axis=1).argmin()], mode="nearest")
+    return both(values, min(widths, key=lambda width: np.abs(roots - both(roots, width)[1]).mean()))
 
 
 def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> NoiseProfile | None:
@@ -88,19 +96,20 @@ def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> No
     starts = starts[:: 1 + len(starts) // _MOST_LEVELS]
     totals = np.add.reduceat(weights, starts)
     means = np.add.reduceat(weights * heights, starts) / totals
-    levels = _running_mean(means)
+    levels, others = _running_means(means)
     usable = sliding_window_view(means > 0, 4).all(axis=1)
     if usable.sum() < 5 or levels.max() < 10 * levels.min():
         return None
-    wiggles = np.diff(np.log(np.where(means > 0, means, 1)), 3)
-    squares = (wiggles**2 / np.convolve(1 / totals, [1, 9, 9, 1], "valid"))[usable]
+    places = np.add.reduceat(weights * x, starts) / totals
+    squares = squared_differences(places, np.log(np.where(means > 0, means, 1)), totals, 3)[usable]
     powers = np.array([0, 1, 1.5, 2])
     shapes = np.sqrt(levels[1:-2] * levels[2:-1])[usable] ** (powers[:, None] - 2)
     factors = np.mean(squares / shapes, axis=1) + 1e-30
-    misfits = np.log(factors[:, None] * shapes).sum(axis=1)
+    # Where the data leave it open, a low power is safer: it gives the high values more weight.
+    misfits = np.log(factors[:, None] * shapes).sum(axis=1) + 6 * np.maximum(powers - 1, 0)
     if misfits[best := 1 + misfits[1:].argmin()] > misfits[0] + 8:  # Clearly, the noise is constant.
         return None
-    variances = factors[best] * widening(usable.sum() // 2) * levels ** powers[best]
+    variances = factors[best] * widening(usable.sum() // 2) * np.maximum(others, levels / 3) ** powers[best]
     floor = max(least, 1e-8 * variances.max())
     logs = np.log(np.maximum(variances, floor))
     unit = np.exp(logs).mean()

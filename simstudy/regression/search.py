@@ -62,7 +62,8 @@ def _or_with_noise(fitter: Fitter, best: Fit, plain: Fit, noise: NoiseProfile) -
     rival = _refined(fitter, fitter.again(plain, noise, weights=weights / noise(x), **rough))
     doubtful = best.noise or best.kept.sum() > len(y) / 3  # Few residuals then vouch for a constant noise.
     bar = best.log_evidence + (-_NOISE_FIRST if doubtful else CLEAR_GAIN)
-    return rival if rival.log_evidence > bar and not _misses_a_rise(fitter, rival) else best
+    flattened = np.ptp(rival.curve.mean(x)) < np.ptp(y) / 3 and _misses_a_rise(fitter, rival)
+    return rival if rival.log_evidence > bar and not flattened else best
 
 
 def _refined(fitter: Fitter, fit: Fit) -> Fit:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from simstudy.checks import Array
+from simstudy.regression.differences import squared_differences
 
 # Log odds that tied rows share errors. Planned replicates are believed, since a rough curve looks the same.
 _PLANNED, _HAPHAZARD_X, _HAPHAZARD_ROWS = -12.0, -6.0, -1.0
@@ -84,14 +85,19 @@ def log_odds_along(x: Array, y: Array, weights: Array, groups: Array, wary: bool
     totals = np.bincount(groups, weights)
     means = np.bincount(groups, weights * y) / totals
     within = weights @ (y - means[groups]) ** 2 / (len(y) - len(means))
-    offsets = np.diff(means, 2) ** 2 / np.convolve(1 / totals, [1, 4, 1], "valid")
-    if np.median(offsets) <= within * (4 if wary else 1):  # For sound ties it is about half of `within`.
+    steps = np.diff(places := x[np.diff(groups, prepend=-1) > 0])
+    offset = np.median(np.diff(means, 2) ** 2 / np.convolve(1 / totals, [1, 4, 1], "valid"))
+    if offset <= within:  # That is twice the median for sound ties.
         return -np.inf
     # Planned replicates come at steps that are even, or grow evenly.
-    steps = np.diff(x[np.diff(groups, prepend=-1) > 0])
     haphazard = 5 < len(steps) < len(x) / 1.5 and np.abs(np.diff(np.log(steps), 2)).mean() > 1
     log_odds = _HAPHAZARD_X if haphazard else _PLANNED
-    return min(log_odds + max(2 * len(means) - 10, 0), 1) if wary else log_odds
+    if not wary:
+        return log_odds
+    if (len(means) < 12 and not haphazard) or offset <= 4 * within:
+        return -np.inf
+    smooth = np.median(squared_differences(places, means, totals, 4)) <= 4 * within  # Though it may be steep.
+    return -np.inf if smooth else min(log_odds + 2 * len(means) - 10, 1)
 
 
 def log_odds_of_rows(X: Array, groups: Array) -> float:
