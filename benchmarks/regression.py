@@ -63,3 +63,6 @@ def _curves(rng):
             ours, theirs = partial(model.predict, new[:, None]), partial(spline, new)
             case = f"{count:,} {order} points"
             yield race("`SeriesRegressor.predict`", case, ours, "SciPy spline", theirs, 0.5, rounds=7)
+    model, new = SeriesRegressor().fit(x[:, None], y + np.sin(90 * x) + np.cos(180 * x)), np.linspace(0, 1, 10_000)
+    ours, case = partial(model.predict, new[:, None]), f"10,000 sorted points, {len(model.periods_)} waves"
+    yield race("`SeriesRegressor.predict`", case, ours, "SciPy spline", partial(spline, new), 0.5, rounds=7)

@@ -154,6 +154,8 @@ def _average(data: Canonical, squares: Array, families: list[_Cases], prior: Pri
 
 def _leading_part(rows: Array, rank: int) -> Array:
     """The first rows of DVᵀ in the SVD, by the smaller Gram matrix."""
+    if min(rows.shape) > 40:  # The rows vary smoothly, so a few of them span what matters.
+        rows = np.linalg.qr(rows @ rows[np.linspace(0, len(rows) - 1, 24).astype(int)].T)[0].T @ rows
     if len(rows) <= rows.shape[1]:
         return np.linalg.eigh(rows @ rows.T)[1][:, -rank:].T @ rows
     values, vectors = np.linalg.eigh(rows.T @ rows)

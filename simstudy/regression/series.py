@@ -150,7 +150,8 @@ class SeriesRegressor(ShrinkageRegressor):
         return self._y_map[0] + self._y_map[1] * self._curve.mean(self._on_unit_interval(X))
 
     def _variance(self, X: Array) -> Array:
-        return np.maximum(self._curve.variance(self._on_unit_interval(X)), 0)
+        variance = np.maximum(self._curve.variance(x := self._on_unit_interval(X)), 0)
+        return variance * self._noise(x, doubt=0.5) / self._noise(x) if self._noise else variance
 
     def _relative_noise(self, X: Array) -> Array | float:
         return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
