@@ -379,10 +379,12 @@ def test_copies_whose_x_was_rounded(digits):
     assert model.sigma_ == pytest.approx(SeriesRegressor().fit(X, y).sigma_, rel=0.05)
 
 
-@pytest.mark.parametrize("y", [np.arange(400) // 3, np.random.default_rng(0).normal(size=400).round(2)])
-def test_rows_with_the_same_rounded_y_keep_their_x(y):
-    X = np.linspace(0, 1, 400)[:, None]
-    assert ties.with_copies_aligned(X, 1.0 * y) is X
+@few
+@given(seeds, st.sampled_from([0, 0.02, 0.3, 3]), st.sampled_from([0.1, 1, 3]), st.integers(1, 3))
+def test_rows_that_only_share_a_rounded_y_keep_their_x(seed, noise, skew, digits):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, skew, (300, 1))
+    assert ties.with_copies_aligned(X, rng.normal(np.log(X[:, 0]), noise).round(digits)) is X
 
 
 @pytest.mark.parametrize("size", [4, 15])

@@ -66,14 +66,9 @@ def _each_row(y: Array, rss: Array | None, df: int, n: int | None, unordered: bo
             residual = rough * (df + p - free)
         if unordered and not df:  # The last coordinates may hold a signal.
             rough = min(rough, np.median(squares) or rough)
-        if (
-            unordered
-            and 0 < (zeros := np.count_nonzero(squares[:free] == 0)) < free
-            and squares[free:].any() | bool(df)
-        ):
-            residual += (
-                zeros * squares[squares > 0].min() / 12
-            )  # Rounded to 0, they would pass for a spike without noise.
+        zeros = np.count_nonzero(squares[:free] == 0)
+        if unordered and 0 < zeros < free and (df or squares[free:].any()):
+            residual += zeros * squares[squares > 0].min() / 12  # Else they would pass for a spike without noise.
         rough = max(rough, 1e-300)
         z = np.clip(y[row] / math.sqrt(rough), -_UNSHRUNK, _UNSHRUNK)
         shift, spread, scale = _integrated(z, free, residual / rough, df, unordered)

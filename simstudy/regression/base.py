@@ -37,7 +37,9 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
             design, response, weights = design[used], response[used], weights[used]
             if len(design) < 3:
                 raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
-        design = with_copies_aligned(design, response := response.astype(np.float64))
+        response = response.astype(np.float64)
+        if self.rule != "none":
+            design = with_copies_aligned(design, response)
         if not any(_has_three_different(np.c_[design[:rows], response[:rows]]) for rows in (100, None)):
             raise InputError("a fit needs 3 different rows, since copies say nothing of the noise")
         self._mean_weight = float(weights.mean())

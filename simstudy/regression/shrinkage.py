@@ -58,9 +58,8 @@ class Shrinkage(NamedTuple):
 
 def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> Shrinkage:
     free = len(fit.z) - len(fit.d)
-    data = Canonical(
-        fit.z[free:], fit.d, float(fit.weights @ fit.residuals**2) + fit.penalty, len(fit.residuals) - len(fit.z)
-    )
+    rss = float(fit.weights @ fit.residuals**2) + fit.penalty
+    data = Canonical(fit.z[free:], fit.d, rss, len(fit.residuals) - len(fit.z))
     if rule == "none":
         if sigma is None and data.residual_df == 0:
             raise InputError('with rule="none" this fit leaves nothing to estimate σ from; use fewer terms')

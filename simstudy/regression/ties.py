@@ -39,19 +39,25 @@ def groups_of_rows(X: Array, scale: Array) -> Array:
 def with_copies_aligned(X: Array, y: Array) -> Array:
     """Where a finely measured y repeats in rows whose X differ by little more than rounding, they get the same X."""
     gaps = np.diff(np.sort(y))
-    # If y often rises by its least step, it is coarse, and rows can have the same y because they are near.
+    # If y often rises by its least step, it is coarse, and repeats by chance.
     if gaps.all() or not gaps.any() or np.mean(gaps[gaps > 0] < 1.5 * gaps[gaps > 0].min()) > 0.5:
         return X
-    _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
+    _, first, value, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
     rows = np.flatnonzero(((counts > 1) & (counts <= _MOST_COPIES))[value])
     rows = rows[np.lexsort((X[rows, 0], y[rows]))]
     pairs = np.c_[rows[:-1], rows[1:]][np.diff(y[rows]) == 0]
+    if len(pairs) < max(5, len(y) / 20):  # So few do no harm.
+        return X
     ranges = np.maximum(X.max(axis=0) / 2 - X.min(axis=0) / 2, 1e-300)
 
     def are_near(pairs: Array) -> Array:
         return np.mean(((X[pairs[:, 0]] / 2 - X[pairs[:, 1]] / 2) / ranges) ** 2, axis=1) <= _ROUNDING**2
 
-    if not len(pairs) or are_near(pairs[:: 1 + len(pairs) // 200]).mean() < 0.5:
+    # Rows with the same y may be near only because y follows X closely. Then so are those whose y is next in size.
+    same, next_in_size = (
+        are_near(each[:: 1 + len(each) // 200]).mean() for each in (pairs, np.c_[first[:-1], first[1:]])
+    )
+    if same < 0.6 or next_in_size > 0.2:
         return X
     near = pairs[are_near(pairs)]
     aligned = X.copy()
