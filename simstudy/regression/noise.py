@@ -10,6 +10,7 @@ from simstudy.checks import Array
 from simstudy.regression.differences import squared_differences
 from simstudy.regression.posterior import Canonical, Prior, posterior, widening
 from simstudy.regression.spline import Splines
+from simstudy.regression.ties import pooled
 
 _MOST_BINS, _LEAST_DF = 60, 3
 _PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
@@ -94,13 +95,11 @@ def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> No
     if heights.min() < 0 or len(starts) < 12:
         return None
     starts = starts[:: 1 + len(starts) // _MOST_LEVELS]
-    totals = np.add.reduceat(weights, starts)
-    means = np.add.reduceat(weights * heights, starts) / totals
+    totals, places, means = pooled(starts, weights, x, heights)
     levels, others = _running_means(means)
     usable = sliding_window_view(means > 0, 4).all(axis=1)
     if usable.sum() < 5 or levels.max() < 10 * levels.min():
         return None
-    places = np.add.reduceat(weights * x, starts) / totals
     squares = squared_differences(places, np.log(np.where(means > 0, means, 1)), totals, 3)[usable]
     powers = np.array([0, 1, 1.5, 2])
     shapes = np.sqrt(levels[1:-2] * levels[2:-1])[usable] ** (powers[:, None] - 2)

@@ -6,6 +6,7 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import Fit
+from simstudy.regression.ties import pooled
 
 _MOST_SPIKES = 10  # Many would be a skewed law of the noise, whose mean counts where it is.
 
@@ -18,8 +19,8 @@ def spikes(x: Array, y: Array, weights: Array) -> Array:
     excess, starts = np.zeros(len(y)), np.flatnonzero(np.diff(x, prepend=-1))
     if len(starts) < 10:
         return excess
-    totals = np.add.reduceat(weights, starts)
-    means, scales = np.add.reduceat(weights * y, starts) / totals, np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
+    totals, means = pooled(starts, weights, y)
+    scales = np.sqrt(2 / (1 / totals[1:] + 1 / totals[:-1]))
     sizes = np.abs(np.diff(means)) * scales
     window = 21 if len(sizes) < 400 else 51
     usual = (median_filter(sizes, window) if len(sizes) > window else np.median(sizes)) / scales  # About σ.
@@ -39,8 +40,10 @@ def spikes(x: Array, y: Array, weights: Array) -> Array:
 
 def overshoot(fit: Fit) -> float:
     """How far a spline leaves the range of y between its knots, if a few outliers make most of that range."""
+    if not isinstance(fit.series, Splines) or fit.seasons:
+        return 0.0
     y, few = np.sort(fit.series.y), 1 + len(fit.series.y) // 20
-    if not isinstance(fit.series, Splines) or fit.seasons or y[-1 - few] - y[few] > np.ptp(y) / 2:
+    if y[-1 - few] - y[few] > np.ptp(y) / 2:
         return 0.0
     knots = fit.series.knots
     between = fit.curve.mean((knots[1:] + knots[:-1]) / 2)

@@ -118,7 +118,7 @@ class SeriesRegressor(ShrinkageRegressor):
             heteroscedastic=self.heteroscedastic,
             growths=tuple(dict.fromkeys([0.0, growth_of(x, heights)])) if self.seasonal else (),
         )
-        may_change = self.heteroscedastic and not sigma
+        may_change = self.heteroscedastic and self.rule == "bayes" and not sigma
         return best_fit(fitter, noise_by_level(x, heights, weights, least_noise) if may_change else None)
 
     def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:

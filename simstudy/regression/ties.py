@@ -15,6 +15,12 @@ def group_means(values: Array, weights: Array, groups: Array) -> Array:
     return (np.bincount(groups, weights * values) / np.bincount(groups, weights))[groups]
 
 
+def pooled(starts: Array, weights: Array, *columns: Array) -> tuple[Array, ...]:
+    """For the runs of rows that begin at `starts`: their total weights, then their means of each column."""
+    totals = np.add.reduceat(weights, starts)
+    return totals, *(np.add.reduceat(weights * column, starts) / totals for column in columns)
+
+
 def starts_of_ties(x: Array) -> Array:
     """Whether each of the rising x is clear of the one before: by a tenth of the wide steps on either side."""
     starts = np.r_[True, x[1:] > x[:-1]]
