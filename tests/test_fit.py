@@ -92,6 +92,14 @@ def test_truth_values_percentages_and_compact_dates(name):
     assert "share is counted in %" in data.notes
 
 
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+def test_compact_dates_that_a_missing_one_made_floats(name):
+    days = pd.date_range("2024-01-20", periods=40).strftime("%Y%m%d").astype(float)
+    table = pd.DataFrame({"y": _X, "day": days.where(TABLE.index != 39)})
+    (table.to_csv if name.endswith("csv") else table.to_parquet)(name, index=False)
+    assert_array_equal(select(read_sheet(Path(name), "y"), "y").X[:, 0], range(39))
+
+
 def test_a_table_beside_the_data_costs_no_rows():
     data = chosen(TABLE.assign(**{"": np.nan, "price": pd.Series([3, 8, 4, 9]), "depth": _X**2}))
     assert (data.terms, len(data.y)) == (["Durée x", "load", "depth"], 40)

@@ -19,7 +19,8 @@ _SPACES = " '’\u00a0\u202f"
 _MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?)"
 _DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}"
 DATE = rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T :]\d.*)?"
-COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+_DIGITS_OF_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+COMPACT_DATE = rf"{_DIGITS_OF_DATE}(?:\.0)?"  # One missing value makes pandas write them all as floats.
 _WITH_MONTH_NAMES = ("%d _ %Y", "%d-_-%Y", "%d_%Y", "_ %d, %Y", "_ %d %Y", "_ %Y", "_-%Y")
 _DAY_FORMATS = [
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -106,6 +107,7 @@ def parse_dates(text: pa.ChunkedArray, describe: Describe) -> Array:
     def read(cells: pa.ChunkedArray, form: str) -> pd.Series:
         return pd.to_datetime(cells.to_pandas(), format=form, errors="coerce", utc=True)
 
+    text = pc.replace_substring_regex(text, rf"^({_DIGITS_OF_DATE})\.0$", r"\1")
     given, example = text.is_valid().to_numpy(), text.filter(matches(text, DATE))[:1]
     forms = [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS if read(example, day + time).notna().any()]
     readings = [read(text, form) for form in ("ISO8601", *forms)]

@@ -39,7 +39,11 @@ _ASIDE = r"\W*(?:\(.*\))?"
 _QUALIFIER = r"(?i:grand|sub|overall|column|weighted|national|d\+l|i-v|m-h)"
 _SUMMARY = rf"\W*(?:{_QUALIFIER}\W*)?(?:{_TOTAL}|{_AVERAGE}|{_META_ANALYSIS}){_ASIDE}"
 _PERHAPS_SUMMARY = r"\W*|(?i:n|m|ø|count|min\w*|max\w*|combined|all .*)\W*"  # Max may be a child.
-_NINES = [sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 10)]
+_CODE_DIGITS = [
+    *("9" * count + decimals for count in range(2, 10) for decimals in ("", ".9", ".99")),
+    *(code for count in range(2, 9) for code in ("9" * count + "8", "9" * count + "7", "8" * (count + 1))),
+]
+_NINES = [sign * float(digits) for sign in (1, -1) for digits in _CODE_DIGITS]
 _ID_NAME = r".*(?:[\W_](?i:id)|[a-z]I[Dd])"  # As patient_id and plotID, but not lipid.
 _COUNTER_NAME = r"|unnamed:\d+|\.\.\.\d+|(?:row|obs|case|subject|sample)?\.?(?:id|no|nr|number|index|names?|row|obs)\.?"
 
@@ -172,7 +176,7 @@ class Sheet:
         if _stores_numbers(cells := self.columns[column]):
             if cells.null_count == len(cells):
                 return "empty"
-            if not pa.types.is_integer(cells.type) or not re.fullmatch(COMPACT_DATE, str(pc.min(cells))):
+            if self.holds_durations(column) or not re.fullmatch(COMPACT_DATE, str(pc.min(cells))):
                 return "numbers"
         cells = present(self.text(column), self._marks).drop_null()
         if not len(cells):
@@ -315,5 +319,5 @@ class Sheet:
             if len(others) > 4 and (code < 0 <= others.min() or np.abs(others - code).min() > 3 * np.ptp(others) > 0):
                 raise InputError(
                     f"{self.describe(int(np.argmax(values[j] == code)), used[j])} looks like a code for a missing "
-                    f"value. If it is, give --missing {code:.0f}; if it is a measurement, give --missing NA"
+                    f"value. If it is, give --missing {code:.12g}; if it is a measurement, give --missing NA"
                 )
