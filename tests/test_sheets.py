@@ -240,6 +240,8 @@ def test_nines_can_be_measurements():
 def test_signs_of_percentages_and_money():
     content = 'x,y\n"$1,200.50",5%\n-$3,NA\n$ 4,-0.5 %'
     assert_array_equal(numbers(content), [[1200.5, 5], [-3, np.nan], [4, -0.5]])
+    assert_array_equal(numbers("x;y\nR$ 29,2;₹3\nR$ 1,5;₹4"), [[29.2, 3], [1.5, 4]])
+    assert_array_equal(numbers("x,y\nCHF 2.5,3 kr\nCHF 1,4 kr"), [[2.5, 3], [1, 4]])
     assert_array_equal(numbers("x;y\n1,5%;5%\n2%;7,25%", use="estimates"), [[1.5, 5], [2, 7.25]])
     with pytest.raises(InputError, match="only one of y and x has %"):
         numbers("x,y\n0.01,5%\n0.02,7%", "yx", "estimates")
@@ -298,8 +300,37 @@ def test_dates(form):
 
 
 @pytest.mark.parametrize(
+    ("step", "forms"),
+    [
+        ("QS", ["%Y Q{}", "%Yq{}", "Q{} %Y", "%Y-Q{}", "%Y{}"]),
+        ("MS", ["%Y%m", "%Y%m.0", "%YM%m", "%Y/%m", "%m/%Y"]),
+        ("W-MON", ["%G%V", "%G-W%V", "%Gw%V"]),
+        ("5D", ["%d%m%Y", "%m%d%Y"]),
+        ("31h", ["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]),
+    ],
+)
+def test_periods_and_dates_in_digits(step, forms):
+    dates = pd.date_range("2020-11-02", periods=20, freq=step)
+    for form in forms:
+        table = pd.DataFrame({"x": [date.strftime(form).format(date.quarter) for date in dates], "y": 1})
+        sheets = [read_sheet(save(table.to_csv(index=False)), "y")]
+        if table["x"].str.isdigit().all():
+            table.astype(float).to_parquet("data.parquet")
+            sheets.append(read_sheet(Path("data.parquet"), "y"))
+        for sheet in sheets:
+            assert sheet.kinds([0]) == ["dates"], form
+            assert_array_equal(sheet.dates(0), dates)
+
+
+@pytest.mark.parametrize("values", [range(200001, 200041), range(199951, 200051), [20001, 20012, 20903], [195003, 2e5]])
+def test_numbers_that_begin_like_years_stay_numbers(values):
+    assert read_sheet(save("y,x\n" + "".join(f"1,{value}\n" for value in values)), "y").kinds([1]) == ["numbers"]
+
+
+@pytest.mark.parametrize(
     ("cells", "message"),
     [
+        ("01022024 01032024", "the day or the month first"),
         ("01/02/2024 01/03/2024", "the day or the month first"),
         ("2024-02-28 2024-02-30", "row 3 cannot be read"),
         ("Jan-20 Feb-20", "row 2 cannot be read"),

@@ -1,4 +1,4 @@
-"""Text as numbers and dates. Where a cell could mean two things, the user is asked."""
+"""Text as numbers. Where a cell could mean two things, the user is asked."""
 
 import contextlib
 import string
@@ -12,21 +12,11 @@ from simstudy.checks import Array, InputError
 
 _EXPORTED = ("#null!", *(f".{letter}" for letter in string.ascii_lowercase))  # By SPSS and by Stata.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "?", *_EXPORTED)
-SIGN = "[%$€£¥]"
+_CURRENCIES = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|BRL|SEK|NOK|DKK|PLN|Rs|[Kk]r|zł|Kč"
+SIGN = f"(?:%|{_CURRENCIES})"
 EITHER_WAY = r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}"
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f"
-_MONTH = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?)"
-_DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]?{_MONTH}[- ]?\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{4}}"
-DATE = rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T :]\d.*)?"
-_DIGITS_OF_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
-COMPACT_DATE = rf"{_DIGITS_OF_DATE}(?:\.0)?"  # One missing value makes pandas write them all as floats.
-_WITH_MONTH_NAMES = ("%d _ %Y", "%d-_-%Y", "%d_%Y", "_ %d, %Y", "_ %d %Y", "_ %Y", "_-%Y")
-_DAY_FORMATS = [
-    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *(each.replace("_", month) for each in _WITH_MONTH_NAMES for month in ("%b", "%B")),
-]
-_TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ":%H:%M:%S"]
 
 Describe = Callable[[int], str]  # From a cell's position to its text, column and row.
 
@@ -98,23 +88,3 @@ def parse_numbers(
         )
     text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark or '.']}{_SPACES}]", "")
     return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-").cast(pa.float64()).to_numpy()
-
-
-def parse_dates(text: pa.ChunkedArray, describe: Describe) -> Array:
-    """Dates and times in UTC, with NaT for null. One format must read the whole column, and only one."""
-    import pandas as pd
-
-    def read(cells: pa.ChunkedArray, form: str) -> pd.Series:
-        return pd.to_datetime(cells.to_pandas(), format=form, errors="coerce", utc=True)
-
-    text = pc.replace_substring_regex(text, rf"^({_DIGITS_OF_DATE})\.0$", r"\1")
-    given, example = text.is_valid().to_numpy(), text.filter(matches(text, DATE))[:1]
-    forms = [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS if read(example, day + time).notna().any()]
-    readings = [read(text, form) for form in ("ISO8601", *forms)]
-    unread = [np.flatnonzero(given & each.isna().to_numpy()) for each in readings]
-    complete = [each.dt.tz_localize(None).to_numpy("datetime64[us]") for each, u in zip(readings, unread) if not len(u)]
-    if not complete:
-        raise InputError(f"{describe(min(unread, key=len)[0])} cannot be read as a date; write dates as 2024-12-31")
-    for position in np.flatnonzero(given & (complete[0] != complete[-1]))[:1]:
-        raise InputError(f"{describe(position)} could have the day or the month first; write dates as 2024-12-31")
-    return complete[0]

@@ -13,19 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError, unknown
-from simstudy.sheets.numbers import (
-    AMOUNT,
-    COMPACT_DATE,
-    DATE,
-    MISSING,
-    NUMBER,
-    SIGN,
-    matches,
-    not_a_number,
-    parse_dates,
-    parse_numbers,
-    present,
-)
+from simstudy.sheets.dates import DATE, DATE_IN_DIGITS, code_of, parse_dates
+from simstudy.sheets.numbers import AMOUNT, MISSING, NUMBER, SIGN, matches, not_a_number, parse_numbers, present
 from simstudy.sheets.summaries import CLOSING_ROWS, statistics_row, total_row
 
 Kind = Literal["empty", "numbers", "dates", "text"]
@@ -141,12 +130,12 @@ class Sheet:
         top = present(_joined([cells[:100] for cells in text.values()]), [""])
         signs = {}
         for position in np.flatnonzero(matches(top, AMOUNT)):
-            signs[typed[position * len(typed) // len(top)]] = re.findall(SIGN, top[position].as_py())[0]
+            signs[typed[position * len(typed) // len(top)]] = pc.extract_regex(top[position], f"(?P<sign>{SIGN})")[0].as_py()
         for j, sign in signs.items():
             cells = present(text[j], self._marks)
             for row in np.flatnonzero(pc.invert(pc.match_substring(cells, sign)).fill_null(False))[:1]:
                 raise InputError(f"{self.describe(row, columns[j])} lacks the {sign} that others in its column have")
-            text[j] = pc.replace_substring_regex(cells, rf"\pZ?[{sign}]\pZ?", "", max_replacements=1)
+            text[j] = pc.replace_substring_regex(cells, rf"\pZ?{re.escape(sign)}\pZ?", "", max_replacements=1)
             self.notes.append(f"{self.title(columns[j])} is counted in {sign}")
         if use == "estimates" and len(columns) > 1 and (signs.get(0) == "%") != (signs.get(1) == "%"):
             raise InputError(f"only one of {' and '.join(map(self.title, columns[:2]))} has %; write both alike")
@@ -161,12 +150,19 @@ class Sheet:
         return bool(pa.types.is_duration(self.columns[column].type))
 
     def dates(self, column: int) -> Array:
-        return parse_dates(present(self.text(column), self._marks), lambda row: self.describe(row, column))
+        return parse_dates(self._spelt_out(column), lambda row: self.describe(row, column))
+
+    def _spelt_out(self, column: int) -> pa.ChunkedArray:
+        """The cells that are present. As text, a long date in digits that is stored as a float has an exponent."""
+        if pa.types.is_floating((cells := self.columns[column]).type):
+            with contextlib.suppress(pa.ArrowInvalid):
+                return present(cells.cast(pa.int64()).cast(pa.string()), self._marks)
+        return present(self.text(column), self._marks)
 
     def kinds(self, columns: Sequence[int]) -> list[Kind]:
         """What half of each column's cells, or of its distinct values, are. So a repeated stray word is no label."""
         top = present(_joined([self.columns[i][:20].cast(pa.string()) for i in columns if self._is_text(i)]), [""])
-        plainly = map(all, (matches(top, NUMBER) & ~matches(top, COMPACT_DATE)).reshape(-1, min(20, len(self.rows))))
+        plainly = map(all, (matches(top, NUMBER) & ~matches(top, DATE_IN_DIGITS)).reshape(-1, min(20, len(self.rows))))
         return ["numbers" if self._is_text(i) and next(plainly) else self._kind(i) for i in columns]
 
     def _is_text(self, column: int) -> bool:
@@ -176,9 +172,9 @@ class Sheet:
         if _stores_numbers(cells := self.columns[column]):
             if cells.null_count == len(cells):
                 return "empty"
-            if self.holds_durations(column) or not re.fullmatch(COMPACT_DATE, str(pc.min(cells))):
+            if self.holds_durations(column) or not re.fullmatch(DATE_IN_DIGITS, str(pc.min(cells))):
                 return "numbers"
-        cells = present(self.text(column), self._marks).drop_null()
+        cells = self._spelt_out(column).drop_null()
         if not len(cells):
             return "empty"
         tally = cells.take(np.linspace(0, len(cells) - 1, min(len(cells), 10_000)).astype(int)).value_counts()
@@ -191,7 +187,7 @@ class Sheet:
             return "dates"
         if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
             return "text"
-        if matches(distinct, COMPACT_DATE).all():
+        if code_of(distinct):
             return "dates"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
         measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
