@@ -130,7 +130,8 @@ class Sheet:
         top = present(_joined([cells[:100] for cells in text.values()]), [""])
         signs = {}
         for position in np.flatnonzero(matches(top, AMOUNT)):
-            signs[typed[position * len(typed) // len(top)]] = pc.extract_regex(top[position], f"(?P<sign>{SIGN})")[0].as_py()
+            found = pc.extract_regex(top[position], f"(?P<sign>{SIGN})")
+            signs[typed[position * len(typed) // len(top)]] = found["sign"].as_py()
         for j, sign in signs.items():
             cells = present(text[j], self._marks)
             for row in np.flatnonzero(pc.invert(pc.match_substring(cells, sign)).fill_null(False))[:1]:
