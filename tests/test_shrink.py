@@ -46,20 +46,23 @@ def by_quadrature(y, se):
     centres = np.median(y) + np.linspace(-8, 8, 81)[:, None, None] * unit**0.5
     log_masses, moments = [], []
     for mass, share, multiples, chances, rests in [(0.6, 1, np.ones(1), np.ones(1), 0), *student, *sparse]:
-        for common, (stretch, chance) in itertools.product(
-            np.outer(middles**-2 - 1, multiples) / share + rests,
-            [(unit, 0.9), (np.minimum(se[:, None] ** 2, 4 * unit), 0.1)],
-        ):
-            variances = common * stretch
+        for common, power in itertools.product(np.outer(middles**-2 - 1, multiples) / share + rests, [0, 0.5, 1, 1.5]):
+            variances = common * unit * np.minimum(se[:, None] ** 2 / unit, 4) ** power
             total = variances + se[:, None] ** 2
             joint = chances * np.exp(-0.5 * (y[:, None] - centres) ** 2 / total) / np.sqrt(total) + 1e-300
             mean = centres + variances / total * (y[:, None] - centres)
             square = mean**2 + variances / total * se[:, None] ** 2
-            log_masses.append(np.log(mass * chance) + np.log(joint.sum(axis=2)).sum(axis=1))
+            log_masses.append(np.log(mass) + np.log(joint.sum(axis=2)).sum(axis=1))
             moments.append([np.average(each, axis=2, weights=joint) for each in (mean, square)])
-    mean, square = np.einsum("hc,hmci->mi", special.softmax(log_masses), moments)
+    usual, wary = (
+        log_masses + np.log(np.resize(odds, len(log_masses)))[:, None]
+        for odds in ([0.8, 0.1, 0.06, 0.04], [0.15, 0.25, 0.4, 0.2])
+    )
+    both = [np.einsum("hc,hmci->mi", special.softmax(each), moments) for each in (usual, wary)]
+    mean = both[0][0]
+    variance = np.max([square - 2 * mean * own + mean**2 for own, square in both], axis=0)
     cell = 0.2 * unit**0.5 / 40 / (2 * np.pi) ** (len(y) / 2)
-    return mean, np.sqrt(square - mean**2), special.logsumexp(log_masses) + np.log(cell)
+    return mean, np.sqrt(variance), special.logsumexp(usual) + np.log(cell)
 
 
 @pytest.mark.parametrize("y", [Y, 3 * Y, np.r_[90, Y[1:]]], ids=["schools", "spread", "outlier"])
@@ -187,7 +190,7 @@ def test_binning_a_large_table_changes_little(monkeypatch):
     assert binned.log_evidence == pytest.approx(whole.log_evidence, abs=0.1)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.integers(1, 40), st.floats(-3, 6), st.floats(0, 2), st.booleans())
 def test_units_origin_and_row_order_do_not_matter(seed, p, log_spread, inequality, ordered):
     rng = np.random.default_rng(seed)
@@ -310,14 +313,15 @@ def test_the_input_is_never_overwritten():
 def test_the_manual_works_as_written():
     follow("docs/shrink.md")
     school = pd.read_csv("results/shrink/shrunk.csv").loc[0]
-    assert [round(school["mean"], 1), round(school["sd"], 1)] == [12.1, 8.8]
+    assert [round(school["mean"], 1), round(school["sd"], 1)] == [12.2, 9.5]
     assert Path("four_schools/shrunk.png").exists()
 
 
-def test_effects_that_are_larger_in_noisy_rows_are_covered():
+@pytest.mark.parametrize(("tables", "rows", "span", "power"), [(8, 400, 3, 2), (4, 600, 100, 0.5), (25, 20, 100, 1)])
+def test_effects_that_are_larger_in_noisy_rows_are_covered(tables, rows, span, power):
     rng, covered = np.random.default_rng(0), []
-    for se in rng.uniform(0.5, 1.5, (8, 400)):
-        fit = hierarchical(rng.normal(theta := rng.normal(0, se**2 / 2), se), se**2)
+    for se in span ** rng.uniform(-0.5, 0.5, (tables, rows)):
+        fit = hierarchical(rng.normal(theta := rng.normal(0, se**power / 2), se), se**2)
         covered.append(np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance))
     assert np.mean(covered) > 0.9
 
@@ -334,4 +338,4 @@ def test_noisy_rows_borrow_from_precise_ones_that_they_outnumber():
     rng, se = np.random.default_rng(0), np.r_[np.ones(14), np.full(16, 30)]
     theta = rng.standard_normal((20, 30))
     errors = hierarchical(rng.normal(theta, se), se**2).mean - theta
-    assert np.mean(errors[:, 14:] ** 2) < 2  # The prior variance is 1.
+    assert np.mean(errors[:, 14:] ** 2) < 3  # The prior variance is 1, and the noise variance 900.

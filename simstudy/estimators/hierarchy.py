@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,22 @@ from simstudy.estimators.precision_trend import squared_bias
 _STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row does not decide the shape.
 # The variance of a sparse table's other effects, over the typical noise variance. With 0 they would be missed.
 _RESTS = 2.0 ** np.arange(-6, 2)
-_STRETCHED = 0.1  # The prior probability that the effects' variances are in proportion to those of their noise.
+# The effects' variances go with a power of those of their noise. Each power has a prior probability, and a wary one.
+_POWERS = {0.0: (0.8, 0.15), 0.5: (0.1, 0.25), 1.0: (0.06, 0.4), 1.5: (0.04, 0.2)}
+_MOST_STRETCH = 1e4
 _MOST_LEVELS = 200
 _BINNED_ABOVE = 5000
+
+
+class _Stretch(NamedTuple):
+    """The factor on the variance of a row's effect: a power of its noise variance, up to `cap`."""
+
+    power: float
+    cap: float
+
+    def __call__(self, noise: Array) -> Array:
+        return noise.clip(1 / _MOST_STRETCH, self.cap) ** self.power
+
 
 _Posterior = tuple[Array, Array, float, float]  # θ's mean and variance, μ's mean, and the log evidence without 2π.
 
@@ -33,20 +47,21 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
 
 
 def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
-    # The proportion stops short of the few noisiest rows, which must still borrow from the others.
-    most = max(4.0, np.quantile(noise_var, 0.95, method="lower") / _typical(noise_var))
-    stretched = _STRETCHED * min(1, 16 / most) if np.ptp(noise_var) else 0  # The greater the stretch, the rarer.
-    fits = [(1 - stretched, *_given(y, noise_var, 0.0))]
-    if stretched:
-        fits.append((stretched, *_given(y, noise_var, most)))
-    shares, means, variances, centres, logs = map(np.array, zip(*fits))
-    chances = np.exp(logs + np.log(shares) - (log_evidence := _log_sum(logs + np.log(shares))))[:, None]
+    # The stretch stops short of the few noisiest rows, which must still borrow from the others.
+    cap = np.clip(np.quantile(noise_var, 0.95, method="lower") / _typical(noise_var), 4, _MOST_STRETCH)
+    powers = _POWERS if np.ptp(noise_var) else {0.0: (1.0, 1.0)}
+    means, variances, centres, logs = map(np.array, zip(*(_given(y, noise_var, _Stretch(a, cap)) for a in powers)))
+    usual, wary = logs + np.log(list(powers.values())).T
+    chances, doubts = (np.exp(each - _log_sum(each))[:, None] for each in (usual, wary))
     mean = means[0] + (chances * (means - means[0])).sum(axis=0)
+    # Noisy rows say little of their own spread, so an interval from the usual odds would often be far too short.
+    errors = variances + (means - mean) ** 2
+    variance = np.maximum((chances * errors).sum(axis=0), (doubts * errors).sum(axis=0))
     return {
         "mean": mean,
-        "variance": (chances * (variances + (means - mean) ** 2)).sum(axis=0) + squared_bias(y, noise_var),
+        "variance": variance + squared_bias(y, noise_var),
         "centre": (chances[:, 0] * centres).sum(),
-        "log_evidence": log_evidence - len(y) / 2 * math.log(2 * math.pi),
+        "log_evidence": _log_sum(usual) - len(y) / 2 * math.log(2 * math.pi),
     }
 
 
@@ -56,15 +71,14 @@ def _typical(noise_var: Array) -> float:
     return float(min(np.median(noise_var), 4 * np.partition(noise_var, rank)[rank]))
 
 
-def _given(y: Array, noise_var: Array, cap: float) -> _Posterior:
-    """Where each row's levels of variance are multiplied by `_stretch`."""
+def _given(y: Array, noise_var: Array, stretch: _Stretch) -> _Posterior:
     origin, unit = np.median(y), math.sqrt(_typical(noise_var))
     z, noise = (y - origin) / unit, noise_var / unit**2
-    lowest = math.floor(math.log2((noise / _stretch(noise, cap)).min()) - 8.5)
-    highest = math.ceil(math.log2(max((z * z / _stretch(noise, cap)).max(), 1)) + 8.5)
+    lowest = math.floor(math.log2((noise / stretch(noise)).min()) - 8.5)
+    highest = math.ceil(math.log2(max((z * z / stretch(noise)).max(), 1)) + 8.5)
     if highest - lowest > _MOST_LEVELS:
         raise InputError("the estimates spread over more than 10²⁷ times the smallest standard error")
-    priors = cap, *_priors(lowest, highest)
+    priors = stretch, *_priors(lowest, highest)
     if few_rows_decide(noise):
         integrate, origin = _by_quadrature, y[noise.argmin()]  # So that rounding does not swallow that row's peak.
     else:
@@ -78,13 +92,10 @@ def _given(y: Array, noise_var: Array, cap: float) -> _Posterior:
     )
 
 
-def _stretch(noise: Array, cap: float) -> Array:
-    """Each row's noise variance, up to `cap`. With a cap of 0, all rows are alike."""
-    return np.minimum(noise, cap) if cap else np.ones(noise.shape)
-
-
-def _by_quadrature(z: Array, noise: Array, cap: float, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
-    levels = levels * _stretch(noise[:, None], cap)
+def _by_quadrature(
+    z: Array, noise: Array, stretch: _Stretch, levels: Array, priors: Array, log_mass: Array
+) -> _Posterior:
+    levels = levels * stretch(noise[:, None])
     total = levels + noise[:, None]
     kept, removed = levels / total, noise[:, None] / total
     known: dict[float, Array] = {}
@@ -123,15 +134,15 @@ def _log_sum(logs: Array) -> float:
     return logs.max() + math.log(np.exp(logs - logs.max()).sum())
 
 
-def _start(z: Array, noise: Array, cap: float, levels: Array, priors: Array, log_mass: Array) -> float:
+def _start(z: Array, noise: Array, stretch: _Stretch, levels: Array, priors: Array, log_mass: Array) -> float:
     """The likeliest of five quantiles, judged on up to 200 rows. The median may lie between two clusters."""
     rows = np.lexsort((noise, z))[np.linspace(0, len(z) - 1, min(len(z), 200)).round().astype(int)]
-    total = levels * _stretch(noise[rows, None], cap) + noise[rows, None]
+    total = levels * stretch(noise[rows, None]) + noise[rows, None]
     starts = np.quantile(z, [0.5, 0.3, 0.7, 0.1, 0.9])
     return max(starts, key=lambda start: _log_sum(log_mass + _log_likelihood(z[rows] - start, total, priors)))
 
 
-def _about_mode(z: Array, noise: Array, cap: float, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
+def _about_mode(z: Array, noise: Array, stretch: _Stretch, levels: Array, priors: Array, log_mass: Array) -> _Posterior:
     points, point_noise, counts = _binned(z, noise) if len(z) > _BINNED_ABOVE else (z, noise, np.ones(len(z)))
 
     # Given each row's chances of each level, the likelihood of μ is normal, and its integral is in closed form.
@@ -140,7 +151,9 @@ def _about_mode(z: Array, noise: Array, cap: float, levels: Array, priors: Array
     for _ in range(50):
         alive = log_posterior > -25 - len(z) / 20  # A move of the centre does not bring the others back.
         centre, priors, log_mass = centre + move, priors[alive], log_mass[alive]
-        log_likelihood, score, precision = _evidence(points - centre, point_noise, counts, cap, levels, priors)
+        log_likelihood, score, precision = _evidence(
+            points - centre, point_noise, counts, stretch(point_noise), levels, priors
+        )
         shift = score / precision
         log_posterior = log_mass + log_likelihood + (score * shift - np.log(precision)) / 2
         log_posterior -= log_posterior.max()
@@ -150,11 +163,13 @@ def _about_mode(z: Array, noise: Array, cap: float, levels: Array, priors: Array
             break
     # The likeliest prior's term of the evidence, taken afresh because binning shifts all terms nearly alike.
     best = weights.argmax()
-    (exact,), (slope,), (bend,) = _evidence(z - centre, noise, np.ones(len(z)), cap, levels, priors[best : best + 1])
+    (exact,), (slope,), (bend,) = _evidence(
+        z - centre, noise, np.ones(len(z)), stretch(noise), levels, priors[best : best + 1]
+    )
     log_term = log_mass[best] + exact + (slope**2 / bend - math.log(bend)) / 2
     alive = log_posterior > -14
     mean, variance = _moments(
-        z - centre, noise, cap, levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
+        z - centre, noise, stretch(noise), levels, priors[alive], weights[alive], shift[alive], 1 / precision[alive]
     )
     return centre + mean, variance, centre + move, log_term - math.log(weights[best] / math.sqrt(2 * math.pi))
 
@@ -199,24 +214,24 @@ def _binned(z: Array, noise: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _likelihoods(distance: float, noise: float, cap: float, common: Array, levels: Array, out: Array) -> None:
+def _likelihoods(distance: float, noise: float, stretch: float, common: Array, levels: Array, out: Array) -> None:
     """Fill in the row's own `levels`, and its likelihood at each."""
     for k in range(len(levels)):
-        levels[k] = common[k] * (min(noise, cap) if cap else 1.0)
+        levels[k] = common[k] * stretch
         inverse = 1 / (levels[k] + noise)
         out[k] = math.sqrt(inverse) * math.exp(-0.5 * inverse * distance**2)
 
 
 @kernel
 def _evidence(
-    distance: Array, noise: Array, counts: Array, cap: float, common: Array, priors: Array
+    distance: Array, noise: Array, counts: Array, stretch: Array, common: Array, priors: Array
 ) -> tuple[Array, Array, Array]:
     """For each prior: the log-likelihood, its slope in μ, and the sum of the rows' expected precisions."""
     size, by_level, levels = len(priors), priors.T.copy(), np.empty(len(common))
     log_likelihood, score, precision = np.zeros(size), np.zeros(size), np.zeros(size)
     likelihood, density, weighted = np.empty(len(levels)), np.zeros(size), np.zeros(size)
     for i in range(len(distance)):
-        _likelihoods(distance[i], noise[i], cap, common, levels, likelihood)
+        _likelihoods(distance[i], noise[i], stretch[i], common, levels, likelihood)
         for k in range(len(levels)):
             plain, precise, mass = likelihood[k], likelihood[k] / (levels[k] + noise[i]), by_level[k]
             for h in range(size):
@@ -235,7 +250,7 @@ def _evidence(
 def _moments(
     distance: Array,
     noise: Array,
-    cap: float,
+    stretch: Array,
     common: Array,
     priors: Array,
     weights: Array,
@@ -248,7 +263,7 @@ def _moments(
     likelihood, density, chance = np.empty(count), np.zeros(size), np.empty(count)
     first, second = np.empty(count), np.empty(count)  # μ and μ², summed over the event that the row is at a level.
     for i in range(len(distance)):
-        _likelihoods(distance[i], noise[i], cap, common, levels, likelihood)
+        _likelihoods(distance[i], noise[i], stretch[i], common, levels, likelihood)
         for k in range(count):
             plain, mass = likelihood[k], by_level[k]
             chance[k] = first[k] = second[k] = 0.0
