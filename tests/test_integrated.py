@@ -218,3 +218,11 @@ def test_spread_out_effects_of_one_sign_beat_the_raw_data(sign):
 def test_values_rounded_to_zero_do_not_pass_for_a_spike_without_noise():
     y = np.random.default_rng(0).normal(np.r_[9, 7, 4, np.zeros(297)], 1, (3, 300)).round()
     assert_allclose(estimators.global_local_unknown_sigma(y).fitted_noise_var, 1 + 1 / 12, rtol=0.25)
+
+
+def test_a_few_effects_of_the_other_sign_keep_it():
+    rng = np.random.default_rng(0)
+    theta = np.where(rng.random((20, 500)) < 0.05, -2, np.abs(rng.normal(0, 3, (20, 500))))
+    fit = estimators.global_local(rng.normal(theta), 1.0)
+    assert fit.mean[theta < 0].mean() < -1
+    assert np.mean(np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance)) > 0.93

@@ -22,6 +22,7 @@ _ONE_SIGN = 2.5 * 1.35 ** np.arange(5)
 _BOTH_SIGNS = 4 * 1.8 ** np.arange(6)
 _SIDED_SCALES = 1.8 ** np.arange(0.5, 6)
 _OUTLIERS = 0.01  # The share of each normal slab that is a horseshoe, so that one large θᵢ cannot rule it out.
+_DISSENT = 0.05  # The odds of the other sign in a broad slab of one sign.
 _UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
 _NEGLIGIBLE = 12.0  # Priors that trail the best by this log-probability are left out.
 
@@ -70,6 +71,7 @@ def _one_sided() -> Array:
     widths = np.array([np.gradient(ladder)[ladder == centre].sum() for centre in CENTRES])
     masses = np.exp(-((CENTRES / _SIDED_SCALES[:, None]) ** 2) / 2) * widths
     mirror = [np.flatnonzero((-centre == CENTRES) & (v == VARIANCES))[0] for centre, v in zip(CENTRES, VARIANCES)]
+    masses = masses + _DISSENT * masses[:, mirror]
     return _with_outliers(np.vstack([masses, masses[:, mirror]]), np.tile(2 * np.log(_SIDED_SCALES), 2))
 
 
