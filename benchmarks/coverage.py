@@ -65,6 +65,10 @@ def season(x):
     return np.sin(50 * x) + x
 
 
+def peak(x):
+    return 1 + 300 * np.exp(-70 * (x - 0.4) ** 2)
+
+
 def twice(rng, n):
     return np.arange(2 * n) % n
 
@@ -100,6 +104,8 @@ CASES = {  # With their numbers of replicates.
     **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 100) for n in (50, 200)},
     "0 or 1, n = 200": (counts(200, lambda x: expit(15 * (x - 0.5)), lambda rng, mean: rng.binomial(1, mean)), 100),
     "rare counts, n = 200": (counts(200, lambda x: np.exp(8 * x - 8), lambda rng, mean: rng.poisson(mean)), 100),
+    "overdispersed peak, n = 100": (counts(100, peak, lambda rng, mean: rng.negative_binomial(3, 3 / (3 + mean))), 100),
+    "lognormal peak, n = 100": (counts(100, peak, lambda rng, mean: mean * rng.lognormal(-0.125, 0.5, len(mean))), 100),
     "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 400),
     "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 200),
     "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 200),

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, stats
 from scipy.interpolate import make_smoothing_spline
+from scipy.signal import lfilter
 from scipy.special import expit
 from sklearn.datasets import load_diabetes
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import PoissonRegressor, RidgeCV
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -21,6 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from simstudy.regression import SeriesRegressor, SpectralRegressor, seasons, ties
 from simstudy.regression import posterior as core
 from simstudy.regression.differences import squared_differences
+from simstudy.regression.knots import with_fine_features
 from simstudy.regression.spline import SMOOTH, Splines
 from simstudy.regression.waves import waves
 from tests.helpers import falling
@@ -483,6 +485,60 @@ def test_noise_that_rises_with_the_level_is_not_taken_for_signal(kind):
         mean, sd = SeriesRegressor().fit(x[:, None], y).predict(x[:, None], return_std=True)
         hits.append((abs(new - mean) < 1.96 * sd)[truth > truth.max() / 20])
     assert np.mean(hits) > 0.85
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_counts_that_grow_are_near_a_poisson_regression(sign):
+    X, new = np.linspace(0, 1, 80)[:, None], np.linspace(0, 1.1, 12)[:, None]
+    y = np.random.default_rng(0).poisson(np.exp(1 + 6 * X[:, 0]))
+    model, glm = SeriesRegressor().fit(X, sign * y), PoissonRegressor(alpha=0, solver="newton-cholesky").fit(X, y)
+    mean, sd = pickle.loads(pickle.dumps(model)).predict(new, return_std=True, include_noise=False)
+    assert model.link_ == "log"
+    assert np.abs((sign * mean - glm.predict(new)) / sd).max() < 1
+    dispersion = np.sum((y - glm.predict(X)) ** 2 / glm.predict(X)) / 78
+    assert_allclose(model.noise_std(new) ** 2, dispersion * glm.predict(new), rtol=0.2)
+
+
+@pytest.mark.parametrize("kind", ["overdispersed", "lognormal", "among zeros"])
+def test_a_peak_with_skewed_noise_is_covered(kind):
+    rng, x, hits, errors = np.random.default_rng(0), np.linspace(0, 1, 100), [], []
+    truth = (
+        300 * np.exp(-(((x - 0.4) / 0.025) ** 2)) if kind == "among zeros" else 1 + 300 * np.exp(-70 * (x - 0.4) ** 2)
+    )
+    for _ in range(10):
+        counts = rng.poisson(truth * rng.gamma(3, 1 / 3, 100) if kind == "overdispersed" else truth)
+        y = truth * rng.lognormal(-0.125, 0.5, 100) if kind == "lognormal" else counts
+        mean, sd = SeriesRegressor().fit(x[:, None], y).predict(x[:, None], return_std=True, include_noise=False)
+        hits.append((abs(mean - truth) < 1.96 * sd)[truth > 1])
+        errors.append(np.sum((mean - truth) ** 2) / np.sum((y - truth) ** 2))
+    assert np.mean(hits) > 0.85
+    assert np.mean(errors) < 1
+
+
+def test_a_line_with_errors_in_percent_stays_a_line():
+    x = np.linspace(1, 50, 100)
+    model = SeriesRegressor().fit(x[:, None], np.random.default_rng(0).normal(x, 0.1 * x))
+    assert model.link_ == "identity"
+    assert model.predict([[100]]) == pytest.approx(100, rel=0.15)
+
+
+def test_peaks_between_the_usual_knots_keep_their_height():
+    x, centres, heights = np.arange(4000.0), np.array([[605], [2222], [3017]]), np.array([100, -30, 60])
+    truth = heights @ np.exp(-(((x - centres) / 3) ** 2))
+    model = SeriesRegressor().fit(x[:, None], np.random.default_rng(0).normal(truth, 0.5))
+    assert_allclose(model.predict(centres), heights, rtol=0.05)
+
+
+@pytest.mark.parametrize("kind", ["heavy tails", "correlated", "a fine season"])
+def test_noise_and_seasons_get_no_more_knots(kind):
+    rng, x, knots = np.random.default_rng(0), np.linspace(0, 1, 8000), np.arange(0, 8001, 20).clip(max=7999)
+    noise = rng.standard_t(2 if kind == "heavy tails" else 100, 8000)
+    y = (
+        lfilter([1], [1, -0.9], noise)
+        if kind == "correlated"
+        else noise + (kind == "a fine season") * 9 * np.sin(3e3 * x)
+    )
+    assert_allclose(with_fine_features(knots, x, y, np.ones(8000), np.arange(8000)), knots)
 
 
 def test_a_season_that_grows_with_the_level():

@@ -132,11 +132,13 @@ class Fit:
             along = model.noise_std(data.X)
             noise += f"; it varies with {data.terms[0]}, from {along.min():.3g} to {along.max():.3g}"
         periods = ", ".join(f"{period:.4g}" for period in getattr(model, "periods_", ()))
+        logarithmic = getattr(model, "link_", "") == "log"
         return {
             "response": data.response,
             "predictors": listed(data.terms, 6),
             "rows used": str(len(y)),
             "basis": self.basis + ("" if self.basis == "svd" else f" in {model.axis_}"),
+            **({"link": "log: the coefficients describe the logarithm of the curve"} if logarithmic else {}),
             **({"periods": periods + " days" * (data.first_date is not None)} if periods else {}),
             "noise sd": noise,
             "effective df": f"{model.effective_df_:.2f}",

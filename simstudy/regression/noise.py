@@ -1,21 +1,20 @@
 """The noise level as a function of x: from residuals, or from the level of y."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import log_softmax, logsumexp, softmax
 
 from simstudy.checks import Array
-from simstudy.regression.differences import squared_differences
 from simstudy.regression.posterior import Canonical, Prior, posterior, widening
 from simstudy.regression.spline import Splines
-from simstudy.regression.ties import pooled
 
 _MOST_BINS, _LEAST_DF = 60, 3
 _PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)
 _LOG_ODDS_OF_CONSTANT = 1.5
-_MOST_LEVELS = 1600
+_LEVELS = 200
 
 
 class NoiseProfile(NamedTuple):
@@ -30,9 +29,10 @@ class NoiseProfile(NamedTuple):
     variance: Array
     sigma: float | None
     log_cost: float
+    along: Callable[[Array], Array] | None = None  # If set, `x` holds values of this function of x.
 
     def __call__(self, x: Array, doubt: float = 0.0) -> Array:
-        return np.exp(np.interp(x, self.x, self.mean + doubt * self.variance))
+        return np.exp(np.interp(self.along(x) if self.along else x, self.x, self.mean + doubt * self.variance))
 
 
 def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: float) -> NoiseProfile | None:
@@ -72,46 +72,27 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma, log_cost)
 
 
-def _running_means(values: Array) -> tuple[Array, Array]:
-    """With each value, and without it, since a weight that follows its own y would bias the fit.
+def noise_by_level(logs: Array, squares: Array, df: Array, least: float) -> NoiseProfile:
+    """A variance like (μ + a)(μ + b) along the log of the level μ, averaged over a and b, and scaled to mean 1.
 
-    They are as wide as best foretells each value's root from the others.
+    That runs from a constant, through the variance of counts, to an error in percent. Where some rows have
+    no degrees of freedom, the profile also gives σ.
     """
-
-    def both(values: Array, width: float) -> tuple[Array, Array]:
-        means, own = gaussian_filter1d(values, width, mode="nearest"), 1 / (width * np.sqrt(2 * np.pi))
-        return means, (means - own * values) / (1 - own)
-
-    roots, widths = np.sqrt(values), max(0.7, len(values) / 400) * 2.0 ** np.arange(4)
-    return both(values, min(widths, key=lambda width: np.abs(roots - both(roots, width)[1]).mean()))
-
-
-def noise_by_level(x: Array, heights: Array, weights: Array, least: float) -> NoiseProfile | None:
-    """A variance like a power of the mean, as of counts or of errors in percent, where y is never negative.
-
-    Where the curve is steep it can follow every row, and leave no residuals. So this reads differences of log y.
-    """
-    starts = np.flatnonzero(np.diff(x, prepend=-1))
-    if heights.min() < 0 or len(starts) < 12:
-        return None
-    starts = starts[:: 1 + len(starts) // _MOST_LEVELS]
-    totals, places, means = pooled(starts, weights, x, heights)
-    levels, others = _running_means(means)
-    usable = sliding_window_view(means > 0, 4).all(axis=1)
-    if usable.sum() < 5 or levels.max() < 10 * levels.min():
-        return None
-    squares = squared_differences(places, np.log(np.where(means > 0, means, 1)), totals, 3)[usable]
-    powers = np.array([0, 1, 1.5, 2])
-    shapes = np.sqrt(levels[1:-2] * levels[2:-1])[usable] ** (powers[:, None] - 2)
-    factors = np.mean(squares / shapes, axis=1) + 1e-30
-    # Where the data leave it open, a low power is safer: it gives the high values more weight.
-    misfits = np.log(factors[:, None] * shapes).sum(axis=1) + 6 * np.maximum(powers - 1, 0)
-    if misfits[best := 1 + misfits[1:].argmin()] > misfits[0] + 8:  # Clearly, the noise is constant.
-        return None
-    variances = factors[best] * widening(usable.sum() // 2) * np.maximum(others, levels / 3) ** powers[best]
-    floor = max(least, 1e-8 * variances.max())
-    logs = np.log(np.maximum(variances, floor))
-    unit = np.exp(logs).mean()
-    sigma = unit**0.5 if variances.min() < floor else None
-    doubt = np.full(len(logs), 4 / usable.sum())
-    return NoiseProfile(x[starts], logs - np.log(unit), doubt, sigma, _LOG_ODDS_OF_CONSTANT)
+    seen = df > 0
+    grid = np.r_[np.linspace(low := logs.min(), high := logs.max() + 1e-9, _LEVELS), high + 2.0 ** np.arange(-2, 8)]
+    bins = np.rint((logs[seen] - low) / (grid[1] - low)).astype(int)
+    sums, counts = (np.bincount(bins, each[seen], len(grid)) for each in (squares, df))
+    knees = np.r_[-np.inf, np.linspace(logs[seen].min(), high, 4), high + 200]
+    first, second = np.triu_indices(len(knees))
+    shapes = np.logaddexp(grid, knees[first, None]) + np.logaddexp(grid, knees[second, None])
+    shapes -= shapes[:, _LEVELS - 1, None]
+    shapes += np.log(np.exp(-shapes) @ sums / df.sum() + 1e-60)[:, None]
+    pure = np.isin(first, [0, len(knees) - 1]) & np.isin(second, [0, len(knees) - 1])
+    log_prior = log_softmax(2.0 * pure + (first == 0))
+    chances = softmax(log_joint := log_prior - shapes @ counts / 2)
+    mean, doubt = chances @ shapes, chances @ (shapes - chances @ shapes) ** 2
+    log_cost = (df.sum() - mean @ counts - np.exp(-mean) @ sums) / 2 - logsumexp(log_joint)
+    mean = np.maximum(mean, np.log(least + 1e-60))
+    unit = np.exp(np.interp(logs, grid, mean)).mean()
+    sigma = None if seen.all() else (unit * widening(max(round(df.sum()), 2))) ** 0.5
+    return NoiseProfile(grid, mean - np.log(unit), np.minimum(2 * doubt, 3), sigma, log_cost)

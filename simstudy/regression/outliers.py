@@ -38,11 +38,11 @@ def spikes(x: Array, y: Array, weights: Array) -> Array:
     return excess
 
 
-def overshoot(fit: Fit) -> float:
+def overshoot(fit: Fit, y: Array) -> float:
     """How far a spline leaves the range of y between its knots, if a few outliers make most of that range."""
     if not isinstance(fit.series, Splines) or fit.seasons:
         return 0.0
-    y, few = np.sort(fit.series.y), 1 + len(fit.series.y) // 20
+    y, few = np.sort(y), 1 + len(y) // 20
     if y[-1 - few] - y[few] > np.ptp(y) / 2:
         return 0.0
     knots = fit.series.knots

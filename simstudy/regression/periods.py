@@ -6,7 +6,7 @@ from scipy import fft
 from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
-from simstudy.regression.waves import envelope, waves
+from simstudy.regression.waves import waves
 
 _MOST_WAVES = 12
 _LEAST_CYCLES, _MOST_CYCLES = 2.5, 2**15
@@ -23,23 +23,21 @@ def costs_of_search(cycles: Array) -> Array:
     return np.where(harmonic, _COST_OF_HARMONIC, np.log(cycles) + 4)
 
 
-def likely_cycles(splines: Splines, distinct: Array, growth: float) -> Array:
+def likely_cycles(splines: Splines, distinct: Array) -> Array:
     """Rising frequencies, found one season after another. The trend is the first few of the splines."""
     if len(distinct) < 7 + _LEAST_DF:
         return np.empty(0)
     x, y, weights = splines.x, splines.y, splines.weights
-    y, weights = y / (sizes := envelope(x, growth)), weights * sizes**2  # Waves that grow are then plain ones.
     weights = np.minimum(weights, 10 * np.median(weights))  # One heavy row has every frequency.
     if len(x) > _BINS:
         weights, x, y = pooled(np.flatnonzero(np.diff(np.floor(x * _BINS), prepend=-1)), weights, x, y)
-        sizes = envelope(x, growth)
     # Past two points a cycle on the finest common step, a wave is an alias of a slower one.
     most = min(0.5 / np.quantile(np.diff(distinct), 0.1), len(distinct) + 500, _MOST_CYCLES)
     cells, length = np.rint(x * (size := int(6 * most))).astype(np.intp), fft.next_fast_len(4 * size, real=True)
     frequencies = np.arange(int(most * length / size) + 3) * size / length
     cycles, terms, width = np.empty(0), 3, max(1, 0.29 / x.std())  # Peaks are wider where x is concentrated.
     for _ in range(2 * _MOST_WAVES):
-        trend = splines.terms(x, terms) / sizes[:, None]
+        trend = splines.terms(x, terms)
         for _ in range(3 if len(cycles) else 1):
             cycles, residuals = _sharpened(x, y, weights, trend, cycles)
         power = np.abs(fft.rfft(np.bincount(cells, weights * residuals), length)[: len(frequencies)]) ** 2

@@ -4,41 +4,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.regression.noise import NoiseProfile
+from simstudy.regression.logarithmic import log_fit
 from simstudy.regression.outliers import overshoot, spikes
-from simstudy.regression.spline import STIFF, Splines
+from simstudy.regression.spline import STIFF
 from simstudy.regression.steps import CLEAR_GAIN, EXACT, Fit, Fitter
 
 # What roughness must gain to replace changing noise: its freedom is not counted, and its intervals are shorter.
 _NOISE_FIRST = 5.0
 
 
-def best_fit(fitter: Fitter, by_level: NoiseProfile | None) -> Fit:
-    """`by_level` is a rival to the noise profile that the residuals show."""
+def best_fit(fitter: Fitter, zero: float | None) -> Fit:
+    """If given, `zero` is where y is 0, and the curve may run on the log scale."""
     x, y, weights, sigma = fitter.sample
     # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
     excess = spikes(x, y, weights) if fitter.rule == "bayes" and not sigma else np.zeros(len(y))
     if excess.any() and (seasons := fitter.seasonal(fitter.plain()).seasons):  # Unless it comes every season.
         excess = spikes(x, y - seasons.at(x), weights)
-    fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess + np.average(excess, weights=weights)))
+    fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess))
 
     fit = plain = fitter.plain()
     if fitter.rule == "bayes" and plain.shrinkage.posterior.sigma >= EXACT:
         fit = _with_free_noise(fitter, plain)
-        fit = _or_with_noise(fitter, fit, plain, by_level) if by_level else fit
+        fit = _or_on_log_scale(fitter, fit, plain, zero) if zero else fit
         # An outlier beside another row can pass for a slope, which throws the curve far beyond all y.
-        if (thrown := overshoot(fit)) > np.ptp(fit.series.y) / 4:
+        if (thrown := overshoot(fit, y - excess)) > np.ptp(y - excess) / 4:
             stiff = replace(fitter, prior=STIFF).plain()
-            fit = stiff if overshoot(stiff) < thrown / 2 else fit
+            fit = stiff if overshoot(stiff, y - excess) < thrown / 2 else fit
 
-    shrinkage = fit.shrinkage
     # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
-    if not sigma and not shrinkage.shared_errors and fitter.groups[-1] < 0.75 * len(y):
+    if not sigma and not fit.shrinkage.shared_errors and fitter.groups[-1] < 0.75 * len(y):
         even = fitter.bases(fit.series.y, fit.series.weights)  # Local roughness may have followed those errors.
-        shrinkage = shrinkage.allowing_for(replace(fitter, wary=True).better(even, None).shrinkage)
-    if excess.any():
-        shrinkage = shrinkage.with_more_noise(float(weights @ excess**2) / len(y))
-    return fit if shrinkage is fit.shrinkage else replace(fit, shrinkage=shrinkage)
+        doubt = replace(fitter, wary=True).better(even, None).shrinkage
+        fit = replace(fit, shrinkage=fit.shrinkage.allowing_for(doubt))
+    return fit.with_outliers(excess) if excess.any() else fit
 
 
 def _with_free_noise(fitter: Fitter, plain: Fit) -> Fit:
@@ -56,14 +54,21 @@ def _with_free_noise(fitter: Fitter, plain: Fit) -> Fit:
     return fitter.following_noise(best) if best.log_evidence > plain.log_evidence + CLEAR_GAIN else best
 
 
-def _or_with_noise(fitter: Fitter, best: Fit, plain: Fit, noise: NoiseProfile) -> Fit:
-    x, y, weights, _ = fitter.sample
-    rough = {"intensity": best.series.intensity} if isinstance(best.series, Splines) else {}
-    rival = _refined(fitter, fitter.again(plain, noise, weights=weights / noise(x), **rough))
-    doubtful = best.noise or best.kept.sum() > len(y) / 3  # Few residuals then vouch for a constant noise.
-    bar = best.log_evidence + (-_NOISE_FIRST if doubtful else CLEAR_GAIN)
-    flattened = np.ptp(rival.curve.mean(x)) < np.ptp(y) / 3 and _misses_a_rise(fitter, rival)
-    return rival if rival.log_evidence > bar and not flattened else best
+def _or_on_log_scale(fitter: Fitter, best: Fit, plain: Fit, zero: float) -> Fit:
+    """Its noise, which follows the level of y, may also suit a curve on the scale of y itself."""
+    x, _, weights, _ = fitter.sample
+    logarithmic = log_fit(fitter, plain, zero)
+    if not (logarithmic and (noise := logarithmic.noise)):
+        return best
+    straight = fitter.again(best, noise, weights=weights / noise(x))
+    if best.noise:  # It may have hidden a signal.
+        fresh = _refined(fitter, fitter.again(plain, noise, weights=straight.series.weights))
+        straight = max(straight, fresh, key=lambda fit: fit.log_evidence)
+    better = straight.log_evidence > logarithmic.log_evidence and not _misses_a_rise(fitter, straight)
+    rival = straight if better else logarithmic
+    # Counts seldom have a constant noise, and a curve through their sharp peaks leaves no residuals to show it.
+    lead = -_NOISE_FIRST if best.noise or fitter.counts else CLEAR_GAIN
+    return rival if rival.log_evidence > best.log_evidence + lead else best
 
 
 def _refined(fitter: Fitter, fit: Fit) -> Fit:

@@ -9,18 +9,13 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.regression.periods import costs_of_search
 from simstudy.regression.spline import Curve, Splines
-from simstudy.regression.waves import add_waves, envelope, waves
-
-
-def _columns(x: Array, cycles: Array, growth: float) -> Array:
-    return waves(x, cycles) * envelope(x, growth)[:, None] if growth else waves(x, cycles)
+from simstudy.regression.waves import add_waves, waves
 
 
 class Seasons(NamedTuple):
     """The posterior of the coefficients β of `waves`, whose `coordinates` are those among the splines."""
 
     cycles: Array
-    growth: float
     coordinates: Array
     beta: Array
     covariance: Array
@@ -45,7 +40,7 @@ class Seasons(NamedTuple):
 
     def at(self, x: Array) -> Array:
         add_waves(total := np.zeros(len(x)), x, self.cycles, self.beta)
-        return total * envelope(x, self.growth)
+        return total
 
     def added_to(self, trend: Curve, splines: Splines, kept: Array) -> Curve:
         """The trend was fitted to what the waves left, so it makes up for a part of their error."""
@@ -53,23 +48,19 @@ class Seasons(NamedTuple):
         return Curve(partial(self._mean, trend.mean), partial(self._variance, trend.variance, made_up))
 
     def _mean(self, trend: Callable[[Array], Array], x: Array) -> Array:
-        if self.growth:
-            return trend(x) + self.at(x)
         add_waves(total := trend(x), x, self.cycles, self.beta)
         return total
 
     def _variance(self, trend: Callable[[Array], Array], made_up: Callable[[Array], Array], x: Array) -> Array:
-        rests = (
-            _columns(part, self.cycles, self.growth) - made_up(part) for part in np.array_split(x, 1 + len(x) // 2**12)
-        )
+        rests = (waves(part, self.cycles) - made_up(part) for part in np.array_split(x, 1 + len(x) // 2**12))
         return trend(x) + np.concatenate([np.einsum("ij,ij->i", rest @ self.covariance, rest) for rest in rests])
 
 
 class WaveDesign:
     """Generalised least squares for the waves, where the spline's prior is part of the noise."""
 
-    def __init__(self, splines: Splines, cycles: Array, growth: float = 0.0) -> None:
-        self.cycles, self.growth, self.columns = cycles, growth, _columns(splines.x, cycles, growth)
+    def __init__(self, splines: Splines, cycles: Array) -> None:
+        self.cycles, self.columns = cycles, waves(splines.x, cycles)
         self._coordinates = np.transpose([*map(splines.coordinates, self.columns.T), splines.z])
         weighted = self.columns.T * splines.weights
         self._products = np.c_[weighted @ self.columns, weighted @ splines.y]
@@ -84,4 +75,4 @@ class WaveDesign:
             beta = covariance @ rest[:, -1]
             if step < 5:  # Counting the uncertainty twice keeps a drift that the data cannot rule out.
                 prior_var = (beta**2 + 2 * np.diag(covariance)).reshape(-1, 2).mean(axis=1).repeat(2).clip(max=100)
-        return Seasons(self.cycles, self.growth, self._coordinates[:, :-1], beta, covariance, prior_var)
+        return Seasons(self.cycles, self._coordinates[:, :-1], beta, covariance, prior_var)

@@ -10,13 +10,13 @@ from simstudy.blas import one_blas_thread
 from simstudy.checks import Array, InputError, Natural, checked
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
-from simstudy.regression.noise import noise_by_level
+from simstudy.regression.knots import spread_out, well_spaced, with_fine_features
+from simstudy.regression.logarithmic import LogFit
 from simstudy.regression.search import best_fit
 from simstudy.regression.shrinkage import Rule
-from simstudy.regression.spline import SMOOTH, STIFF, Splines, knots_among
+from simstudy.regression.spline import SMOOTH, STIFF, Splines
 from simstudy.regression.steps import Fit, Fitter, Series
 from simstudy.regression.ties import groups_along, starts_of_ties
-from simstudy.regression.waves import growth_of
 
 Basis = Literal["spline", "cosine", "polynomial"]
 _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
@@ -44,6 +44,7 @@ class SeriesRegressor(ShrinkageRegressor):
     intercept_, coef_, coef_std_ : the mean of y, and the posterior mean and sd of each orthonormal term.
     canonical_coef_, weights_ : the least-squares coefficients, and the kept fraction of each.
     axis_ : "x" or "rank", the scale on which the series runs.
+    link_ : "identity", or "log" if the curve is exp of a spline. `intercept_` is then the mean of the log curve.
     heteroscedastic_ : whether the noise level was found to change. `sigma_` is then its root mean square.
     periods_ : those of the sine waves, longest first and in the unit of x. `coef_` is then the trend's.
     sigma_, effective_df_, rss_
@@ -86,9 +87,12 @@ class SeriesRegressor(ShrinkageRegressor):
 
         self._record(fit.shrinkage, fit.series.z)
         self._curve, self._noise, self.axis_ = fit.curve, fit.noise, fit.series.axis
-        self.heteroscedastic_, self.periods_ = fit.noise is not None, 2 * width / fit.cycles
+        self.periods_ = 2 * width / fit.cycles
+        self.link_ = "log" if (logarithmic := isinstance(fit, LogFit)) else "identity"
+        self.heteroscedastic_ = bool(fit.noise and not (fit.noise.along and np.ptp(np.log(fit.noise(x))) < 1))
         self.effective_df_ += fit.seasons.df if fit.seasons else 0
-        self.intercept_ = self._y_mean + self._y_unit * np.average(fit.series.y, weights=fit.series.weights)
+        constant = fit.series.z[0] / fit.series.weights.sum() ** 0.5
+        self.intercept_ = constant + np.log(self._y_unit) if logarithmic else self._y_mean + self._y_unit * constant
         self.coef_ = self.weights_ * self.canonical_coef_
         self.coef_std_ = self._y_unit * np.sqrt(self._posterior.variance_of(np.eye(len(fit.series.z))))[1:]
         fitted = fit.series.fitted if self.rule == "none" else fit.curve.mean(x)
@@ -101,25 +105,26 @@ class SeriesRegressor(ShrinkageRegressor):
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
 
     def _search(self, sample: Sample) -> Fit:
-        x, y, weights, sigma = sample
+        x, y, _, sigma = sample
         # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
         values, counts = np.unique(y, return_counts=True)
         least_noise = _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2
-        heights = (y + self._y_mean / self._y_unit) * np.sign(self._y_mean)  # Not centred, and mostly positive.
-        heights[np.abs(heights) < 1e-14] = 0
+        given = self._y_mean + self._y_unit * values
         fitter = Fitter(
             sample,
             groups_along(x),
-            partial(self._bases, x, *self._terms_and_knots(x)),
+            partial(self._bases, x, *self._terms_and_knots(sample)),
             self.rule,
             prior=STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
             least_noise=least_noise,
             has_runs=bool(max(3, len(x) / 10) < counts.max() < len(x)),
+            counts=np.allclose(given, given.round(), 0, 1e-9 * min(self._y_unit, 1e6)),
             heteroscedastic=self.heteroscedastic,
-            growths=tuple(dict.fromkeys([0.0, growth_of(x, heights)])) if self.seasonal else (),
+            seeks_seasons=self.seasonal,
+            recorded=y,
         )
-        may_change = self.heteroscedastic and self.rule == "bayes" and not sigma
-        return best_fit(fitter, noise_by_level(x, heights, weights, least_noise) if may_change else None)
+        may_be_log = self.heteroscedastic and self.basis == "spline" and not sigma
+        return best_fit(fitter, -self._y_mean / self._y_unit if may_be_log else None)
 
     def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:
         if len(knots):
@@ -128,9 +133,10 @@ class SeriesRegressor(ShrinkageRegressor):
         cosine, bounded = self.basis == "cosine", self.degree is None
         return [Polynomials(x, y, weights, cosine, axis, terms, bounded) for axis in axes]
 
-    def _terms_and_knots(self, x: Array) -> tuple[int, Array]:
+    def _terms_and_knots(self, sample: Sample) -> tuple[int, Array]:
         """Only splines have knots."""
-        apart = x[starts_of_ties(x)]
+        x, y, weights, _ = sample
+        apart = x[starts := np.flatnonzero(starts_of_ties(x))]
         distinct, spline = 1 + int(np.count_nonzero(np.diff(x))), self.basis == "spline"
         degree = checked("degree", self.degree, Natural | None)
         most = min(distinct - 1, _MOST_TERMS, _MOST_TERMS if spline else _MOST_STORAGE // distinct)
@@ -138,7 +144,8 @@ class SeriesRegressor(ShrinkageRegressor):
             raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
         terms = min(len(apart) - 1, _USUAL_TERMS[self.basis]) if degree is None else degree
         if spline and terms:
-            return terms, knots_among(apart, x, terms + 1)
+            at = spread_out(apart, terms + 1)
+            return terms, well_spaced(apart[at if degree else with_fine_features(at, x, y, weights, starts)], x)
         return min(terms, _USUAL_STORAGE // distinct) if degree is None else terms, np.empty(0)
 
     def _on_unit_interval(self, X: Array) -> Array:

@@ -22,16 +22,6 @@ class Curve(NamedTuple):
     variance: Callable[[Array], Array]
 
 
-def knots_among(apart: Array, x: Array, most: int) -> Array:
-    """Of the values `apart`, which rise from 0. Spacing them half by rank and half by value serves a long tail too."""
-    places = (np.linspace(0, 1, len(apart)) + apart / apart[-1]) / 2
-    knots = apart if len(apart) <= most else apart[np.unique(np.searchsorted(places, np.linspace(0, 1, most)))]
-    # A zigzag over a tight cluster of knots can soar at the other x, and would swamp their digits.
-    while np.abs(CubicSpline(knots, np.arange(len(knots)) % 2, bc_type="natural")(x.clip(max=knots[-1]))).max() > 1e4:
-        knots = knots[np.r_[True, np.diff(knots) > 3 * np.diff(knots).min()]]
-    return knots
-
-
 class Splines:
     """The constant and the line come first. d² is the variance of each other term when f″ is white noise.
 

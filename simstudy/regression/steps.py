@@ -1,6 +1,7 @@
 """One fit of a curve, and the steps from one fit to another: to seasons, to local roughness, or to changing noise."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from simstudy.regression.ties import group_means, log_odds_along
 Series = Splines | Polynomials
 CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.
 EXACT = 1e-12  # A σ below this is rounding error.
-_ADAPTATIONS, _LEAST_GAIN = 4, 0.3  # The most steps of local roughness, and the gain that earns another.
+_LEAST_GAINS = (0.3, 0.3, 0.3, 5, 5, 5, 5, np.inf)  # What each step of local roughness must gain to earn another.
 _SLOW = 8  # A wave with fewer cycles may be mere trend.
 
 
@@ -46,12 +47,28 @@ class Fit:
         costs = sum(part.log_cost for part in (self.seasons, self.noise) if part)
         return self.shrinkage.posterior.log_evidence + float(np.log(self.series.weights).sum()) / 2 - costs
 
-    @cached_property
+    @property
     def curve(self) -> Curve:
+        return self.linear_predictor
+
+    @cached_property
+    def linear_predictor(self) -> Curve:
         curve = self.series.curve(self.shrinkage.posterior)
         if self.seasons and isinstance(self.series, Splines):
             return self.seasons.added_to(curve, self.series, self.kept)
         return curve
+
+    def with_outliers(self, excess: Array) -> "Fit":
+        """What was cut off them counts towards the constant and σ, though no more for lying in a quiet stretch."""
+        weights, series = self.series.weights, copy(self.series)
+        excess = excess * np.sqrt(np.minimum(self.noise(series.x), 1) if self.noise else 1)
+        excess, shift = self._as_fitted(excess)
+        series.z = np.r_[series.z[0] + shift * weights.sum() ** 0.5, series.z[1:]]
+        return replace(self, series=series, shrinkage=self.shrinkage.with_more_noise(weights @ excess**2 / len(excess)))
+
+    def _as_fitted(self, excess: Array) -> tuple[Array, float]:
+        """On the scale of the linear predictor, and how far that rises with it."""
+        return excess, np.average(excess, weights=self.series.weights)
 
 
 @dataclass
@@ -65,32 +82,31 @@ class Fitter:
     prior: Prior
     least_noise: float  # It bounds a changing noise variance, and a constant one if y `has_runs` of equal values.
     has_runs: bool
+    counts: bool  # Whether y is in whole numbers.
     heteroscedastic: bool
-    growths: tuple[float, ...]  # The rates at which seasons may grow. Without any, none are sought.
+    seeks_seasons: bool
+    recorded: Array  # y before any change, in which copies show.
     wary: bool = False  # Of ties.
 
     def plain(self) -> Fit:
         return self.better(self.bases(self.sample.y, self.sample.weights), None)
 
     def seasonal(self, fit: Fit) -> Fit:
-        if not isinstance(fit.series, Splines):
+        if not self.seeks_seasons or not isinstance(fit.series, Splines):
             return fit
-        best, bar, distinct = fit, fit.log_evidence + CLEAR_GAIN, self.sample.X[np.diff(self.groups, prepend=-1) > 0]
-        for growth in self.growths:
-            seasonal = self._with_seasons(fit.series, fit.noise, likely_cycles(fit.series, distinct, growth), growth)
-            while seasonal and len(cycles := seasonal.cycles) > 1 and cycles[0] < _SLOW:
-                fewer = self._with_seasons(fit.series, fit.noise, cycles[1:], growth)
-                if not fewer or fewer.log_evidence < seasonal.log_evidence - CLEAR_GAIN:
-                    break
-                seasonal = fewer
-            if seasonal and seasonal.log_evidence > bar:
-                best, bar = seasonal, seasonal.log_evidence
-        return best
+        distinct = self.sample.X[np.diff(self.groups, prepend=-1) > 0]
+        seasonal = self._with_seasons(fit.series, fit.noise, likely_cycles(fit.series, distinct))
+        while seasonal and len(cycles := seasonal.cycles) > 1 and cycles[0] < _SLOW:
+            fewer = self._with_seasons(fit.series, fit.noise, cycles[1:])
+            if not fewer or fewer.log_evidence < seasonal.log_evidence - CLEAR_GAIN:
+                break
+            seasonal = fewer
+        return seasonal if seasonal and seasonal.log_evidence > fit.log_evidence + CLEAR_GAIN else fit
 
     def _shrunk(self, series: Series, noise: NoiseProfile | None, prior: Prior, penalty: float = 0.0) -> Fit:
         x, y, weights = series.x, series.y, series.weights
         sharing = log_odds_along(x, y, weights, self.groups, self.wary)
-        fit = LeastSquares(series.z, series.d, self.sample.y, y - series.fitted, weights, self.groups, sharing, penalty)
+        fit = LeastSquares(series.z, series.d, self.recorded, y - series.fitted, weights, self.groups, sharing, penalty)
         shrinkage = shrink(fit, self.rule, prior, sigma := noise.sigma if noise else self.sample.sigma)
         bounded = self.has_runs and not (sigma or noise or self.rule == "none")
         if bounded and shrinkage.posterior.sigma**2 < self.least_noise:
@@ -101,16 +117,16 @@ class Fitter:
         fits = [self._shrunk(series, noise, self.prior) for series in rivals]
         return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + CLEAR_GAIN else fits[0]
 
-    def _with_seasons(self, splines: Splines, noise: NoiseProfile | None, cycles: Array, growth: float) -> Fit | None:
+    def _with_seasons(self, splines: Splines, noise: NoiseProfile | None, cycles: Array) -> Fit | None:
         """The waves and the spline take turns. Waves that are not clear are dropped, and there may be none left."""
         if not len(cycles):
             return None
-        design, quick = WaveDesign(splines, cycles, growth), self.prior._replace(shares=(1.0,))
+        design, quick = WaveDesign(splines, cycles), self.prior._replace(shares=(1.0,))
         kept, noise_var = 1.0 * (np.arange(len(splines.z)) < cycles.min()), 1e-6
         for prior in (quick, quick, self.prior):
             seasons = design.given(kept, noise_var)
             if prior is not quick and not (clear := seasons.clear).all():
-                return self._with_seasons(splines, noise, cycles[clear], growth)
+                return self._with_seasons(splines, noise, cycles[clear])
             # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
             penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
             fit = self._shrunk(splines.but(y=splines.y - design.columns @ seasons.beta), noise, prior, penalty)
@@ -122,18 +138,18 @@ class Fitter:
         if not isinstance(fit.series, Splines):
             return self.better(self.bases(self.sample.y, changes.get("weights", fit.series.weights)), noise)
         splines = fit.series.but(y=self.sample.y, **changes)
-        seasonal = fit.seasons and self._with_seasons(splines, noise, fit.cycles, fit.seasons.growth)
+        seasonal = fit.seasons and self._with_seasons(splines, noise, fit.cycles)
         return seasonal or self._shrunk(splines, noise, self.prior)
 
     def adapted(self, fit: Fit, rival: float = -np.inf) -> Fit:
         """With local roughness. It gives up once it is unlikely to reach the `rival`'s log evidence."""
-        for _ in range(_ADAPTATIONS):
+        for least_gain in _LEAST_GAINS:
             if not isinstance(fit.series, Splines) or fit.kept.sum() < 4 or fit.shrinkage.posterior.sigma < EXACT:
                 break
             trial = self.again(fit, fit.noise, intensity=fit.series.local_intensity(fit.kept))
             if (gain := trial.log_evidence - fit.log_evidence) > 0:
                 fit = trial
-            if gain < _LEAST_GAIN or fit.log_evidence + 5 * gain < rival:
+            if gain < least_gain or fit.log_evidence + 5 * gain < rival:
                 break
         return fit
 

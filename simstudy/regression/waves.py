@@ -41,16 +41,3 @@ def add_waves(total: Array, x: Array, cycles: Array, beta: Array) -> None:
         for i in range(len(x)):
             cos, sin = _cos_and_sin(frequency * (x[i] - 0.5))
             total[i] += a * cos + b * sin + (x[i] - 0.5) * (c * cos + d * sin)
-
-
-def envelope(x: Array, growth: float) -> Array:
-    """A factor on waves that grow with the level of y. It stops one range beyond the data."""
-    return np.exp(growth * (np.clip(x, -1, 2) - 0.5))
-
-
-def growth_of(x: Array, heights: Array) -> float:
-    """The slope of log y, if y is positive and changes severalfold. Otherwise 0."""
-    if heights.min() <= 0 or not x.any():
-        return 0.0
-    slope = (centred := x - x.mean()) @ np.log(heights) / (centred @ centred)
-    return float(slope) if 1 < abs(slope) < 15 else 0.0
