@@ -515,6 +515,35 @@ def test_a_peak_with_skewed_noise_is_covered(kind):
     assert np.mean(errors) < 1
 
 
+@pytest.mark.parametrize(("n", "share"), [(60, 0.2), (200, 0.1)])
+def test_amounts_that_are_mostly_zero_keep_their_mean(n, share):
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(12):
+        X, y = rng.random((n, 1)), rng.exponential(1, n) * (rng.random(n) < share)
+        ratios.append(SeriesRegressor().fit(X, y).predict(X).mean() / y.mean())
+    assert np.mean(ratios) > 0.93
+
+
+def test_rates_with_many_zeros_are_covered():
+    rng, x, hits = np.random.default_rng(0), np.arange(60.0), []
+    truth = 5e-4 * np.exp(x / 10)
+    for exposures in rng.lognormal(5, 1.5, (10, 60)):
+        model = SeriesRegressor().fit(x[:, None], rng.poisson(truth * exposures) / exposures, exposures)
+        mean, sd = model.predict(x[:, None], return_std=True, include_noise=False)
+        assert mean.min() > 0
+        hits.append(abs(mean - truth) < 1.96 * sd)
+    assert np.mean(hits) > 0.9
+
+
+def test_a_doubtful_last_slope_does_not_grow_exponentially():
+    x = np.arange(150.0)
+    y = np.random.default_rng(0).poisson(np.exp(3 + 2 * np.sin(0.0012 * x**2 - 2)))
+    model = SeriesRegressor().fit(x[:, None], y)
+    assert model.link_ == "log"
+    assert y[-3:].mean() > y[-6:-3].mean()
+    assert model.predict([[200]]) < 10 * y.max()
+
+
 def test_a_line_with_errors_in_percent_stays_a_line():
     x = np.linspace(1, 50, 100)
     model = SeriesRegressor().fit(x[:, None], np.random.default_rng(0).normal(x, 0.1 * x))

@@ -302,8 +302,8 @@ def test_dates(form):
 @pytest.mark.parametrize(
     ("step", "forms"),
     [
-        ("QS", ["%Y Q{}", "%Yq{}", "Q{} %Y", "%Y-Q{}", "%Y{}"]),
-        ("MS", ["%Y%m", "%Y%m.0", "%YM%m", "%Y/%m", "%m/%Y"]),
+        ("QS", ["%Y Q{}", "%Yq{}", "Q{} %Y", "%Y-Q{}", "%Y{}", "%Y0{}", "%Y.{}"]),
+        ("MS", ["%Y%m", "%Y%m.0", "%YM%m", "%Y/%m", "%m/%Y", "%m.%Y", "%m%Y", "%Y.%m"]),
         ("W-MON", ["%G%V", "%G-W%V", "%Gw%V"]),
         ("5D", ["%d%m%Y", "%m%d%Y"]),
         ("31h", ["%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]),
@@ -314,7 +314,7 @@ def test_periods_and_dates_in_digits(step, forms):
     for form in forms:
         table = pd.DataFrame({"x": [date.strftime(form).format(date.quarter) for date in dates], "y": 1})
         sheets = [read_sheet(save(table.to_csv(index=False)), "y")]
-        if table["x"].str.isdigit().all():
+        if table["x"].str.isdigit().all() or form == "%Y.%m":
             table.astype(float).to_parquet("data.parquet")
             sheets.append(read_sheet(Path("data.parquet"), "y"))
         for sheet in sheets:
@@ -322,7 +322,10 @@ def test_periods_and_dates_in_digits(step, forms):
             assert_array_equal(sheet.dates(0), dates)
 
 
-@pytest.mark.parametrize("values", [range(200001, 200041), range(199951, 200051), [20001, 20012, 20903], [195003, 2e5]])
+@pytest.mark.parametrize(
+    "values",
+    [range(200001, 200041), range(199951, 200051), range(200001, 202000, 101), [20001, 20012, 20903], [195003, 2e5]],
+)
 def test_numbers_that_begin_like_years_stay_numbers(values):
     assert read_sheet(save("y,x\n" + "".join(f"1,{value}\n" for value in values)), "y").kinds([1]) == ["numbers"]
 

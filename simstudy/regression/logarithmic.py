@@ -15,6 +15,7 @@ from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 _MOST_STEPS = 12
 _HIGHEST = 100.0  # Of the log curve, so that a far forecast stays finite.
 _FEW_ROWS = 12
+_MOST_DOUBT = 0.25  # A variance of the log curve.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +33,20 @@ class LogFit(Fit):
 
     @cached_property
     def curve(self) -> Curve:
-        logs = self.linear_predictor
-        return Curve(partial(_mean, logs.mean, self.zero, self.sign), partial(_variance, logs, self.floor))
+        logs, rows = self.linear_predictor, np.unique(self.series.x)
+        rows = rows[np.unique(np.linspace(0, len(rows) - 1, 2000).astype(int))]
+        dip = partial(_dip, self.trend.mean, rows, self.trend.mean(rows))
+        return Curve(partial(_mean, logs.mean, self.zero, self.sign), partial(_variance, logs, dip, self.floor))
+
+    @cached_property
+    def trend(self) -> Curve:
+        """Beyond the data it levels off once its slope is in doubt, which would otherwise grow exponentially."""
+        trend, reaches = self.series.curve(self.shrinkage.posterior), np.geomspace(1e-4, 1e3, 100)
+        ends = []
+        for end, places in ((0.0, -reaches), (1.0, 1 + reaches)):
+            sure = trend.variance(places) < trend.variance(np.array([end])) + _MOST_DOUBT
+            ends.append(places[np.cumprod(sure).sum() - 1] if sure[0] else end)
+        return Curve(partial(_within, trend.mean, ends[0], ends[1]), trend.variance)
 
     def _as_fitted(self, excess: Array) -> tuple[Array, float]:
         levels = _level(self.linear_predictor.mean(self.series.x)) + self.floor
@@ -49,10 +62,19 @@ def _mean(logs: Callable[[Array], Array], zero: float, sign: float, x: Array) ->
     return zero + sign * _level(logs(x))
 
 
-def _variance(logs: Curve, floor: float, x: Array) -> Array:
+def _within(mean: Callable[[Array], Array], low: float, high: float, x: Array) -> Array:
+    return mean(np.minimum(np.maximum(x, low), high))
+
+
+def _dip(trend: Callable[[Array], Array], rows: Array, at_rows: Array, x: Array) -> Array:
+    """How far the trend falls below its values at the nearest rows. Its intervals must not shrink with it."""
+    return np.maximum(np.interp(x, rows, at_rows) - trend(x), 0)
+
+
+def _variance(logs: Curve, dip: Callable[[Array], Array], floor: float, x: Array) -> Array:
     """More than the delta method's, since the doubt reaches further up than down."""
     doubt = np.minimum(logs.variance(x), 1e50)
-    return _level(logs.mean(x)) ** 2 * doubt * (1 + doubt) + floor**2
+    return _level(logs.mean(x) + dip(x)) ** 2 * doubt * (1 + doubt) + floor**2
 
 
 def log_fit(fitter: Fitter, plain: Fit, zero: float) -> LogFit | None:
@@ -70,9 +92,14 @@ def log_fit(fitter: Fitter, plain: Fit, zero: float) -> LogFit | None:
     return max((_scored(fitter, first, heights, zero, start) for start in starts), key=lambda fit: fit.log_evidence)
 
 
+def _least_steps(heights: Array, weights: Array) -> Array:
+    """The least y above 0 that each row could show, if y is a count over an exposure that is its weight."""
+    return np.minimum((heights * weights)[heights > 0].min() / weights, heights.max())
+
+
 def _first_fit(fitter: Fitter, plain: Fit, heights: Array) -> Fit | None:
     """Of log y, unless Box and Cox's comparison rules out both that and the root of y."""
-    logs = np.log(heights if heights.all() else heights + heights[heights > 0].min() / 2)
+    logs = np.log(heights if heights.all() else heights + _least_steps(heights, fitter.sample.weights) / 2)
     evidences, weights = [], fitter.sample.weights
     for power in (1, 0.5, 0):
         transformed = replace(fitter, sample=fitter.sample._replace(y=np.exp(power * logs) / power if power else logs))
@@ -86,34 +113,38 @@ def _first_fit(fitter: Fitter, plain: Fit, heights: Array) -> Fit | None:
 def _scored(fitter: Fitter, fit: Fit, heights: Array, zero: float, as_counts: bool) -> LogFit:
     """Fisher scoring, which estimates the noise at each step. `as_counts`, it first follows the high rows closely."""
     x, _, weights, _ = fitter.sample
-    least, adapted = heights[heights > 0].min(), False
+    steps, least, adapted = _least_steps(heights, weights), heights[heights > 0].min(), False
+    logs, move = fit.curve.mean(x), np.zeros(len(x))
     for step in range(_MOST_STEPS):
-        levels = np.exp(logs := fit.curve.mean(x).clip(*np.log([least / len(x), 3 * heights.max()])))
+        logs = logs + np.minimum(move, np.log1p(np.abs(move)))  # Upwards, a whole step would overshoot.
+        levels = np.exp(logs := logs.clip(*np.log([least / len(x), 3 * heights.max()])))
         leverage = fit.curve.variance(x) * fit.series.weights / fit.shrinkage.posterior.noise_var
-        df = np.maximum(1 - leverage, 0.01) * ((heights > 0) | (levels > least / 3))  # Zeros show no noise.
+        df = np.maximum(1 - leverage, 0.01) * ((heights > 0) | (levels > steps / 3))  # Zeros show no noise.
         noise = noise_by_level(logs, weights * (heights - levels) ** 2, df, fitter.least_noise)
         own, starting = weights / noise(logs), as_counts and not step
         precisions = weights * levels if starting else own * levels**2
         precisions = np.maximum(precisions, 1e-8 * precisions.max())
-        working = logs + np.minimum(heights / levels - 1, 2 + 3 * step)  # Early steps could overshoot.
+        working = logs + heights / levels - 1
         scoring = replace(fitter, sample=Sample(x, working, precisions, None if starting else noise.sigma))
         fit = scoring.again(fit, None, weights=precisions)
-        moved = precisions @ (fit.curve.mean(x) - logs) ** 2 / fit.shrinkage.posterior.noise_var
+        moved = precisions @ (move := fit.curve.mean(x) - logs) ** 2
+        moved /= min(fit.shrinkage.posterior.noise_var, 0.005 * precisions.sum())
         if starting or (moved < 2 and not adapted):
             even, fit, adapted = fit, scoring.adapted(fit), not starting
             if starting or fit is not even:
-                continue
+                move, moved = fit.curve.mean(x) - logs, np.inf
         if moved < 0.5:
             break
     # Short of convergence, the working response flatters the fit.
     flattery = own @ (heights - _level(logs := fit.curve.mean(x))) ** 2 - precisions @ (working - logs) ** 2
-    return LogFit(
+    final = LogFit(
         fit.series,
         fit.shrinkage,
-        noise._replace(along=fit.curve.mean),
+        None,
         fit.seasons,
         zero=zero,
         sign=-np.sign(zero),
         floor=least / len(x) * (not heights.all()),
         log_jacobian=(np.log(own / precisions).sum() - max(flattery, 0) / fit.shrinkage.posterior.sigma**2) / 2,
     )
+    return replace(final, noise=noise._replace(along=final.linear_predictor.mean))

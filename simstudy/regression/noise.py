@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import log_softmax, logsumexp, softmax
 
 from simstudy.checks import Array
-from simstudy.regression.posterior import Canonical, Prior, posterior, widening
+from simstudy.regression.posterior import Canonical, Posterior, Prior, posterior, widening
 from simstudy.regression.spline import Splines
 
 _MOST_BINS, _LEAST_DF = 60, 3
@@ -35,12 +35,23 @@ class NoiseProfile(NamedTuple):
         return np.exp(np.interp(self.along(x) if self.along else x, self.x, self.mean + doubt * self.variance))
 
 
-def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: float) -> NoiseProfile | None:
+def scatter_if_skewed(residuals: Array) -> float:
+    """How much more their squares vary than a normal's, or 1 if they are not clearly skewed.
+
+    Skewed noise looks quiet wherever its few large values happen not to fall, and a fit would then ignore those.
+    """
+    squares = residuals**2
+    cubes = np.mean(squares * residuals)
+    skewed = abs(cubes) > squares.mean() ** 1.5 and np.mean(residuals * np.sign(cubes) < 0) > 0.58
+    return max(np.var(squares) / squares.mean() ** 2 / 2, 1) if skewed else 1.0
+
+
+def noise_profile(x: Array, residuals: Array, df: Array, groups: Array, least: float) -> NoiseProfile | None:
     """A gamma regression of mean squares in bins on their rank, scaled to mean 1. None if a constant is more likely.
 
     No mean square counts as less than `least`, or than a quarter of their mean if that is lower.
     """
-    by_group = np.bincount(groups, df)
+    squares, by_group = residuals**2, np.bincount(groups, df)
     ranks = ((np.cumsum(by_group) - by_group / 2) / by_group.sum())[groups]
     bins = np.unique((min(_MOST_BINS, df.sum() // _LEAST_DF) * ranks).astype(int), return_inverse=True)[1]
     if len(shape := np.bincount(bins, df) / 2) < 2 or not squares.any():
@@ -51,15 +62,18 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     level = np.log(gaussian_filter1d(means, len(means) / 20) + 1e-4 * means.mean())
     splines = Splines(centres, level, shape, centres)
     d = np.r_[4 * splines.d[:1] if len(splines.d) else 1, splines.d]  # Here the line is shrunk too.
+    if (least_scatter := scatter_if_skewed(residuals)) > 1:  # Koenker's score test holds for any law.
+        data = Canonical(splines.coordinates(means / np.average(means, weights=shape))[1:], d, 0.0, 0)
+        if _gain(data, least_scatter)[1] < _LOG_ODDS_OF_CONSTANT:
+            return None
     for step in range(3):
         splines = splines.but(y=level + np.minimum(means / np.exp(level), 6) - 1)
         data = Canonical(splines.z[1:], d, 0.0, 0)
         # Heavy tails scatter the bins more than a χ² would, which the roughest terms show.
         rough = data.z[max(3, len(data.z) // 3) :]
-        scatter = max(1.0, (rough @ rough + 4) / (len(rough) + 4))
-        fit = posterior(data, _PRIOR, scatter**0.5)
-        constant = -(len(data.z) * np.log(scatter) + data.z @ data.z / scatter) / 2
-        if step < 2 and fit.log_evidence < constant + _LOG_ODDS_OF_CONSTANT:
+        scatter = max(least_scatter, (rough @ rough + 4) / (len(rough) + 4))
+        fit, gain = _gain(data, scatter)
+        if step < 2 and gain < _LOG_ODDS_OF_CONSTANT:
             return None
         level = splines.at_knots @ (np.r_[1, fit.weights] * splines.z)
     curve = splines.curve(fit.after_unshrunk(1))
@@ -70,6 +84,12 @@ def noise_profile(x: Array, squares: Array, df: Array, groups: Array, least: flo
     left = (1 - fit.weights) * data.z
     log_cost = _LOG_ODDS_OF_CONSTANT - (len(left) * np.log(scatter) + left @ left / scatter) / 2 - fit.log_evidence
     return NoiseProfile(x[shown], level - np.log(unit), curve.variance(ranks[shown]), sigma, log_cost)
+
+
+def _gain(data: Canonical, scatter: float) -> tuple[Posterior, float]:
+    """The posterior, and its log Bayes factor against a constant."""
+    fit = posterior(data, _PRIOR, scatter**0.5)
+    return fit, fit.log_evidence + (len(data.z) * np.log(scatter) + data.z @ data.z / scatter) / 2
 
 
 def noise_by_level(logs: Array, squares: Array, df: Array, least: float) -> NoiseProfile:

@@ -5,19 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.regression.logarithmic import log_fit
+from simstudy.regression.noise import scatter_if_skewed
 from simstudy.regression.outliers import overshoot, spikes
 from simstudy.regression.spline import STIFF
 from simstudy.regression.steps import CLEAR_GAIN, EXACT, Fit, Fitter
 
 # What roughness must gain to replace changing noise: its freedom is not counted, and its intervals are shorter.
 _NOISE_FIRST = 5.0
+_ROUGH = 12  # Degrees of freedom.
 
 
 def best_fit(fitter: Fitter, zero: float | None) -> Fit:
     """If given, `zero` is where y is 0, and the curve may run on the log scale."""
     x, y, weights, sigma = fitter.sample
     # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
-    excess = spikes(x, y, weights) if fitter.rule == "bayes" and not sigma else np.zeros(len(y))
+    # Where y is mostly one value, all the others stand out, and the stiff prior makes no peaks of them.
+    wanted = fitter.rule == "bayes" and not sigma and fitter.prior is not STIFF
+    excess = spikes(x, y, weights) if wanted else np.zeros(len(y))
     if excess.any() and (seasons := fitter.seasonal(fitter.plain()).seasons):  # Unless it comes every season.
         excess = spikes(x, y - seasons.at(x), weights)
     fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess))
@@ -56,7 +60,7 @@ def _with_free_noise(fitter: Fitter, plain: Fit) -> Fit:
 
 def _or_on_log_scale(fitter: Fitter, best: Fit, plain: Fit, zero: float) -> Fit:
     """Its noise, which follows the level of y, may also suit a curve on the scale of y itself."""
-    x, _, weights, _ = fitter.sample
+    x, y, weights, _ = fitter.sample
     logarithmic = log_fit(fitter, plain, zero)
     if not (logarithmic and (noise := logarithmic.noise)):
         return best
@@ -64,10 +68,15 @@ def _or_on_log_scale(fitter: Fitter, best: Fit, plain: Fit, zero: float) -> Fit:
     if best.noise:  # It may have hidden a signal.
         fresh = _refined(fitter, fitter.again(plain, noise, weights=straight.series.weights))
         straight = max(straight, fresh, key=lambda fit: fit.log_evidence)
-    better = straight.log_evidence > logarithmic.log_evidence and not _misses_a_rise(fitter, straight)
+    # Weights from another curve can pull this one away from the high rows.
+    own, other = (weights * (y - fit.curve.mean(x)) for fit in (straight, logarithmic))
+    pulled = abs(own.sum()) > max(abs(other.sum()), np.linalg.norm(other))
+    better = straight.log_evidence > logarithmic.log_evidence - CLEAR_GAIN and not pulled
     rival = straight if better else logarithmic
     # Counts seldom have a constant noise, and a curve through their sharp peaks leaves no residuals to show it.
-    lead = -_NOISE_FIRST if best.noise or fitter.counts else CLEAR_GAIN
+    lead = -_NOISE_FIRST if best.noise or (fitter.counts and best.kept.sum() > _ROUGH) else CLEAR_GAIN
+    if not best.noise:
+        lead += 2 * CLEAR_GAIN * (scatter_if_skewed(np.sqrt(weights) * (y - best.curve.mean(x))) - 1)
     return rival if rival.log_evidence > best.log_evidence + lead else best
 
 

@@ -105,10 +105,13 @@ class SeriesRegressor(ShrinkageRegressor):
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
 
     def _search(self, sample: Sample) -> Fit:
-        x, y, _, sigma = sample
+        x, y, weights, sigma = sample
         # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
         values, counts = np.unique(y, return_counts=True)
-        least_noise = _UNSEEN_STEPS / len(x) * np.diff(values).min(initial=2) ** 2
+        has_runs, step = bool(max(3, len(x) / 10) < counts.max() < len(x)), np.diff(values).min(initial=2)
+        if has_runs:  # A rate's step is one count, over the exposure that is its weight.
+            steps = np.abs(y - values[counts.argmax()]) * weights
+            step = max(step, steps[steps > 0].min())
         given = self._y_mean + self._y_unit * values
         fitter = Fitter(
             sample,
@@ -116,8 +119,8 @@ class SeriesRegressor(ShrinkageRegressor):
             partial(self._bases, x, *self._terms_and_knots(sample)),
             self.rule,
             prior=STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
-            least_noise=least_noise,
-            has_runs=bool(max(3, len(x) / 10) < counts.max() < len(x)),
+            least_noise=_UNSEEN_STEPS / len(x) * step**2,
+            has_runs=has_runs,
             counts=np.allclose(given, given.round(), 0, 1e-9 * min(self._y_unit, 1e6)),
             heteroscedastic=self.heteroscedastic,
             seeks_seasons=self.seasonal,

@@ -22,6 +22,7 @@ Series = Splines | Polynomials
 CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.
 EXACT = 1e-12  # A σ below this is rounding error.
 _LEAST_GAINS = (0.3, 0.3, 0.3, 5, 5, 5, 5, np.inf)  # What each step of local roughness must gain to earn another.
+_LONG_TAIL = 20  # So many standard deviations out, a row may still belong to skewed noise.
 _SLOW = 8  # A wave with fewer cycles may be mere trend.
 
 
@@ -53,15 +54,21 @@ class Fit:
 
     @cached_property
     def linear_predictor(self) -> Curve:
-        curve = self.series.curve(self.shrinkage.posterior)
         if self.seasons and isinstance(self.series, Splines):
-            return self.seasons.added_to(curve, self.series, self.kept)
-        return curve
+            return self.seasons.added_to(self.trend, self.series, self.kept)
+        return self.trend
+
+    @cached_property
+    def trend(self) -> Curve:
+        return self.series.curve(self.shrinkage.posterior)
 
     def with_outliers(self, excess: Array) -> "Fit":
-        """What was cut off them counts towards the constant and σ, though no more for lying in a quiet stretch."""
+        """What was cut off them counts towards the constant and σ. A gross one counts no more for a quiet stretch."""
         weights, series = self.series.weights, copy(self.series)
-        excess = excess * np.sqrt(np.minimum(self.noise(series.x), 1) if self.noise else 1)
+        if self.noise:
+            quiet = np.sqrt(np.minimum(self.noise(series.x), 1))
+            limit = quiet * np.maximum(np.abs(excess), _LONG_TAIL * self.shrinkage.posterior.sigma)
+            excess = excess.clip(-limit, limit)
         excess, shift = self._as_fitted(excess)
         series.z = np.r_[series.z[0] + shift * weights.sum() ** 0.5, series.z[1:]]
         return replace(self, series=series, shrinkage=self.shrinkage.with_more_noise(weights @ excess**2 / len(excess)))
@@ -161,7 +168,7 @@ class Fitter:
         if design_effect**2 > len(x) / (groups[-1] + 1):  # Tied rows are then more like one row than like many.
             residuals, share = group_means(residuals, weights, groups), 1 / np.bincount(groups)[groups]
         df = np.maximum(share - fit.curve.variance(x) * fit.series.weights / posterior.noise_var, 0.1 * share)
-        if noise := noise_profile(x, weights * share * residuals**2, df, groups, self.least_noise):
+        if noise := noise_profile(x, np.sqrt(weights * share) * residuals, df, groups, self.least_noise):
             weights = weights / noise(x)
         if np.abs(np.log(weights / fit.series.weights)).max() < 0.2 and bool(noise) == bool(fit.noise):
             return fit

@@ -27,9 +27,12 @@ _CODES = {
     _YEAR + _MM + _DD + _HOUR + _SIXTY: (r"\1-\2-\3 \4:\5", 0),
     _YEAR + _MM + _DD + _HOUR + _SIXTY + _SIXTY: (r"\1-\2-\3 \4:\5:\6", 0),
     r"([0-3]?\d)" + _DD + _YEAR: (r"\1/\2/\3", 0),
+    r"(0?[1-9]|1[0-2])\.?" + _YEAR: (r"\2/\1/1", 5),
+    _YEAR + "0([1-4])": (r"\1Q\2", 5),
     _YEAR + _MM: (r"\1-\2", 5),
     _YEAR + _WEEK: (r"\1W\2-1", 15),
-    _YEAR + "([1-4])": (r"\1Q\2", 10),
+    _YEAR + r"\.?([1-4])": (r"\1Q\2", 10),
+    _YEAR + r"\.(0[1-9]|1[0-2]?)": (r"\1-\2", 10),
 }
 _AS_FLOAT = r"(?:\.0)?"  # One missing value makes pandas write them all so.
 DATE = "|".join([rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T :]\d.*)?", *_PERIODS])
@@ -45,7 +48,9 @@ _TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ":%H:%M
 
 def code_of(distinct: pa.ChunkedArray) -> str | None:
     """The pattern by which all these digits are dates."""
-    spans_years = len(pc.utf8_slice_codeunits(distinct, 0, 4).unique()) > 1
+    # One value a year, as in the fiscal years 201819 and 201920, is as well a number.
+    years = pc.extract_regex(distinct, r"^(?:\d\d?\.?)??(?P<year>(?:19|20)\d\d)").drop_null()
+    spans_years = 1 < len(pc.struct_field(years, 0).unique()) < len(distinct)
     allowed = (code for code, (_, least) in _CODES.items() if not least or (spans_years and len(distinct) >= least))
     return next((code for code in allowed if matches(distinct, code + _AS_FLOAT).all()), None)
 
@@ -54,6 +59,7 @@ def _respelt(text: pa.ChunkedArray) -> pa.ChunkedArray:
     some = text.drop_null()[:100]
     if matches(some, DATE_IN_DIGITS).all() and (code := code_of(pa.chunked_array([text.drop_null().unique()]))):
         text = pc.replace_substring_regex(text, f"^{code}{_AS_FLOAT}$", _CODES[code][0])
+        text = pc.replace_substring_regex(text, r"^(\d{4})-1$", r"\1-10")  # As a number, October is 2024.1.
     elif matches(some, "|".join(_PERIODS)).any():
         for pattern, spelling in _PERIODS.items():
             text = pc.replace_substring_regex(text, f"^{pattern}$", spelling)
