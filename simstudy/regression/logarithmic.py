@@ -88,7 +88,7 @@ def log_fit(fitter: Fitter, plain: Fit, zero: float) -> LogFit | None:
     if not (first := _first_fit(fitter, plain, heights)):
         return None
     # A smooth fit that misses a few high rows finds them noisy, and so goes on missing them.
-    starts = (False, True) if np.sum(heights > heights.max() / 2) < _FEW_ROWS else (False,)
+    starts = (False, True) if np.sum(heights > heights.max() / 4) < _FEW_ROWS else (False,)
     return max((_scored(fitter, first, heights, zero, start) for start in starts), key=lambda fit: fit.log_evidence)
 
 

@@ -13,6 +13,7 @@ from simstudy.regression.posterior import Posterior, Prior
 
 SMOOTH = Prior((0.5, 0.3, 0.2), powers={1: 0.05, 1.5: 0.15, 2: 0.4, 3: 0.2, 4: 0.2}, weakest=-2, strongest=-5)
 STIFF = SMOOTH._replace(shares=(1.0,), powers={2: 0.5, 3: 0.25, 4: 0.25})
+_STRAIGHTENED = 1.4  # The true bend near an end over the fitted one, which is pulled to 0 there.
 
 
 class Curve(NamedTuple):
@@ -135,6 +136,6 @@ class Splines:
         # error, both in the final slope and onwards: (f″·(reach·t + t²/2))².
         reach = min(0.5, 2 / posterior.weights.sum()) * self.knots[-1]
         slopes = self._function(self._pieces[..., 2:] @ (clear**3 * theta[2:])).derivative()
-        bends = (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
+        bends = _STRAIGHTENED * (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
         variance[2:5, [0, -1]] += bends**2 * np.array([[0.25, 0.25], [-reach, reach], [reach**2] * 2])
         return Curve(mean, self._function(variance))
