@@ -156,12 +156,14 @@ def without_order(z):
     return special.logsumexp(log_joint), z - np.interp(z, bins, removed)
 
 
-def integrated(shares):
+def integrated(either_order):
     def rule(y, v, theta):
         z = y / np.sqrt(v)
-        ordered = one_chain(z, chain.FADING), one_chain(z, chain.ABRUPT), power_law(z)
+        priors = chain.chains(z.shape[1])
+        ordered, odds = (*(one_chain(z, prior) for prior in priors), power_law(z)), [*(each.odds for each in priors), 1]
         fits = [(log_evidence, weights * z) for log_evidence, weights in ordered]
-        fits += [zip(*map(without_order, z))] if len(shares) > 3 else []
+        fits += [zip(*map(without_order, z))] if either_order else []
+        shares = odds + [sum(odds)] * either_order
         log_evidence, means = map(np.array, zip(*fits))
         chance = special.softmax(log_evidence + np.log(shares)[:, None], axis=0)
         return (chance[:, :, None] * means).sum(axis=0) * np.sqrt(v)
@@ -170,8 +172,8 @@ def integrated(shares):
 
 
 PLAIN = {
-    "ordered_bayes": integrated([0.42, 0.43, 0.15]),
-    "global_local": integrated([0.42, 0.43, 0.15, 1]),
+    "ordered_bayes": integrated(False),
+    "global_local": integrated(True),
     "isotonic_eb": rowwise(scripts.isotonic_eb),
     "isotonic_eb_unknown_sigma": rowwise(unknown_sigma),
     "deaton": rowwise(scripts.deaton),

@@ -35,12 +35,17 @@ class Prior(NamedTuple):
     spread: float
     zero_mass: float = 0.1
     holding: float = 0.0
+    odds: float = 1.0  # Against `power_laws`.
 
 
 # No single chain suits both a signal that fades into the noise and one that stops while it is still strong.
-FADING = Prior(rate=6, delay=12, ending=0.05, lowest=-3.2, centre=0.3, spread=1, holding=1)
-ABRUPT = Prior(rate=1.5, delay=6, ending=2, lowest=0.6, centre=2.5, spread=1)
-SHARES = 0.42, 0.43, 0.15  # The probabilities of these two chains, and of `power_laws`.
+FADING = Prior(rate=6, delay=12, ending=0.05, lowest=-3.2, centre=0.3, spread=1, holding=1, odds=2.8)
+ABRUPT = Prior(rate=1.5, delay=6, ending=2, lowest=0.6, centre=2.5, spread=1, odds=2.9)
+# A short vector has no long tail of zeros to reward a bold prior, and its drops must come sooner.
+_IF_SHORT = {
+    FADING: FADING._replace(rate=59, delay=69, ending=0.01, centre=1.1, holding=0.87, odds=18),
+    ABRUPT: ABRUPT._replace(rate=37, delay=120, ending=0.38, centre=0.14, spread=2.5, odds=16),
+}
 
 # Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
 NODES = np.r_[2 * np.sinh(np.arange(-6, 16) / 5), 26, 36, 60, 150, 645]
@@ -80,7 +85,19 @@ def block_ends(p: int) -> Array:
     return np.array(ends)
 
 
-def levels_at(nodes: Array, prior: Prior = FADING) -> Levels:
+@lru_cache(maxsize=64)
+def chains(p: int) -> list[Prior]:
+    """Each constant is a geometric mean of its values for long and for short vectors, with equal weights at p = 100."""
+    shortness, haste = 1 / (1 + (p / 100) ** 2), 1 + 40 / p**2
+    fading, abrupt = (
+        Prior(*(a if a == b else a * (b / a) ** shortness for a, b in zip(long, short)))
+        for long, short in _IF_SHORT.items()
+    )
+    # Among a handful of coordinates, a signal can only stop at once.
+    return [fading, abrupt._replace(rate=abrupt.rate * haste, odds=abrupt.odds * haste)]
+
+
+def levels_at(nodes: Array, prior: Prior) -> Levels:
     """The prior, rounded to this rising grid of log(v/λ). Nodes that are too low go, as does mass above the grid."""
     nodes = nodes[nodes >= prior.lowest]
     edges = np.concatenate([[prior.lowest], (nodes[1:] + nodes[:-1]) / 2, [1.5 * nodes[-1] - 0.5 * nodes[-2]]])
@@ -95,7 +112,7 @@ def _drops(ends: Array, prior: Prior) -> tuple[Array, tuple[float, float]]:
     return stay, (float(prior.ending), float(prior.holding))
 
 
-def block_posterior(energies: Array, ends: Array, levels: Levels, prior: Prior = FADING) -> Shrinkage:
+def block_posterior(energies: Array, ends: Array, levels: Levels, prior: Prior) -> Shrinkage:
     """One chain's posterior by block, for data of unit noise variance with these (rows, blocks) sums of squares."""
     return Shrinkage(*by_block(energies, ends - np.append(0.0, ends[:-1]), *levels, *_drops(ends, prior)))
 
@@ -105,11 +122,13 @@ def coordinate_posterior(squares: Array, noise: Array, ends: Array, levels: Leve
     return Shrinkage(*by_coordinate(squares, noise, ends, *levels, *_drops(ends, prior)))
 
 
-def _over_all(fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, Array]) -> Shrinkage:
-    log_evidence, weights, spread = fit(FADING)
-    log_evidence += math.log(SHARES[0])
-    for (log_other, *moments), share in zip((fit(ABRUPT), power_law), SHARES[1:]):
-        log_evidence = np.logaddexp(log_evidence, log_joint := log_other + math.log(share))
+def _over_all(p: int, fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, Array]) -> Shrinkage:
+    fading, abrupt = chains(p)
+    total = fading.odds + abrupt.odds + 1
+    log_evidence, weights, spread = fit(fading)
+    log_evidence += math.log(fading.odds / total)
+    for (log_other, *moments), odds in ((fit(abrupt), abrupt.odds), (power_law, 1)):
+        log_evidence = np.logaddexp(log_evidence, log_joint := log_other + math.log(odds / total))
         mix_in(weights, spread, np.exp(log_joint - log_evidence), *moments)
     return Shrinkage(log_evidence, weights, spread)
 
@@ -117,7 +136,7 @@ def _over_all(fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, 
 def ordered_blocks(energies: Array, ends: Array, nodes: Array = NODES) -> Shrinkage:
     """`block_posterior` under the mixture of the two chains and the power laws."""
     power_law = power_laws.by_block(energies, ends)
-    return _over_all(lambda prior: block_posterior(energies, ends, levels_at(nodes, prior), prior), power_law)
+    return _over_all(ends[-1], lambda prior: block_posterior(energies, ends, levels_at(nodes, prior), prior), power_law)
 
 
 def stretched(prior: Prior, low: float, high: float) -> tuple[Levels, Prior]:
@@ -151,5 +170,5 @@ def posterior(y: Array, noise_var: float | Array) -> Posterior:
     if np.all(noise == 1):
         fit = ordered_blocks(block_energies(y, ends) / unit, ends).by_coordinate(ends)
     else:
-        fit = _over_all(unequal, power_laws.by_coordinate(y * y / unit, noise, ends))
+        fit = _over_all(p, unequal, power_laws.by_coordinate(y * y / unit, noise, ends))
     return Posterior(fit.log_evidence - p / 2 * math.log(unit), fit.weights, fit.variance(y, noise_var))

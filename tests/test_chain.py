@@ -35,13 +35,13 @@ def power_law_prior(p):
 def ordered_prior(p, levels_of=lambda prior: (chain.levels_at(chain.NODES, prior), prior)):
     """Every profile of the chains and the power laws, for p single coordinates, and its log prior probability."""
     laws, log_mass = power_law_prior(p)
-    variances, log_priors = [laws], [log_mass + np.log(0.15)]
-    for prior, share in [(chain.FADING, 0.42), (chain.ABRUPT, 0.43)]:
+    variances, log_priors = [laws], [log_mass]
+    for prior in chain.chains(p):
         levels, prior = levels_of(prior)
         paths, log_prior = profiles(np.arange(1, p + 1), levels.mass, prior)
         variances.append(levels.variances[paths])
-        log_priors.append(log_prior + np.log(share))
-    return np.vstack(variances), np.concatenate(log_priors)
+        log_priors.append(log_prior + np.log(prior.odds))
+    return np.vstack(variances), np.concatenate(log_priors) - np.log(1 + sum(each.odds for each in chain.chains(p)))
 
 
 def enumerated(y, noise_var, v, log_prior, shrinking=None):

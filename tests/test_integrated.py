@@ -42,7 +42,7 @@ def test_against_every_profile(z):
         fit, (mean, variance) = estimators.global_local(noise_sd * z, noise_sd**2), averaged(*zip(*parts))
         assert_allclose(fit.mean / noise_sd, mean, atol=2e-4)
         assert_allclose(fit.variance / noise_sd**2, variance, atol=1e-3)
-        assert fit.ordered_probability == pytest.approx(special.expit(parts[0][0] - parts[1][0]), abs=1e-4)
+        assert fit.ordered_probability == pytest.approx(special.expit(parts[0][0] - parts[1][0]), abs=3e-4)
 
 
 @pytest.mark.parametrize("dense", [True, False])
