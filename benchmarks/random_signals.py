@@ -1,4 +1,4 @@
-"""`python -m benchmarks.random_signals`: the risk of `ordered_bayes` over `isotonic_eb`'s, on signals drawn at random."""
+"""`python -m benchmarks.random_signals`: the risk of `ordered_bayes` over `isotonic_eb`'s, on random signals."""
 
 import numpy as np
 

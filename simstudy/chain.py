@@ -8,7 +8,7 @@ Nothing here checks its input.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -122,15 +122,18 @@ def coordinate_posterior(squares: Array, noise: Array, ends: Array, levels: Leve
     return Shrinkage(*by_coordinate(squares, noise, ends, *levels, *_drops(ends, prior)))
 
 
-def _over_all(p: int, fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, Array]) -> Shrinkage:
-    fading, abrupt = chains(p)
-    total = fading.odds + abrupt.odds + 1
-    log_evidence, weights, spread = fit(fading)
-    log_evidence += math.log(fading.odds / total)
-    for (log_other, *moments), odds in ((fit(abrupt), abrupt.odds), (power_law, 1)):
-        log_evidence = np.logaddexp(log_evidence, log_joint := log_other + math.log(odds / total))
+def averaged(fits: Sequence[tuple[Array, Array, Array]], odds: Sequence[float]) -> Shrinkage:
+    """The posterior under a mixture of priors, in the arrays of the first fit."""
+    log_evidence, weights, spread = fits[0]
+    log_evidence += math.log(odds[0] / sum(odds))
+    for (log_other, *moments), own in zip(fits[1:], odds[1:]):
+        log_evidence = np.logaddexp(log_evidence, log_joint := log_other + math.log(own / sum(odds)))
         mix_in(weights, spread, np.exp(log_joint - log_evidence), *moments)
     return Shrinkage(log_evidence, weights, spread)
+
+
+def _over_all(p: int, fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, Array]) -> Shrinkage:
+    return averaged([*map(fit, chains(p)), power_law], [*(prior.odds for prior in chains(p)), 1])
 
 
 def ordered_blocks(energies: Array, ends: Array, nodes: Array = NODES) -> Shrinkage:

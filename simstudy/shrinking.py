@@ -1,5 +1,6 @@
 """`simstudy shrink`: from a table of estimates with standard errors to shrunk ones with intervals."""
 
+import contextlib
 import inspect
 import io
 from collections.abc import Hashable, Iterable
@@ -166,6 +167,9 @@ def _refuse(faults: dict[str, Array], labels: pd.Index) -> None:
 
 def _numbers(column: pd.Series, ordinal: bool) -> Array:
     """Dates and ordered categories are numbers only as an order."""
+    if ordinal and pd.api.types.infer_dtype(column) in ("string", "date", "datetime"):
+        with contextlib.suppress(ValueError):
+            column = pd.to_datetime(column, format="ISO8601", utc=True)
     if column.dtype.kind in "mM" or getattr(column.dtype, "ordered", False):
         column = column.rank() if ordinal else column.astype(str)
     return pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)

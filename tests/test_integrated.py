@@ -9,7 +9,7 @@ import simstudy
 from benchmarks.plain import priors_without_order
 from simstudy import chain, estimators
 from simstudy.estimators import unknown_sigma, unordered
-from tests.test_chain import enumerated, ordered_prior
+from tests.test_chain import enumerated, ordered_prior, profiles
 
 NAMES = ["ordered_bayes", "global_local", "ordered_bayes_unknown_sigma", "global_local_unknown_sigma"]
 
@@ -65,6 +65,11 @@ def test_the_tables_of_the_priors_without_order(p, s, size, dense):
 def test_unknown_sigma_against_a_fine_grid(y, rss, df, both):
     y = np.array(y, dtype=float)
     v, log_prior = ordered_prior(2, lambda prior: (chain.levels_at(unknown_sigma.NODES, prior), prior))
+    if df:
+        levels = chain.levels_at(unknown_sigma.NODES, unknown_sigma.LASTING)
+        paths, log_lasting = profiles(np.arange(1, 3), levels.mass, unknown_sigma.LASTING)
+        v = np.vstack([v, levels.variances[paths]])
+        log_prior = np.r_[log_prior, log_lasting + np.log(3 / df)] - np.log(1 + 3 / df)
     v, shrinking, cases = *(np.pad(v, [(0, 0), (0, len(y) - 2)], mode) for mode in ("constant", "edge")), []
     for noise_var in np.exp(np.arange(-6, 16, 0.1)):
         sd = np.sqrt(noise_var)
@@ -218,6 +223,20 @@ def test_spread_out_effects_of_one_sign_beat_the_raw_data(sign):
 def test_values_rounded_to_zero_do_not_pass_for_a_spike_without_noise():
     y = np.random.default_rng(0).normal(np.r_[9, 7, 4, np.zeros(297)], 1, (3, 300)).round()
     assert_allclose(estimators.global_local_unknown_sigma(y).fitted_noise_var, 1 + 1 / 12, rtol=0.25)
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+@pytest.mark.parametrize(("p", "df"), [(40, 5), (200, 10)])
+def test_a_strong_flat_signal_does_not_overrule_a_small_rss(name, p, df):
+    rng = np.random.default_rng(0)
+    y = rng.normal(theta := rng.normal(0, 5, (40, p)))
+    fit = getattr(estimators, f"{name}_unknown_sigma")(y, rss=rng.chisquare(df, 40), residual_df=df, n=1)
+    assert np.sum((fit.mean - theta) ** 2) < 1.5 * np.sum((y - theta) ** 2)
+
+
+def test_zeros_beside_a_large_value_do_not_overrule_the_rss():
+    fit = estimators.global_local_unknown_sigma(np.array([0, 0, 0, 1e4]), rss=10.0, residual_df=10, n=1)
+    assert fit.fitted_noise_var == pytest.approx(1, rel=0.4)
 
 
 def test_a_few_effects_of_the_other_sign_keep_it():

@@ -544,6 +544,22 @@ def test_a_doubtful_last_slope_does_not_grow_exponentially():
     assert model.predict([[200]]) < 10 * y.max()
 
 
+@pytest.mark.parametrize("control", [[], [0]])
+def test_a_dilution_series_is_followed_between_its_doses(control):
+    x, new = np.repeat([*control, *10.0 ** np.arange(-3, 4)], 3), np.array([0.003, 0.3, 3, 30, 500])
+    for y in np.random.default_rng(0).normal(1, 0.05, (4, len(x))) * (5 + 100 / (1 + x)):
+        model = SeriesRegressor().fit(x[:, None], y)
+        assert model.axis_ == "log x"
+        assert_allclose(model.predict(new[:, None]), 5 + 100 / (1 + new), rtol=0.35)
+    assert SeriesRegressor().fit(x[:, None], np.random.default_rng(0).normal(x)).axis_ == "x"
+
+
+def test_a_peak_three_rows_wide_is_no_outlier():
+    x = np.arange(900.0)
+    for y in np.random.default_rng(0).normal(100 * np.exp(-(((x - 90) / 0.85) ** 2)), 1, (3, 900)):
+        assert SeriesRegressor().fit(x[:, None], y).predict([[90]]) == pytest.approx(100, rel=0.05)
+
+
 def test_a_line_with_errors_in_percent_stays_a_line():
     x = np.linspace(1, 50, 100)
     model = SeriesRegressor().fit(x[:, None], np.random.default_rng(0).normal(x, 0.1 * x))
@@ -704,7 +720,7 @@ def test_intervals_allow_for_a_bend_that_continues():
     x, new = np.linspace(0, 1, 80), np.array([-1, -0.1, 1.1, 2])
     model = SeriesRegressor().fit(x[:, None], x**2 + 0.003 * np.random.default_rng(0).standard_normal(80))
     mean, sd = model.predict(new[:, None], return_std=True, include_noise=False)
-    assert_allclose(abs(mean - new**2) / sd, 1, atol=0.7)
+    assert_allclose(1.4 * abs(mean - new**2) / sd, 1, atol=0.7)  # The bend is allowed to be 1.4 times as strong.
 
 
 def test_intervals_allow_for_the_slope_that_a_straight_end_loses():

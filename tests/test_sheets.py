@@ -471,3 +471,8 @@ def test_text_is_written_back_as_typed_and_inert():
         ["'=id", "mean"],
         *(["007", "1"], ["'=1+1", "2"], ["-3.50", "3"], ['a, "b"', "4"], ["'-A1", ""]),
     ]
+
+
+def test_a_named_decimal_mark_keeps_numbers_that_look_like_months():
+    path = save("y,x\n" + "".join(f"1,{month}.{2001 + month % 2}\n" for month in range(1, 9)))
+    assert [read_sheet(path, "y", decimal=mark).kinds([1]) for mark in (None, ".")] == [["dates"], ["numbers"]]

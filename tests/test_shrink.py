@@ -233,6 +233,13 @@ def test_an_index_of_names_is_kept():
     assert list(pd.read_csv("out/shrunk.csv")["school"]) == list(table.index)
 
 
+def test_a_frame_may_hold_its_order_as_iso_text_or_as_dates():
+    days = pd.date_range("2020-01-05", periods=8, freq="20D")[::-1]
+    expected = simstudy.shrink(Y, SE, order=days)["mean"]
+    for order in (days.strftime("%Y-%m-%d"), days.date):
+        assert_allclose(simstudy.shrink(Y, SE, order=order)["mean"], expected)
+
+
 def test_an_order_of_dates_and_a_named_estimator():
     table = SCHOOLS.assign(day=pd.date_range("2020-01-28", periods=8)[::-1])
     assert command(table.to_csv(index=False), "--order", "day", "--estimator", "isotonic_eb") == 0

@@ -18,6 +18,8 @@ _BATCH = 2**18  # Coordinates.
 _UNSHRUNK = math.exp(12)  # This many rough noise standard deviations from 0, a value is kept whole.
 # Values of log(v/λ), evenly spaced: wide gaps would pull λ toward values that put the signal on a node.
 NODES = np.arange(-3, 32, 0.5)
+# The usual chains so doubt a strong signal with no end that they would overrule an `rss` on few degrees of freedom.
+LASTING = chain.Prior(rate=0.3, delay=6, ending=0.05, lowest=1, centre=3, spread=2)
 
 
 @estimator(equal_variances=True, unmet=too_few_degrees)
@@ -68,7 +70,8 @@ def _each_row(y: Array, rss: Array | None, df: int, n: int | None, unordered: bo
             rough = min(rough, np.median(squares) or rough)
         zeros = np.count_nonzero(squares[:free] == 0)
         if unordered and 0 < zeros < free and (df or squares[free:].any()):
-            residual += zeros * squares[squares > 0].min() / 12  # Else they would pass for a spike without noise.
+            # Else they would pass for a spike without noise.
+            residual += zeros * min(squares[squares > 0].min() / 12, rough if df else np.inf)
         rough = max(rough, 1e-300)
         z = np.clip(y[row] / math.sqrt(rough), -_UNSHRUNK, _UNSHRUNK)
         shift, spread, scale = _integrated(z, free, residual / rough, df, unordered)
@@ -85,7 +88,11 @@ def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) 
     def given(log_noise: Array) -> Moments:
         """In units of each noise level's standard deviation."""
         noise = np.exp(log_noise)
-        log_evidence, *moments = chain.ordered_blocks(energies / noise[:, None], ends, NODES)
+        blocks = chain.ordered_blocks(scaled := energies / noise[:, None], ends, NODES)
+        if df:
+            lasting = chain.block_posterior(scaled, ends, chain.levels_at(NODES, LASTING), LASTING)
+            blocks = chain.averaged([blocks, lasting], [df, 3])
+        log_evidence, *moments = blocks
         log_evidence -= (trailing / noise + (p - free) * math.log(2 * math.pi)) / 2
         # Taking the trailing θᵢ for 0 fixes λ, but is no knowledge of them. They get the highest level they can have.
         ordered, reach = chain.Shrinkage(log_evidence, *moments), np.append(ends[:-1], p)

@@ -9,7 +9,8 @@ from simstudy.regression.differences import squared_differences
 from simstudy.regression.ties import pooled
 
 _MOST_ADDED, _MOST_CELLS = 600, 2**17
-_CLEAR = 25  # A squared difference over its expected size.
+# A squared difference must be so many times the noise nearby, of which a lone outlier reaches 8, and the median.
+_OVER_NOISE, _OVER_MEDIAN = 14, 55
 
 
 def spread_out(apart: Array, most: int) -> Array:
@@ -34,9 +35,9 @@ def with_fine_features(knots: Array, x: Array, y: Array, weights: Array, starts:
         squares = squared_differences(block_x, block_y, block_totals, 4)
         middles = width * np.arange(2, len(squares) + 2) + width // 2
         nearby = uniform_filter1d(noise, max(5 * width, 30))[middles]
-        sizes = squares / (np.maximum(nearby, 2.2 * np.median(squares)) + 1e-12)
+        clear = squares > np.maximum(_OVER_NOISE * nearby, _OVER_MEDIAN * np.median(squares)) + 1e-11
         coarse = gaps[np.searchsorted(knots, stride * middles) - 1] > stride * width / 2
-        for at in np.flatnonzero(coarse & (sizes > _CLEAR)):
+        for at in np.flatnonzero(coarse & clear):
             found.append((squares[at], stride * (middles[at] + width // 2 * np.arange(-4, 5))))
     added = [at for _, places in sorted(found, key=lambda each: -each[0]) for at in places if at < len(starts)]
     return np.union1d(knots, np.array(list(dict.fromkeys(added))[:_MOST_ADDED], int))

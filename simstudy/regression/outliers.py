@@ -26,6 +26,9 @@ def spikes(x: Array, y: Array, weights: Array) -> Array:
     usual = (median_filter(sizes, window) if len(sizes) > window else np.median(sizes)) / scales  # About σ.
     usual, heights = np.maximum(usual[1:], usual[:-1]), (means - median_filter(means, 5, mode="mirror"))[1:-1]
     out = np.pad((np.abs(heights) > 5 * usual) & (usual > 0) & (np.diff(starts)[1:] == 1), 1)
+    # A row that stands on two raised shoulders is the top of a peak.
+    raised, sides = means - median_filter(means, 11, mode="mirror"), np.sign(heights)
+    out[1:-1] &= np.minimum(raised[:-2] * sides, raised[2:] * sides) < 5 * usual
     if not out.any():
         return excess
     calm = np.interp(np.arange(len(out)), np.flatnonzero(~out), means[~out])

@@ -1,5 +1,6 @@
 """Smoothing on one predictor by an ordered, shrunk orthogonal series (Section 2.6)."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal, Self
 
@@ -15,7 +16,7 @@ from simstudy.regression.logarithmic import LogFit
 from simstudy.regression.search import best_fit
 from simstudy.regression.shrinkage import Rule
 from simstudy.regression.spline import SMOOTH, STIFF, Splines
-from simstudy.regression.steps import Fit, Fitter, Series
+from simstudy.regression.steps import CLEAR_GAIN, Fitter, Series
 from simstudy.regression.ties import groups_along, starts_of_ties
 
 Basis = Literal["spline", "cosine", "polynomial"]
@@ -23,6 +24,12 @@ _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
 _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
 _UNSEEN_STEPS = 8  # The least noise variance is as if so many rows were off by one step of y.
+_CROWDED = 0.04  # If half of the distinct x lie in so small a first part of the range, log x may suit better.
+
+
+def _stretched(x: Array, knee: float) -> Array:
+    """Like log x above the knee, but defined everywhere. It keeps 0 and 1."""
+    return np.arcsinh(x / knee) / np.arcsinh(1 / knee)
 
 
 class SeriesRegressor(ShrinkageRegressor):
@@ -43,7 +50,7 @@ class SeriesRegressor(ShrinkageRegressor):
     ----------
     intercept_, coef_, coef_std_ : the mean of y, and the posterior mean and sd of each orthonormal term.
     canonical_coef_, weights_ : the least-squares coefficients, and the kept fraction of each.
-    axis_ : "x" or "rank", the scale on which the series runs.
+    axis_ : "x", "log x" or "rank", the scale on which the series runs.
     link_ : "identity", or "log" if the curve is exp of a spline. `intercept_` is then the mean of the log curve.
     heteroscedastic_ : whether the noise level was found to change. `sigma_` is then its root mean square.
     periods_ : those of the sine waves, longest first and in the unit of x. `coef_` is then the trend's.
@@ -81,12 +88,15 @@ class SeriesRegressor(ShrinkageRegressor):
         # NumPy takes arrays sooner than floats, which counts in a short prediction.
         self._x_map = tuple(map(np.array, (0.5, low, -1e50 * width, 1e50 * width, width)))
         self._y_map = np.array(self._y_mean), np.array(self._y_unit)
+        self._knee = 0.0
         order = np.argsort(x := self._on_unit_interval(design))
-        x, response, weights = x[order], response[order], weights[order]
-        fit = self._search(Sample(x, response, weights, sigma))
+        fitter = self._on_best_axis(Sample(x[order], response[order], weights[order], sigma))
+        x, response, weights, _ = fitter.sample
+        may_be_log = self.heteroscedastic and self.basis == "spline" and not sigma
+        fit = best_fit(fitter, -self._y_mean / self._y_unit if may_be_log else None)
 
         self._record(fit.shrinkage, fit.series.z)
-        self._curve, self._noise, self.axis_ = fit.curve, fit.noise, fit.series.axis
+        self._curve, self._noise, self.axis_ = fit.curve, fit.noise, "log x" if self._knee else fit.series.axis
         self.periods_ = 2 * width / fit.cycles
         self.link_ = "log" if (logarithmic := isinstance(fit, LogFit)) else "identity"
         self.heteroscedastic_ = bool(fit.noise and not (fit.noise.along and np.ptp(np.log(fit.noise(x))) < 1))
@@ -104,8 +114,20 @@ class SeriesRegressor(ShrinkageRegressor):
         x = self._on_unit_interval(self._new_rows(X))
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
 
-    def _search(self, sample: Sample) -> Fit:
-        x, y, weights, sigma = sample
+    def _on_best_axis(self, sample: Sample) -> Fitter:
+        """Over doses that rise tenfold, a spline in x itself swings wide between the highest."""
+        fitter, distinct = self._fitter(sample), np.unique(sample.X)
+        if self.basis != "spline" or self.rule == "none" or len(distinct) < 4 or np.median(distinct) > _CROWDED:
+            return fitter
+        knee = max(distinct[1 + len(distinct) // 20] / 2, 1e-100)
+        rival = replace(self._fitter(sample._replace(X=_stretched(sample.X, knee))), seeks_seasons=False)
+        if rival.plain().log_evidence <= fitter.seasonal(fitter.plain()).log_evidence + CLEAR_GAIN:
+            return fitter
+        self._knee = knee
+        return rival
+
+    def _fitter(self, sample: Sample) -> Fitter:
+        x, y, weights, _ = sample
         # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
         values, counts = np.unique(y, return_counts=True)
         has_runs, step = bool(max(3, len(x) / 10) < counts.max() < len(x)), np.diff(values).min(initial=2)
@@ -113,7 +135,7 @@ class SeriesRegressor(ShrinkageRegressor):
             steps = np.abs(y - values[counts.argmax()]) * weights
             step = max(step, steps[steps > 0].min())
         given = self._y_mean + self._y_unit * values
-        fitter = Fitter(
+        return Fitter(
             sample,
             groups_along(x),
             partial(self._bases, x, *self._terms_and_knots(sample)),
@@ -126,8 +148,6 @@ class SeriesRegressor(ShrinkageRegressor):
             seeks_seasons=self.seasonal,
             recorded=y,
         )
-        may_be_log = self.heteroscedastic and self.basis == "spline" and not sigma
-        return best_fit(fitter, -self._y_mean / self._y_unit if may_be_log else None)
 
     def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:
         if len(knots):
@@ -154,7 +174,8 @@ class SeriesRegressor(ShrinkageRegressor):
     def _on_unit_interval(self, X: Array) -> Array:
         """Halving first, and stopping 10⁵⁰ ranges away, keeps every step finite."""
         half, low, least, most, width = self._x_map
-        return np.minimum(np.maximum(X[:, 0] * half - low, least), most) / width
+        x = np.minimum(np.maximum(X[:, 0] * half - low, least), most) / width
+        return _stretched(x, self._knee) if self._knee else x
 
     def _mean(self, X: Array) -> Array:
         return self._y_map[0] + self._y_map[1] * self._curve.mean(self._on_unit_interval(X))

@@ -188,7 +188,7 @@ class Sheet:
             return "dates"
         if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
             return "text"
-        if code_of(distinct):
+        if code_of(distinct) and not (self.decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
             return "dates"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
         measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
