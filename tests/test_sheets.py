@@ -173,7 +173,7 @@ def test_a_very_wide_table(separator):
         ("name,x,y\na,n.d.,n.d.\nb,2,3\nc,3,5", "'n.d.' in column x, row 2"),
         ("x,y\n1o,abc\n2,3\n3,5", "'1o' in column x, row 2"),
         ("x,y\n1,2\n".encode("utf-16-le"), "save it as UTF-8"),
-        (gzip.compress(b"x,y\n1,2\n"), "unpack it"),
+        (gzip.compress(b"x,y\n1,2\n", mtime=0), "unpack it"),
         ("x,y\n", "no rows"),
         ("", "no header"),
     ],

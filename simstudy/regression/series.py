@@ -121,7 +121,9 @@ class SeriesRegressor(ShrinkageRegressor):
             return fitter
         knee = max(distinct[1 + len(distinct) // 20] / 2, 1e-100)
         rival = replace(self._fitter(sample._replace(X=_stretched(sample.X, knee))), seeks_seasons=False)
-        if rival.plain().log_evidence <= fitter.seasonal(fitter.plain()).log_evidence + CLEAR_GAIN:
+        own = fitter.seasonal(fitter.plain())
+        swings = np.ptp(own.curve.mean(np.linspace(0, 1, 200))) > 1.5 * np.ptp(sample.y)
+        if not swings and rival.plain().log_evidence <= own.log_evidence + CLEAR_GAIN:
             return fitter
         self._knee = knee
         return rival
