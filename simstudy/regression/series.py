@@ -24,7 +24,7 @@ _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
 _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
 _UNSEEN_STEPS = 8  # The least noise variance is as if so many rows were off by one step of y.
-_CROWDED = 0.04  # If half of the distinct x lie in so small a first part of the range, log x may suit better.
+_CROWDED = 0.008, 0.04  # If the lower quartile and the median of the distinct x are so low, log x may suit better.
 
 
 def _stretched(x: Array, knee: float) -> Array:
@@ -117,7 +117,8 @@ class SeriesRegressor(ShrinkageRegressor):
     def _on_best_axis(self, sample: Sample) -> Fitter:
         """Over doses that rise tenfold, a spline in x itself swings wide between the highest."""
         fitter, distinct = self._fitter(sample), np.unique(sample.X)
-        if self.basis != "spline" or self.rule == "none" or len(distinct) < 4 or np.median(distinct) > _CROWDED:
+        crowded = len(distinct) > 3 and np.all(distinct[[len(distinct) // 4, (len(distinct) - 1) // 2]] <= _CROWDED)
+        if self.basis != "spline" or self.rule == "none" or not crowded:
             return fitter
         knee = max(distinct[1 + len(distinct) // 20] / 2, 1e-100)
         rival = replace(self._fitter(sample._replace(X=_stretched(sample.X, knee))), seeks_seasons=False)
