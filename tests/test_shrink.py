@@ -184,6 +184,8 @@ def test_binning_a_large_table_changes_little(monkeypatch):
     se = rng.lognormal(0, 0.7, 6000)
     y = rng.normal(rng.standard_t(3, 6000), se)
     binned = hierarchical(y, se**2)
+    monkeypatch.setattr(hierarchy, "_BINNED_ABOVE", 500)  # A sample then screens the powers.
+    assert_allclose(hierarchical(y, se**2).mean, binned.mean, atol=1e-6)
     monkeypatch.setattr(hierarchy, "_BINNED_ABOVE", 10**9)
     whole = hierarchical(y, se**2)
     assert np.abs((whole.mean - binned.mean) / np.sqrt(binned.variance)).max() < 0.02

@@ -50,6 +50,10 @@ def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
     # The stretch stops short of the few noisiest rows, which must still borrow from the others.
     cap = np.clip(np.quantile(noise_var, 0.95, method="lower") / _typical(noise_var), 4, _MOST_STRETCH)
     powers = _POWERS if np.ptp(noise_var) else {0.0: (1.0, 1.0)}
+    if len(y) > 10 * _BINNED_ABOVE:  # A sample rules out most of the powers, at far less cost.
+        rows = np.lexsort((y, noise_var))[:: len(y) // (4 * _BINNED_ABOVE)]
+        tried = {a: _given(y[rows], noise_var[rows], _Stretch(a, cap))[-1] for a in powers}
+        powers = {a: odds for a, odds in powers.items() if tried[a] > max(tried.values()) - 30}
     means, variances, centres, logs = map(np.array, zip(*(_given(y, noise_var, _Stretch(a, cap)) for a in powers)))
     usual, wary = logs + np.log(list(powers.values())).T
     chances, doubts = (np.exp(each - _log_sum(each))[:, None] for each in (usual, wary))

@@ -9,8 +9,8 @@ from simstudy.regression.differences import squared_differences
 from simstudy.regression.ties import pooled
 
 _MOST_ADDED, _MOST_CELLS = 600, 2**17
-# A squared difference must be so many times the noise nearby, of which a lone outlier reaches 8, and the median.
-_OVER_NOISE, _OVER_MEDIAN = 14, 55
+# A squared difference must be so many times the noise nearby, of which a lone outlier reaches 8, and the usual one.
+_OVER_NEARBY, _OVER_USUAL = 14, 25
 
 
 def spread_out(apart: Array, most: int) -> Array:
@@ -34,8 +34,11 @@ def with_fine_features(knots: Array, x: Array, y: Array, weights: Array, starts:
         block_totals, block_x, block_y = pooled(np.arange(0, len(totals), width), totals, x, y)
         squares = squared_differences(block_x, block_y, block_totals, 4)
         middles = width * np.arange(2, len(squares) + 2) + width // 2
-        nearby = uniform_filter1d(noise, max(5 * width, 30))[middles]
-        clear = squares > np.maximum(_OVER_NOISE * nearby, _OVER_MEDIAN * np.median(squares)) + 1e-11
+        nearby, around = (uniform_filter1d(noise, max(5 * width, least))[middles] for least in (30, 400))
+        clear = (
+            squares
+            > np.maximum(_OVER_NEARBY * nearby, _OVER_USUAL * np.maximum(around, 2.2 * np.median(squares))) + 1e-11
+        )
         coarse = gaps[np.searchsorted(knots, stride * middles) - 1] > stride * width / 2
         for at in np.flatnonzero(coarse & clear):
             found.append((squares[at], stride * (middles[at] + width // 2 * np.arange(-4, 5))))
