@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.blas import one_blas_thread
 from simstudy.checks import Array, InputError
 from simstudy.compiled import kernel
 from simstudy.estimators.centre_grid import centre_grid, few_rows_decide
@@ -43,7 +44,8 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
     It is the default of `simstudy shrink`. The result has `centre`, and `log_evidence`, the density of y with
     the centre integrated out.
     """
-    return row_by_row(_fit, y, noise_var)
+    with one_blas_thread():  # On these small products, threads only get in each other's way.
+        return row_by_row(_fit, y, noise_var)
 
 
 def _fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
