@@ -23,9 +23,13 @@ class LogFit(Fit):
     """`series` was fitted to the working response. y is `zero` + `sign`·exp of its curve, give or take `floor`."""
 
     zero: float
-    sign: float
     floor: float
     log_jacobian: float
+
+    @property
+    def sign(self) -> float:
+        """That of y, whose mean is at 0."""
+        return -np.sign(self.zero)
 
     @cached_property
     def log_evidence(self) -> float:
@@ -143,7 +147,6 @@ def _scored(fitter: Fitter, fit: Fit, heights: Array, zero: float, as_counts: bo
         None,
         fit.seasons,
         zero=zero,
-        sign=-np.sign(zero),
         floor=least / len(x) * (not heights.all()),
         log_jacobian=(np.log(own / precisions).sum() - max(flattery, 0) / fit.shrinkage.posterior.sigma**2) / 2,
     )
