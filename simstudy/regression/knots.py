@@ -8,7 +8,7 @@ from simstudy.checks import Array
 from simstudy.regression.differences import squared_differences
 from simstudy.regression.ties import pooled
 
-_MOST_ADDED, _MOST_CELLS = 600, 2**17
+MOST_KNOTS, _MOST_CELLS = 1000, 2**17
 # A squared difference must be so many times the noise nearby, of which a lone outlier reaches 8, and the usual one.
 _OVER_NEARBY, _OVER_USUAL = 14, 25
 
@@ -43,7 +43,7 @@ def with_fine_features(knots: Array, x: Array, y: Array, weights: Array, starts:
         for at in np.flatnonzero(coarse & clear):
             found.append((squares[at], stride * (middles[at] + width // 2 * np.arange(-4, 5))))
     added = [at for _, places in sorted(found, key=lambda each: -each[0]) for at in places if at < len(starts)]
-    return np.union1d(knots, np.array(list(dict.fromkeys(added))[:_MOST_ADDED], int))
+    return np.union1d(knots, np.array(list(dict.fromkeys(added))[: MOST_KNOTS - len(knots)], int))
 
 
 def well_spaced(knots: Array, x: Array) -> Array:
@@ -51,3 +51,12 @@ def well_spaced(knots: Array, x: Array) -> Array:
     while np.abs(CubicSpline(knots, np.arange(len(knots)) % 2, bc_type="natural")(x.clip(max=knots[-1]))).max() > 1e4:
         knots = knots[np.r_[True, np.diff(knots) > 3 * np.diff(knots).min()]]
     return knots
+
+
+def parted(knots: Array, x: Array, rows: Array) -> tuple[Array, Array]:
+    """With knots on both sides of a jump before each of the rising `rows`; and the indices of those on the left."""
+    parts = []
+    for part in np.split(x, rows):
+        inner = knots[(part[0] < knots) & (knots < part[-1])]
+        parts.append(np.r_[well_spaced(np.r_[part[0], inner, part[-1]], part)[:-1], part[-1]])
+    return np.concatenate(parts), np.cumsum([len(part) for part in parts[:-1]], dtype=int) - 1

@@ -108,7 +108,7 @@ def _first_fit(fitter: Fitter, plain: Fit, heights: Array) -> Fit | None:
     for power in (1, 0.5, 0):
         transformed = replace(fitter, sample=fitter.sample._replace(y=np.exp(power * logs) / power if power else logs))
         fit = transformed.again(plain, None)
-        evidences.append(fit.log_evidence + (power - 1) * logs.mean() * (len(logs) - 2))
+        evidences.append(fit.log_evidence + (power - 1) * logs.mean() * (len(logs) - fit.free))
     # Very unequal weights suit only one of the scales, so the comparison is then unfair.
     ruled_out = max(evidences[1:]) < evidences[0] - CLEAR_GAIN and weights.max() < 30 * weights.min()
     return None if ruled_out else transformed.seasonal(fit)
@@ -148,6 +148,6 @@ def _scored(fitter: Fitter, fit: Fit, heights: Array, zero: float, as_counts: bo
         fit.seasons,
         zero=zero,
         floor=least / len(x) * (not heights.all()),
-        log_jacobian=(np.log(own / precisions).sum() - max(flattery, 0) / fit.shrinkage.posterior.sigma**2) / 2,
+        log_jacobian=(np.log(own / precisions).sum() - max(flattery, 0) / fit.sigma**2) / 2,
     )
     return replace(final, noise=noise._replace(along=final.linear_predictor.mean))

@@ -37,13 +37,13 @@ def likely_cycles(splines: Splines, distinct: Array) -> Array:
     frequencies = np.arange(int(most * length / size) + 3) * size / length
     cycles, terms, width = np.empty(0), 3, max(1, 0.29 / x.std())  # Peaks are wider where x is concentrated.
     for _ in range(2 * _MOST_WAVES):
-        trend = splines.terms(x, terms)
+        trend = splines.terms(x, terms + splines.free - 2)
         for _ in range(3 if len(cycles) else 1):
             cycles, residuals = _sharpened(x, y, weights, trend, cycles)
         power = np.abs(fft.rfft(np.bincount(cells, weights * residuals), length)[: len(frequencies)]) ** 2
         lowest, spare = (
             max(_LEAST_CYCLES, 0.75 * terms),
-            min(len(distinct), len(x)) - terms - 4 * len(cycles) - _LEAST_DF,
+            min(len(distinct), len(x)) - trend.shape[1] - 4 * len(cycles) - _LEAST_DF,
         )
         most_terms = min(len(splines.z) / 2, 1.3 * cycles.min(initial=most), terms + spare - 4, 100)
         if frequencies[power.argmax()] < lowest and 2 * terms <= most_terms:

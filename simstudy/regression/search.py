@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from simstudy.regression.layouts import with_jumps, with_room_for
 from simstudy.regression.logarithmic import log_fit
+from simstudy.regression.misfit import Misfit, misfit
 from simstudy.regression.noise import scatter_if_skewed
 from simstudy.regression.outliers import overshoot, spikes
 from simstudy.regression.spline import STIFF
@@ -18,22 +20,27 @@ _ROUGH = 12  # Degrees of freedom.
 def best_fit(fitter: Fitter, zero: float | None) -> Fit:
     """If given, `zero` is where y is 0, and the curve may run on the log scale."""
     x, y, weights, sigma = fitter.sample
+    plain = fitter.plain
+    broken, after_jumps = with_jumps(fitter, plain)
     # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
     # Where y is mostly one value, all the others stand out, and the stiff prior makes no peaks of them.
     wanted = fitter.rule == "bayes" and not sigma and fitter.prior is not STIFF
     excess = spikes(x, y, weights) if wanted else np.zeros(len(y))
-    if excess.any() and (seasons := fitter.seasonal(fitter.plain()).seasons):  # Unless it comes every season.
+    if excess.any() and (seasons := fitter.seasonal(plain).seasons):  # Unless it comes every season.
         excess = spikes(x, y - seasons.at(x), weights)
-    fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess))
+    excess[after_jumps] = excess[after_jumps - 1] = 0
+    if excess.any():
+        fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess))
+        plain = fitter.plain
 
-    fit = plain = fitter.plain()
-    if fitter.rule == "bayes" and plain.shrinkage.posterior.sigma >= EXACT:
-        fit = _with_free_noise(fitter, plain)
-        fit = _or_on_log_scale(fitter, fit, plain, zero) if zero else fit
-        # An outlier beside another row can pass for a slope, which throws the curve far beyond all y.
-        if (thrown := overshoot(fit, y - excess)) > np.ptp(y - excess) / 4:
-            stiff = replace(fitter, prior=STIFF).plain()
-            fit = stiff if overshoot(stiff, y - excess) < thrown / 2 else fit
+    fit = _best_from(fitter, plain, zero)
+    if broken and not 3 <= len(after_jumps) >= fit.cycles.min(initial=np.inf) / 2:  # Those are part of the season.
+        rival = _best_from(broken := replace(broken, sample=fitter.sample), broken.plain, zero)
+        if rival.log_evidence > fit.log_evidence:
+            fitter, fit = broken, rival
+    if fitter.moves_knots and fit.sigma >= EXACT:
+        fitter, fit, missed = _with_what_it_missed(fitter, fit, zero)
+        fit = replace(fit, missed=missed) if missed else fit
 
     # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
     if not sigma and not fit.shrinkage.shared_errors and fitter.groups[-1] < 0.75 * len(y):
@@ -41,6 +48,38 @@ def best_fit(fitter: Fitter, zero: float | None) -> Fit:
         doubt = replace(fitter, wary=True).better(even, None).shrinkage
         fit = replace(fit, shrinkage=fit.shrinkage.allowing_for(doubt))
     return fit.with_outliers(excess) if excess.any() else fit
+
+
+def _with_what_it_missed(fitter: Fitter, fit: Fit, zero: float | None) -> tuple[Fitter, Fit, Misfit | None]:
+    """A narrow feature gains nothing from a curve that is a little rougher everywhere, so it needs its own start."""
+    for tries_left in (2, 1, 0):
+        missed = _misfit(fitter, fit)
+        if not (tries_left and missed and (roomy := with_room_for(missed, fitter, fit))):
+            break
+        rival = _best_from(roomy, roomy.plain, zero)
+        if rival.log_evidence < fit.log_evidence + CLEAR_GAIN * (1 + len(missed.features)):
+            break
+        fitter, fit = roomy, rival
+    return fitter, fit, missed
+
+
+def _misfit(fitter: Fitter, fit: Fit) -> Misfit | None:
+    x, y, weights, _ = fitter.sample
+    noise = fit.sigma**2 * (fit.noise(x) if fit.noise else np.ones(len(x)))
+    least_var = np.maximum(noise * (1 if fitter.has_runs else 0.01), 1e-20)
+    return misfit(x, y - fit.curve.mean(x), weights, fitter.starts, least_var)
+
+
+def _best_from(fitter: Fitter, plain: Fit, zero: float | None) -> Fit:
+    if fitter.rule != "bayes" or plain.sigma < EXACT:
+        return plain
+    fit = _with_free_noise(fitter, plain)
+    fit = _or_on_log_scale(fitter, fit, plain, zero) if zero else fit
+    # An outlier beside another row can pass for a slope, which throws the curve far beyond all y.
+    if (thrown := overshoot(fit, y := fitter.sample.y)) > np.ptp(y) / 4:
+        stiff = replace(fitter, prior=STIFF).plain
+        return stiff if overshoot(stiff, y) < thrown / 2 else fit
+    return fit
 
 
 def _with_free_noise(fitter: Fitter, plain: Fit) -> Fit:

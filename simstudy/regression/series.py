@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from simstudy.blas import one_blas_thread
 from simstudy.checks import Array, InputError, Natural, checked
+from simstudy.regression.axes import Axis, logarithmic_if_crowded
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.knots import spread_out, well_spaced, with_fine_features
@@ -24,12 +25,6 @@ _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
 _MOST_TERMS = 2000
 _USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
 _UNSEEN_STEPS = 8  # The least noise variance is as if so many rows were off by one step of y.
-_CROWDED = 0.008, 0.04  # If the lower quartile and the median of the distinct x are so low, log x may suit better.
-
-
-def _stretched(x: Array, knee: float) -> Array:
-    """Like log x above the knee, but defined everywhere. It keeps 0 and 1."""
-    return np.arcsinh(x / knee) / np.arcsinh(1 / knee)
 
 
 class SeriesRegressor(ShrinkageRegressor):
@@ -54,6 +49,7 @@ class SeriesRegressor(ShrinkageRegressor):
     link_ : "identity", or "log" if the curve is exp of a spline. `intercept_` is then the mean of the log curve.
     heteroscedastic_ : whether the noise level was found to change. `sigma_` is then its root mean square.
     periods_ : those of the sine waves, longest first and in the unit of x. `coef_` is then the trend's.
+    jumps_ : where the curve jumps, each midway between two neighbouring x.
     sigma_, effective_df_, rss_
     """
 
@@ -83,21 +79,18 @@ class SeriesRegressor(ShrinkageRegressor):
         design, response, weights, sigma = self._prepare(X, y, sample_weight)
         if design.shape[1] != 1:
             raise InputError(f"SeriesRegressor takes one predictor, and X has {design.shape[1]}; use SpectralRegressor")
-        low, high = float(design.min()) / 2, float(design.max()) / 2
-        width = (high - low) or np.inf
-        # NumPy takes arrays sooner than floats, which counts in a short prediction.
-        self._x_map = tuple(map(np.array, (0.5, low, -1e50 * width, 1e50 * width, width)))
         self._y_map = np.array(self._y_mean), np.array(self._y_unit)
-        self._knee = 0.0
-        order = np.argsort(x := self._on_unit_interval(design))
-        fitter = self._on_best_axis(Sample(x[order], response[order], weights[order], sigma))
+        given = design[order := np.argsort(design[:, 0]), 0]
+        self._axis, fitter = self._on_best_axis(Sample(given, response[order], weights[order], sigma))
         x, response, weights, _ = fitter.sample
         may_be_log = self.heteroscedastic and self.basis == "spline" and not sigma
         fit = best_fit(fitter, -self._y_mean / self._y_unit if may_be_log else None)
 
         self._record(fit.shrinkage, fit.series.z)
-        self._curve, self._noise, self.axis_ = fit.curve, fit.noise, "log x" if self._knee else fit.series.axis
-        self.periods_ = 2 * width / fit.cycles
+        self._curve, self._noise, self._missed = fit.curve, fit.noise, fit.missed
+        self.axis_ = "log x" if self._axis.knee else fit.series.axis
+        self.periods_ = 2 * self._axis.half_range / fit.cycles
+        self.jumps_ = given[fit.rows_after_jumps - 1] / 2 + given[fit.rows_after_jumps] / 2
         self.link_ = "log" if (logarithmic := isinstance(fit, LogFit)) else "identity"
         self.heteroscedastic_ = bool(fit.noise and not (fit.noise.along and np.ptp(np.log(fit.noise(x))) < 1))
         self.effective_df_ += fit.seasons.df if fit.seasons else 0
@@ -111,23 +104,19 @@ class SeriesRegressor(ShrinkageRegressor):
 
     def noise_std(self, X: ArrayLike) -> Array:
         """The noise standard deviation at each x, for a row of weight 1."""
-        x = self._on_unit_interval(self._new_rows(X))
+        x = self._axis(self._new_rows(X)[:, 0])
         return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
 
-    def _on_best_axis(self, sample: Sample) -> Fitter:
+    def _on_best_axis(self, sample: Sample) -> tuple[Axis, Fitter]:
         """Over doses that rise tenfold, a spline in x itself swings wide between the highest."""
-        fitter, distinct = self._fitter(sample), np.unique(sample.X)
-        crowded = len(distinct) > 3 and np.all(distinct[[len(distinct) // 4, (len(distinct) - 1) // 2]] <= _CROWDED)
-        if self.basis != "spline" or self.rule == "none" or not crowded:
-            return fitter
-        knee = max(distinct[1 + len(distinct) // 20] / 2, 1e-100)
-        rival = replace(self._fitter(sample._replace(X=_stretched(sample.X, knee))), seeks_seasons=False)
-        own = fitter.seasonal(fitter.plain())
-        swings = np.ptp(own.curve.mean(np.linspace(0, 1, 200))) > 1.5 * np.ptp(sample.y)
-        if not swings and rival.plain().log_evidence <= own.log_evidence + CLEAR_GAIN:
-            return fitter
-        self._knee = knee
-        return rival
+        linear = Axis.linear(sample.X)
+        fitter = self._fitter(sample._replace(X=linear(sample.X)))
+        if self.basis != "spline" or self.rule == "none" or not (axis := logarithmic_if_crowded(linear, sample.X)):
+            return linear, fitter
+        rival = replace(self._fitter(sample._replace(X=axis(sample.X))), seeks_seasons=False)
+        own = fitter.seasonal(fitter.plain)
+        swings = np.ptp(own.curve.mean(np.linspace(0, 1, 200))) > 1.25 * np.ptp(sample.y)
+        return (axis, rival) if swings or rival.plain.log_evidence > own.log_evidence + CLEAR_GAIN else (linear, fitter)
 
     def _fitter(self, sample: Sample) -> Fitter:
         x, y, weights, _ = sample
@@ -150,6 +139,7 @@ class SeriesRegressor(ShrinkageRegressor):
             heteroscedastic=self.heteroscedastic,
             seeks_seasons=self.seasonal,
             recorded=y,
+            moves_knots=self.basis == "spline" and self.rule == "bayes" and self.degree is None,
         )
 
     def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:
@@ -174,18 +164,16 @@ class SeriesRegressor(ShrinkageRegressor):
             return terms, well_spaced(apart[at if degree else with_fine_features(at, x, y, weights, starts)], x)
         return min(terms, _USUAL_STORAGE // distinct) if degree is None else terms, np.empty(0)
 
-    def _on_unit_interval(self, X: Array) -> Array:
-        """Halving first, and stopping 10⁵⁰ ranges away, keeps every step finite."""
-        half, low, least, most, width = self._x_map
-        x = np.minimum(np.maximum(X[:, 0] * half - low, least), most) / width
-        return _stretched(x, self._knee) if self._knee else x
-
     def _mean(self, X: Array) -> Array:
-        return self._y_map[0] + self._y_map[1] * self._curve.mean(self._on_unit_interval(X))
+        return self._y_map[0] + self._y_map[1] * self._curve.mean(self._axis(X[:, 0]))
 
     def _variance(self, X: Array) -> Array:
-        variance = np.maximum(self._curve.variance(x := self._on_unit_interval(X)), 0)
-        return variance * self._noise(x, doubt=0.5) / self._noise(x) if self._noise else variance
+        variance = np.maximum(self._curve.variance(x := self._axis(X[:, 0])), 0)
+        variance = variance * self._noise(x, doubt=0.5) / self._noise(x) if self._noise else variance
+        return variance + self._missed(x) if self._missed else variance
 
     def _relative_noise(self, X: Array) -> Array | float:
-        return self._noise(self._on_unit_interval(X), doubt=0.5) if self._noise else 1.0
+        x = self._axis(X[:, 0])
+        noise = self._noise(x, doubt=0.5) if self._noise else 1.0
+        # What the curve missed went into σ too, and must not count twice.
+        return np.maximum(noise - self._missed(x) / self._noise_var, 0.1 * noise) if self._missed else noise

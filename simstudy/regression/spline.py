@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from simstudy.regression.posterior import Posterior, Prior
 
 SMOOTH = Prior((0.5, 0.3, 0.2), powers={1: 0.05, 1.5: 0.15, 2: 0.4, 3: 0.2, 4: 0.2}, weakest=-2, strongest=-5)
 STIFF = SMOOTH._replace(shares=(1.0,), powers={2: 0.5, 3: 0.25, 4: 0.25})
+_NO_JUMPS = np.empty(0, int)
 _STRAIGHTENED = 1.4  # The true bend near an end over the fitted one, which is pulled to 0 there.
 
 
@@ -23,25 +25,35 @@ class Curve(NamedTuple):
     variance: Callable[[Array], Array]
 
 
+def _cardinal(knots: Array, jumps: Array) -> Array:
+    """Each spline is 1 at one knot and 0 at the others. Pieces have falling powers, and the end ones are straight."""
+    pieces, steps = np.zeros((4, len(knots) + 1, len(knots))), np.diff(knots)
+    for start, end in pairwise([0, *jumps + 1, len(knots)]):
+        pieces[:, start + 1 : end, start:end] = CubicSpline(knots[start:end], np.eye(end - start), bc_type="natural").c
+    pieces[3, 1:] = np.eye(len(knots))
+    pieces[2, jumps + 1] = (pieces[3, jumps + 2] - pieces[3, jumps + 1]) / steps[jumps, None]
+    pieces[2:, 0], pieces[2, -1] = pieces[2:, 1], [3 * steps[-1] ** 2, 2 * steps[-1], 1] @ pieces[:3, -2]
+    return pieces
+
+
 class Splines:
-    """The constant and the line come first. d² is the variance of each other term when f″ is white noise.
+    """The `free` terms come first, and span a line between any `jumps`. Others have variance d² if f″ is white noise.
 
     `intensity` is that noise's, between each pair of knots. x rises. The knots are some of its values, from the first.
+    A jump is given by the index of the knot before it.
     """
 
     axis = "x"
 
-    def __init__(self, x: Array, y: Array, weights: Array, knots: Array) -> None:
-        self.x, self.y, self.knots, count = x, y, knots, len(knots)
-        # Each spline is 1 at one knot and 0 at the others. Pieces have falling powers, and the end ones are straight.
-        cardinal = CubicSpline(knots, np.eye(count), bc_type="natural")
-        ends = np.zeros((4, 2, count))
-        ends[2:] = cardinal(knots[[0, -1]], 1), cardinal(knots[[0, -1]])
-        self._cardinal = np.concatenate([ends[:, :1], cardinal.c, ends[:, 1:]], axis=1)
+    def __init__(
+        self, x: Array, y: Array, weights: Array, knots: Array, jumps: Array = _NO_JUMPS, intensity: Array | None = None
+    ) -> None:
+        self.x, self.y, self.knots, self.jumps, count = x, y, knots, jumps, len(knots)
+        self._cardinal, self.free = _cardinal(knots, jumps), 2 + 2 * len(jumps)
         self._breaks, self._starts = np.r_[knots[0], knots, knots[-1] + 1], np.searchsorted(x, knots)
         self._offsets = x - np.repeat(knots, np.diff(self._starts, append=len(x)))
         self._weigh(weights)
-        self._order(np.ones(count - 1))
+        self._order(np.ones(count - 1) if intensity is None else intensity)
         self.z = self.coordinates(y)
 
     def but(self, *, y: Array | None = None, weights: Array | None = None, intensity: Array | None = None) -> Self:
@@ -60,19 +72,21 @@ class Splines:
         moments = self._moments(weights, 7)[np.add.outer(range(4), range(4))]
         weighted = moments.transpose(2, 0, 1) @ (by_piece := pieces.transpose(1, 0, 2))
         self._root = linalg.cholesky(by_piece.reshape(-1, len(knots)).T @ weighted.reshape(-1, len(knots)))
-        self._rotation = linalg.qr(self._root @ np.vander(knots, 2, increasing=True))[0]
+        beyond = knots[:, None] - np.r_[0, knots[self.jumps + 1]]
+        lines = np.stack([beyond >= 0, np.maximum(beyond, 0)], axis=2).reshape(len(knots), -1)
+        self._rotation = linalg.qr(self._root @ lines)[0]
         # White noise in f″ over a step adds two independent parts to every later knot: a bend, and a shift.
         steps = np.diff(knots)
         later = (knots[:, None] > knots[:-1]) * np.sqrt(steps)
         parts = np.hstack([later * (knots[:, None] - knots[:-1] - steps / 2), later * steps / 12**0.5])
-        self._rough = self._rotation[:, 2:].T @ self._root @ parts
+        self._rough = self._rotation[:, self.free :].T @ self._root @ parts
 
     def _order(self, intensity: Array) -> None:
         self.intensity, self.d, rotation = intensity, np.empty(0), self._rotation.copy()
         if len(self._rough):
             rough = self._rough * np.sqrt(np.tile(intensity, 2))
             left, self.d, _ = np.linalg.svd(np.transpose(np.linalg.qr(rough.T, mode="r")))
-            rotation[:, 2:] = rotation[:, 2:] @ left
+            rotation[:, self.free :] = rotation[:, self.free :] @ left
         at_knots = linalg.solve_triangular(self._root, rotation)
         self.at_knots = at_knots * np.where(at_knots[-1] < 0, -1, 1)
         self._pieces = self._cardinal @ self.at_knots
@@ -102,9 +116,9 @@ class Splines:
 
     def local_intensity(self, kept: Array) -> Array:
         """The intensity, raised where the fit bends more than it was expected to, over a few of its own terms."""
-        steps = np.diff(self.knots)[:, None]
-        bends = (2 * self._pieces[1, 1:-1, 2:] + 3 * steps * self._pieces[0, 1:-1, 2:]) * np.sqrt(steps)  # f″ midway.
-        squares = np.array([(bends @ (kept * self.z)[2:]) ** 2, bends**2 @ (kept[2:] * self.d**2)]) / self.intensity
+        steps, pieces, clear = np.diff(self.knots)[:, None], self._pieces[:, 1:-1, self.free :], kept[self.free :]
+        bends = (2 * pieces[1] + 3 * steps * pieces[0]) * np.sqrt(steps)  # f″ midway.
+        squares = [(bends @ (clear * self.z[self.free :])) ** 2, bends**2 @ (clear * self.d**2)] / self.intensity
         # Distance is half in knots and half in leverage, so the window is narrower where the fit is finer.
         leverage = self.at_knots**2 @ kept * np.add.reduceat(self.weights, self._starts)
         places = (np.linspace(0, kept.sum(), len(steps)) + np.cumsum(leverage)[:-1]) / 2
@@ -114,11 +128,12 @@ class Splines:
         return intensity / intensity.max()
 
     def curve(self, posterior: Posterior) -> Curve:
-        theta, clear, pieces = posterior.weights * self.z, posterior.weights[2:], self._pieces.copy()
+        bent = slice(self.free, None)
+        theta, clear, pieces = posterior.weights * self.z, posterior.weights[bent], self._pieces.copy()
         # A ripple much finer than the rest of the fit says nothing of the slope beyond the data.
-        pieces[2, [0, -1], 2:] *= clear.sum() ** 4 / (clear.sum() ** 4 + (np.arange(1, len(clear) + 1) / 2) ** 4)
+        pieces[2, [0, -1], bent] *= clear.sum() ** 4 / (clear.sum() ** 4 + (np.arange(1, len(clear) + 1) / 2) ** 4)
         mean = self._function(pieces @ theta)
-        pieces[2, [0, -1], 2:] *= min(clear.sum() / 2, 1)  # Nor is a fit that hardly bends in much doubt about it.
+        pieces[2, [0, -1], bent] *= min(clear.sum() / 2, 1)  # Nor is a fit that hardly bends in much doubt about it.
         factors = np.concatenate([pieces * np.sqrt(posterior.variance), pieces @ posterior.shared.T], axis=2)
         variance = np.zeros((7, len(self.knots) + 1))
         for power in range(4):
@@ -126,16 +141,23 @@ class Splines:
         # The curve can also bend between knots and beyond them, as much as it clearly does elsewhere.
         roughness = (
             np.r_[self.intensity[0], self.intensity, self.intensity[-1]]
-            * (clear**3 @ (theta[2:] / self.d) ** 2)
+            * (clear**3 @ (theta[bent] / self.d) ** 2)
             / max(clear @ clear, 1)
         )
         steps = np.diff(self.knots)
         variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
         variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])
+        # A jump is anywhere between its two knots, and more may come beyond the data.
+        squares = np.diff(self.at_knots @ theta)[self.jumps] ** 2
+        variance[4:6, self.jumps + 1] += squares * np.array([[-1], [1]]) / steps[self.jumps] ** np.c_[[2, 1]]
+        variance[5, [0, -1]] += squares.sum() * np.array([-1, 1])
         # The fit straightens towards each end and runs straight beyond. So the bend f″ over its last `reach` counts as
         # error, both in the final slope and onwards: (f″·(reach·t + t²/2))².
         reach = min(0.5, 2 / posterior.weights.sum()) * self.knots[-1]
-        slopes = self._function(self._pieces[..., 2:] @ (clear**3 * theta[2:])).derivative()
+        reach = 0.9 * np.r_[self.knots[self.jumps], self.knots[-1] - self.knots[self.jumps + 1]].min(
+            initial=reach / 0.9
+        )
+        slopes = self._function(self._pieces[..., bent] @ (clear**3 * theta[bent])).derivative()
         bends = _STRAIGHTENED * (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
         variance[2:5, [0, -1]] += bends**2 * np.array([[0.25, 0.25], [-reach, reach], [reach**2] * 2])
         return Curve(mean, self._function(variance))

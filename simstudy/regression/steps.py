@@ -10,6 +10,7 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.bases import Polynomials
+from simstudy.regression.misfit import Misfit
 from simstudy.regression.noise import NoiseProfile, noise_profile
 from simstudy.regression.periods import likely_cycles
 from simstudy.regression.posterior import Prior
@@ -23,6 +24,7 @@ CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to repla
 EXACT = 1e-12  # A σ below this is rounding error.
 _LEAST_GAINS = (0.3, 0.3, 0.3, 5, 5, 5, 5, np.inf)  # What each step of local roughness must gain to earn another.
 _LONG_TAIL = 20  # So many standard deviations out, a row may still belong to skewed noise.
+_COST_OF_TERM = 1.5
 _SLOW = 8  # A wave with fewer cycles may be mere trend.
 
 
@@ -34,18 +36,36 @@ class Fit:
     shrinkage: Shrinkage
     noise: NoiseProfile | None
     seasons: Seasons | None = None
+    missed: Misfit | None = None
 
     @property
     def kept(self) -> Array:
         return self.shrinkage.posterior.weights
 
     @property
+    def sigma(self) -> float:
+        return self.shrinkage.posterior.sigma
+
+    @property
     def cycles(self) -> Array:
         return self.seasons.cycles if self.seasons else np.empty(0)
+
+    @property
+    def rows_after_jumps(self) -> Array:
+        series = self.series
+        return np.searchsorted(series.x, series.knots[series.jumps + 1] if isinstance(series, Splines) else [])
+
+    @property
+    def free(self) -> int:
+        """How many terms are not shrunk."""
+        return len(self.series.z) - len(self.series.d)
 
     @cached_property
     def log_evidence(self) -> float:
         costs = sum(part.log_cost for part in (self.seasons, self.noise) if part)
+        if len(of_jumps := self.series.z[2 : self.free]):  # A jump has two terms of any size, and may be at any row.
+            sizes = np.hypot(of_jumps, 3 * self.sigma)
+            costs += np.sum(np.log(sizes) + _COST_OF_TERM + np.log(len(self.series.x)) / 2)
         return self.shrinkage.posterior.log_evidence + float(np.log(self.series.weights).sum()) / 2 - costs
 
     @property
@@ -67,7 +87,7 @@ class Fit:
         weights, series = self.series.weights, copy(self.series)
         if self.noise:
             quiet = np.sqrt(np.minimum(self.noise(series.x), 1))
-            limit = quiet * np.maximum(np.abs(excess), _LONG_TAIL * self.shrinkage.posterior.sigma)
+            limit = quiet * np.maximum(np.abs(excess), _LONG_TAIL * self.sigma)
             excess = excess.clip(-limit, limit)
         excess, shift = self._as_fitted(excess)
         series.z = np.r_[series.z[0] + shift * weights.sum() ** 0.5, series.z[1:]]
@@ -93,8 +113,16 @@ class Fitter:
     heteroscedastic: bool
     seeks_seasons: bool
     recorded: Array  # y before any change, in which copies show.
+    moves_knots: bool
     wary: bool = False  # Of ties.
 
+    @cached_property
+    def starts(self) -> Array:
+        """The first rows of ties. Near ties count only where they are common, since a jump may lie in a chance one."""
+        tied = self.groups if self.groups[-1] < 0.75 * len(self.groups) else self.sample.X
+        return np.flatnonzero(np.diff(tied, prepend=-1))
+
+    @cached_property
     def plain(self) -> Fit:
         return self.better(self.bases(self.sample.y, self.sample.weights), None)
 
@@ -112,6 +140,9 @@ class Fitter:
 
     def _shrunk(self, series: Series, noise: NoiseProfile | None, prior: Prior, penalty: float = 0.0) -> Fit:
         x, y, weights = series.x, series.y, series.weights
+        if isinstance(series, Splines) and series.intensity.min() < 1:
+            # Low powers would leave the calm stretches rough enough to take up their noise, and σ would fall to 0.
+            prior = prior._replace(powers={power: chance for power, chance in prior.powers.items() if power >= 2})
         sharing = log_odds_along(x, y, weights, self.groups, self.wary)
         fit = LeastSquares(series.z, series.d, self.recorded, y - series.fitted, weights, self.groups, sharing, penalty)
         shrinkage = shrink(fit, self.rule, prior, sigma := noise.sigma if noise else self.sample.sigma)
@@ -129,7 +160,7 @@ class Fitter:
         if not len(cycles):
             return None
         design, quick = WaveDesign(splines, cycles), self.prior._replace(shares=(1.0,))
-        kept, noise_var = 1.0 * (np.arange(len(splines.z)) < cycles.min()), 1e-6
+        kept, noise_var = 1.0 * (np.arange(len(splines.z)) < cycles.min() + splines.free - 2), 1e-6
         for prior in (quick, quick, self.prior):
             seasons = design.given(kept, noise_var)
             if prior is not quick and not (clear := seasons.clear).all():
@@ -137,7 +168,7 @@ class Fitter:
             # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
             penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
             fit = self._shrunk(splines.but(y=splines.y - design.columns @ seasons.beta), noise, prior, penalty)
-            kept, noise_var = fit.kept, max(fit.shrinkage.posterior.sigma, EXACT) ** 2
+            kept, noise_var = fit.kept, max(fit.sigma, EXACT) ** 2
         return replace(fit, seasons=seasons)
 
     def again(self, fit: Fit, noise: NoiseProfile | None, **changes: Array) -> Fit:
@@ -151,7 +182,7 @@ class Fitter:
     def adapted(self, fit: Fit, rival: float = -np.inf) -> Fit:
         """With local roughness. It gives up once it is unlikely to reach the `rival`'s log evidence."""
         for least_gain in _LEAST_GAINS:
-            if not isinstance(fit.series, Splines) or fit.kept.sum() < 4 or fit.shrinkage.posterior.sigma < EXACT:
+            if not isinstance(fit.series, Splines) or fit.kept[fit.free :].sum() < 2 or fit.sigma < EXACT:
                 break
             trial = self.again(fit, fit.noise, intensity=fit.series.local_intensity(fit.kept))
             if (gain := trial.log_evidence - fit.log_evidence) > 0:

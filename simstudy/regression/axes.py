@@ -1,0 +1,57 @@
+"""The scale on which a curve runs: x itself, or its logarithm where the values crowd together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.checks import Array
+
+_CROWDED = 30  # Times as dense as even x. Among few values, twice their number will do.
+_HALF = np.array(0.5)  # NumPy takes arrays sooner than floats, which counts in a short prediction.
+
+
+class Axis(NamedTuple):
+    """It maps the data's x to the interval from 0 to 1. Halving first, and stopping 10⁵⁰ ranges away, keeps it finite.
+
+    A `knee` makes it like the log of the distance from the origin, but straight within that share of the range.
+    """
+
+    half_origin: Array
+    half_range: Array
+    least: Array
+    most: Array
+    knee: float = 0.0
+    start: float = 0.0
+    length: float = 1.0
+
+    @classmethod
+    def linear(cls, x: Array) -> "Axis":
+        low = float(x.min()) / 2
+        half_range = (float(x.max()) / 2 - low) or np.inf
+        return cls(*map(np.array, (low, half_range, -1e50 * half_range, 1e50 * half_range)))
+
+    def __call__(self, x: Array) -> Array:
+        x = np.minimum(np.maximum(x * _HALF - self.half_origin, self.least), self.most) / self.half_range
+        return (np.arcsinh(x / self.knee) - self.start) / self.length if self.knee else x
+
+
+def logarithmic_if_crowded(linear: Axis, x: Array) -> Axis | None:
+    """About an end of the rising x, or about 0, if a few distinct values or more crowd there."""
+    distinct, best = x[np.r_[True, x[1:] > x[:-1]]], None
+    most = crowded = min(_CROWDED, 2 * len(distinct))
+    if len(distinct) < 4:
+        return None
+    for origin in (distinct[0], distinct[-1], *[0.0] * bool(distinct[0] < 0 < distinct[-1])):
+        axis = linear._replace(half_origin=np.array(origin / 2))
+        distances = np.sort(np.abs(axis(distinct)))
+        # By chance, the first few of many may be close.
+        ranks = np.arange(min(len(distinct) // 4, 3), len(distinct))
+        density = ranks / len(distinct) / np.maximum(distances[ranks], 1e-300)
+        if density.max() > most:
+            crowd = 4 * ranks[density > crowded].max()
+            knee = max(distances[1 + min(crowd, len(distinct)) // 20] / 2, 1e-100)
+            best, most = axis._replace(knee=knee), density.max()
+    if not best:
+        return None
+    start, end = best(distinct[[0, -1]])
+    return best._replace(start=start, length=end - start)
