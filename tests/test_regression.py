@@ -24,7 +24,7 @@ from simstudy.regression import posterior as core
 from simstudy.regression.differences import squared_differences
 from simstudy.regression.knots import with_fine_features
 from simstudy.regression.spline import SMOOTH, Splines
-from simstudy.regression.waves import waves
+from simstudy.regression.waves import lasting, waves
 from tests.helpers import falling
 
 seeds = st.integers(0, 2**32)
@@ -409,12 +409,15 @@ def test_the_waves_are_cosines_and_sines(seed):
     phase = 2 * np.pi * np.outer(x - 0.5, cycles)
     columns = np.stack([np.cos(phase), np.sin(phase)], axis=2)
     expected = np.concatenate([columns, columns * (x - 0.5)[:, None, None]], axis=2)
-    assert_allclose(waves(x, cycles), expected.reshape(50, 8), atol=1e-11)
+    assert_allclose(waves(x, lasting(cycles)), expected.reshape(50, 8), atol=1e-11)
+    assert_allclose(
+        waves(x, lasting(cycles, 0, 1)), expected.reshape(50, 8) * (abs(x - 0.5) < 0.5)[:, None], atol=1e-11
+    )
 
 
 def test_the_seasons_against_a_gaussian_process():
     rng = np.random.default_rng(0)
-    x, weights, cycles = np.r_[0, np.sort(rng.random(38)), 1], rng.uniform(0.5, 2, 40), np.array([5.0, 9.5])
+    x, weights, cycles = np.r_[0, np.sort(rng.random(38)), 1], rng.uniform(0.5, 2, 40), lasting([5.0, 9.5])
     splines = Splines(x, y := np.sin(10 * np.pi * x) + rng.normal(x * x, 0.1), weights, x)
     ratios = np.r_[1e8, 1e8, 300 * splines.d**2]
     kept, terms, columns = ratios / (1 + ratios), splines.terms(x, 40), waves(x, cycles)

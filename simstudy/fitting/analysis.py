@@ -103,23 +103,32 @@ class Fit:
         )
 
     def _plot(self) -> dict[str, bytes]:
-        data, curve = self.data, None
+        data, curve, knee = self.data, None, None
         x, x_name = self._fitted["fitted"], f"Fitted {data.response}"
         if data.is_curve:
             x, x_name = data.X[:, 0], data.terms[0]
             cycles = np.ptp(x) / getattr(self.model, "periods_", np.empty(0)).min(initial=np.inf)
             points = max(600, round(12 * cycles))
             grid = np.union1d(np.linspace(x.min(), x.max(), points), np.quantile(x, np.linspace(0, 1, 600)))
+            if getattr(self.model, "axis_", "") == "log x" and data.first_date is None:
+                knee = fit_plot.knee_of(x)
+            if knee:
+                grid = np.union1d(grid, knee * np.sinh(np.linspace(np.arcsinh(x.min() / knee), np.arcsinh(x.max() / knee), 600)))
             x, curve = self._as_given(x), {"x": self._as_given(grid), **self._intervals(grid[:, None], None)}
             if data.weights is not None:  # A new observation's interval would depend on its weight.
                 del curve["prediction_lower"], curve["prediction_upper"]
         with journal_style():
-            figure = fit_plot.draw(x, data.y, (x_name, data.response), curve, self.model.weights_, self.basis)
+            figure = fit_plot.draw(x, data.y, (x_name, data.response), curve, self.model.weights_, self.basis, knee)
             return rendered(figure, "fit.png")
 
     def files(self) -> dict[str, bytes]:
         coefficients = self._linear_coefficients() if self.basis == "svd" else self._series_coefficients()
         return {"fitted.csv": self._fitted_table(), "coefficients.csv": coefficients, **self._plot()}
+
+    def _between(self, place: float) -> str:
+        x = self.data.X[:, 0]
+        before, after = self._as_given(np.array([x[x <= place].max(), x[x >= place].min()]))
+        return f"between {before} and {after}".replace(".0 and", " and").removesuffix(".0")
 
     def summary(self) -> dict[str, str]:
         data, model = self.data, self.model
@@ -132,6 +141,7 @@ class Fit:
             along = model.noise_std(data.X)
             noise += f"; it varies with {data.terms[0]}, from {along.min():.3g} to {along.max():.3g}"
         periods = ", ".join(f"{period:.4g}" for period in getattr(model, "periods_", ()))
+        jumps = [self._between(at) for at in getattr(model, "jumps_", ())]
         logarithmic = getattr(model, "link_", "") == "log"
         return {
             "response": data.response,
@@ -140,6 +150,7 @@ class Fit:
             "basis": self.basis + ("" if self.basis == "svd" else f" in {model.axis_}"),
             **({"link": "log: the coefficients describe the logarithm of the curve"} if logarithmic else {}),
             **({"periods": periods + " days" * (data.first_date is not None)} if periods else {}),
+            **({"jumps": listed(jumps, 6)} if jumps else {}),
             "noise sd": noise,
             "effective df": f"{model.effective_df_:.2f}",
             "in-sample R²": f"{1 - residual / total:.4f}" if np.ptp(y) else "undefined: the response is constant",

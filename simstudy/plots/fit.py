@@ -9,12 +9,30 @@ from simstudy.checks import Array
 from simstudy.plots.style import BLACK, BLUE, GREY, TEXT_WIDTH, literal
 
 
+def knee_of(x: Array) -> float | None:
+    """The power of ten below which a logarithmic axis can turn linear. None if such an axis would show no more."""
+    sizes = np.abs(x[x != 0])
+    crowded_at_0 = np.quantile(np.unique(sizes), 0.1) < sizes.max() / 20
+    return 10 ** np.floor(np.log10(sizes.min())) if crowded_at_0 else None
+
+
 def draw(
-    x: Array, y: Array, names: tuple[str, str], curve: dict[str, Array] | None, weights: Array, basis: str
+    x: Array,
+    y: Array,
+    names: tuple[str, str],
+    curve: dict[str, Array] | None,
+    weights: Array,
+    basis: str,
+    knee: float | None = None,
 ) -> Figure:
-    """Without a `curve`, x holds the fitted values."""
+    """Without a `curve`, x holds the fitted values. With a `knee`, its axis is logarithmic."""
     figure = Figure((TEXT_WIDTH, 3.2))
     left, right = figure.subplots(1, 2, width_ratios=[1.5, 1])
+    if knee and x.min() > 0:
+        left.set_xscale("log")
+    elif knee:
+        left.set_xscale("symlog", linthresh=knee)
+        left.xaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
     size, alpha = (4, 0.8) if len(x) < 2000 else (1.5, max(0.05, 0.8 * (2000 / len(x)) ** 0.4))
     left.plot(x, y, ".", color=GREY, ms=size, mew=0, alpha=alpha, label="Data", zorder=0.5)
     if curve is None:

@@ -28,7 +28,7 @@ class Axis(NamedTuple):
     def linear(cls, x: Array) -> "Axis":
         low = float(x.min()) / 2
         half_range = (float(x.max()) / 2 - low) or np.inf
-        return cls(*map(np.array, (low, half_range, -1e50 * half_range, 1e50 * half_range)))
+        return cls(np.array(low), np.array(half_range), np.array(-1e50 * half_range), np.array(1e50 * half_range))
 
     def __call__(self, x: Array) -> Array:
         x = np.minimum(np.maximum(x * _HALF - self.half_origin, self.least), self.most) / self.half_range

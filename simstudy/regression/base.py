@@ -1,7 +1,7 @@
 """What the two regressors share: their input, and their intervals."""
 
 from datetime import UTC, date
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from simstudy.checks import Array, InputError, Positive, checked, finite_array
 from simstudy.regression.shrinkage import Rule, Shrinkage
 from simstudy.regression.ties import with_copies_aligned
+
+_TINY = 1e-5  # Of the weights that a fifth of the rows exceed. Such rows are first left out, to learn σ.
 
 
 class Sample(NamedTuple):
@@ -26,18 +28,34 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
     rule: Rule
     sigma: float | None
 
-    def _prepare(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, centred: bool = True) -> Sample:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Row i has noise variance σ²/sample_weight[i]."""
         checked("rule", self.rule, Rule)
-        sigma = checked("sigma", self.sigma, Positive | None)
         design, response = validate_data(
             self, _dates_as_days(X), _dates_as_days(y), dtype=np.float64, y_numeric=True, ensure_min_samples=3
         )
-        weights = np.ones(len(design)) if sample_weight is None else _checked_weights(sample_weight, len(design))
-        if not (used := weights > 0).all():
-            design, response, weights = design[used], response[used], weights[used]
-            if len(design) < 3:
-                raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {len(design)}")
         response = response.astype(np.float64)
+        if sample_weight is None:
+            self._fit(design, response, np.ones(len(design)))
+            return self
+        weights = _checked_weights(sample_weight, len(design))
+        if (count := np.count_nonzero(used := weights > 0)) < 3:
+            raise InputError(f"a fit needs 3 rows whose weight is above zero, and there are {count}")
+        # A row cannot be far noisier than y is wide. Its tiny weight stands for 0, and would pull σ down.
+        doubted, width = self.rule != "none" and not self.sigma, np.ptp(response[used] / 2)
+        if doubted and np.count_nonzero(heavy := weights > _TINY * np.quantile(weights[used], 0.8)) >= 10:
+            used = heavy
+        self._fit(design[used], response[used], weights[used])
+        heard = np.sqrt(weights) * width > self.sigma_ / 4
+        if doubted and np.count_nonzero(heard) >= 3 and np.any(heard != used):
+            self._fit(design[heard], response[heard], weights[heard])
+        return self
+
+    def _fit(self, X: Array, y: Array, weights: Array) -> None:
+        raise NotImplementedError
+
+    def _sample(self, design: Array, response: Array, weights: Array, centred: bool = True) -> Sample:
+        sigma = checked("sigma", self.sigma, Positive | None)
         if self.rule != "none":
             design = with_copies_aligned(design, response)
         if not any(_has_three_different(np.c_[design[:rows], response[:rows]]) for rows in (100, None)):

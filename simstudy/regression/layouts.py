@@ -19,22 +19,19 @@ def _splines(x: Array, knots: Array, jumps: Array, intensity: Array | None, y: A
     return [Splines(x, y, weights, knots, jumps, intensity)]
 
 
-def with_jumps(fitter: Fitter, plain: Fit) -> tuple[Fitter | None, Array]:
-    """Also the first row after each."""
+def with_jumps(fitter: Fitter) -> Fitter | None:
     x, y, weights, _ = fitter.sample
-    best, rows, most = None, np.empty(0, int), plain.log_evidence - CLEAR_GAIN
-    if not fitter.moves_knots or not isinstance(plain.series, Splines):
-        return best, rows
-    found = likely_jumps(x, y, weights, fitter.starts, fitter.has_runs)
+    found = likely_jumps(x, y, weights, fitter.starts, fitter.has_runs) if fitter.moves_knots else []
+    if not len(found) or not isinstance(series := fitter.plain.series, Splines):
+        return None
+    best, most = None, fitter.plain.log_evidence - CLEAR_GAIN
     for count in range(len(found), 0, -1)[:4]:
-        trial = replace(
-            fitter, bases=partial(_splines, x, *parted(plain.series.knots, x, np.sort(found[:count])), None)
-        )
-        if (evidence := trial.plain.log_evidence) > most:
-            best, rows, most = trial, found[:count], evidence
+        trial = replace(fitter, bases=partial(_splines, x, *parted(series.knots, x, np.sort(found[:count])), None))
+        if trial.plain.log_evidence > most:
+            best, most = trial, trial.plain.log_evidence
         elif best:
             break
-    return best, rows
+    return best
 
 
 def with_room_for(missed: Misfit, fitter: Fitter, fit: Fit) -> Fitter | None:

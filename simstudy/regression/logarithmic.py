@@ -13,7 +13,7 @@ from simstudy.regression.spline import Curve
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 
 _MOST_STEPS = 12
-_HIGHEST = 100.0  # Of the log curve, so that a far forecast stays finite.
+_HIGHEST = np.array(100.0)  # Of the log curve, so that a far forecast stays finite.
 _FEW_ROWS = 12
 _MOST_DOUBT = 0.25  # A variance of the log curve.
 
@@ -40,7 +40,7 @@ class LogFit(Fit):
         logs, rows = self.linear_predictor, np.unique(self.series.x)
         rows = rows[np.unique(np.linspace(0, len(rows) - 1, 2000).astype(int))]
         dip = partial(_dip, self.trend.mean, rows, self.trend.mean(rows))
-        return Curve(partial(_mean, logs.mean, self.zero, self.sign), partial(_variance, logs, dip, self.floor))
+        return Curve(partial(_mean, logs.mean, self.zero), partial(_variance, logs, dip, self.floor))
 
     @cached_property
     def trend(self) -> Curve:
@@ -50,7 +50,7 @@ class LogFit(Fit):
         for end, places in ((0.0, -reaches), (1.0, 1 + reaches)):
             sure = trend.variance(places) < trend.variance(np.array([end])) + _MOST_DOUBT
             ends.append(places[np.cumprod(sure).sum() - 1] if sure[0] else end)
-        return Curve(partial(_within, trend.mean, ends[0], ends[1]), trend.variance)
+        return Curve(partial(_within, trend.mean, np.array(ends[0]), np.array(ends[1])), trend.variance)
 
     def _as_fitted(self, excess: Array) -> tuple[Array, float]:
         levels = _level(self.linear_predictor.mean(self.series.x)) + self.floor
@@ -62,11 +62,11 @@ def _level(logs: Array) -> Array:
     return np.exp(np.minimum(logs, _HIGHEST))
 
 
-def _mean(logs: Callable[[Array], Array], zero: float, sign: float, x: Array) -> Array:
-    return zero + sign * _level(logs(x))
+def _mean(logs: Callable[[Array], Array], zero: float, x: Array) -> Array:
+    return zero - _level(logs(x)) if zero > 0 else zero + _level(logs(x))
 
 
-def _within(mean: Callable[[Array], Array], low: float, high: float, x: Array) -> Array:
+def _within(mean: Callable[[Array], Array], low: Array, high: Array, x: Array) -> Array:
     return mean(np.minimum(np.maximum(x, low), high))
 
 

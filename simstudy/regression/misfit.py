@@ -12,7 +12,7 @@ from simstudy.regression.ties import pooled
 
 _FALSE_ALARMS = 0.01  # Of a scan at one width.
 _LOCAL = 32  # Distinct x over which residuals show their correlation.
-_MOST_STRETCHES = 50
+_MOST_FEATURES = 50
 
 
 class Misfit(NamedTuple):
@@ -40,42 +40,43 @@ def misfit(x: Array, residuals: Array, weights: Array, starts: Array, least_var:
     scores[np.argsort(scaled)] = ndtri((np.arange(count) + 0.5) / count)
     scores = scores.clip(-np.abs(scaled), np.abs(scaled))  # Along a run of zeros, the ranks only follow the curve.
     scores -= scores.mean()
-    widths = np.unique(np.geomspace(2, count / 8, int(2 * np.log2(count / 8))).astype(int))
-    features = _stretches(scores, widths, count, alone=True)
-    rough = _stretches(
-        scores[1:] * scores[:-1], _LOCAL * 4 ** np.arange(np.log(count / _LOCAL) // np.log(4) + 1), count
-    )
-    rough = [(first, last) for first, last, size in rough if size > 5]
-    if not features and not rough:
+    variance, features = _shared_variance(scores, residuals), _features(scores, scaled)
+    if not len(features) and not variance.any():
         return None
-    variance, found = np.zeros(count), []
-    shared = np.maximum(uniform_filter1d(np.pad(residuals[1:] * residuals[:-1], (0, 1)), _LOCAL), 0)
-    for first, last in rough:
-        variance[first : last + 2] = shared[first : last + 2]
     detail = maximum_filter1d(variance > 0.6 * uniform_filter1d(residuals**2, _LOCAL), _LOCAL)
-    for first, last, _ in features:
-        rows, margin = slice(first, last + 1), (last - first + 1) // 3
+    for first, last in features[:, :2].astype(int):
+        margin = (last - first + 1) // 3
         around = slice(max(first - margin, 0), last + 1 + margin)
-        variance[around] = np.maximum(variance[around], np.mean(residuals[rows]) ** 2)
-        found.append((first, last, abs(scaled[rows].sum()) / (last - first + 1) ** 0.5))
-    return Misfit(x, variance, detail, np.reshape(found, (-1, 3)))
+        variance[around] = np.maximum(variance[around], np.mean(residuals[first : last + 1]) ** 2)
+    return Misfit(x, variance, detail, features)
 
 
-def _stretches(scores: Array, widths: Array, count: int, alone: bool = False) -> list[tuple[int, int, float]]:
-    """The first and last index and the standardised sum of windows that stand out, and do not overlap.
+def _shared_variance(scores: Array, residuals: Array) -> Array:
+    """The covariance of neighbouring residuals, in windows where it is clear. Elsewhere 0."""
+    signs, products = (np.pad(each[1:] * each[:-1], (0, 1)) for each in (scores, residuals))
+    variance, width = np.zeros(len(scores)), _LOCAL
+    while width <= len(scores):
+        if (clear := uniform_filter1d(signs, width, mode="constant") > 5 / width**0.5).any():
+            variance = np.maximum(variance, uniform_filter1d(products, width) * maximum_filter1d(clear, width))
+        width *= 4
+    return variance
 
-    To stand out `alone`, a window is measured by the others, which correlated noise raises too.
-    """
-    sums, best, best_width = np.r_[0, np.cumsum(scores)], np.zeros(len(scores)), np.zeros(len(scores), int)
-    for width in widths[widths < len(scores)].astype(int):
-        sizes, bar = (sums[width:] - sums[:-width]) / width**0.5, -ndtri(_FALSE_ALARMS / count * width**0.5 / 2)
-        if np.abs(sizes).max() > bar:
-            sizes = sizes if not alone else np.abs(sizes) / max(1.48 * np.median(np.abs(sizes)), 1)
+
+def _features(scores: Array, scaled: Array) -> Array:
+    """Windows that do not overlap, whose sums stand out from chance, and from the others if noise is correlated."""
+    count, sums = len(scores), np.r_[0, np.cumsum(scores)]
+    best, best_width = np.zeros(count), np.zeros(count, int)
+    for width in np.unique(np.geomspace(2, count / 8, int(2 * np.log2(count / 8))).astype(int)):
+        sizes, bar = np.abs(sums[width:] - sums[:-width]) / width**0.5, -ndtri(_FALSE_ALARMS / count * width**0.5 / 2)
+        if sizes.max() > bar:
+            sizes /= max(1.48 * np.median(sizes), 1)
             at = np.flatnonzero(sizes > np.maximum(best[: len(sizes)], bar))
             best[at], best_width[at] = sizes[at], width
-    found: list[tuple[int, int, float]] = []
-    while best.any() and len(found) < _MOST_STRETCHES:
-        first = int(best.argmax())
-        found.append((first, last := int(first + best_width[first] - 1), best[first]))
-        best[: last + 1][np.arange(last + 1) + best_width[: last + 1] > first] = 0
-    return found
+    found, least = [], 3 * scaled.std()  # Heavy tails leave a mean far less certain than the ranks suggest.
+    for _ in range(_MOST_FEATURES):
+        if not (width := best_width[first := best.argmax()] * best.any()):
+            break
+        best[: first + width][np.arange(first + width) + best_width[: first + width] > first] = 0
+        if (size := abs(scaled[first : first + width].sum()) / width**0.5) > least:
+            found.append((first, first + width - 1, size))
+    return np.reshape(found, (-1, 3))

@@ -6,7 +6,7 @@ from scipy import fft
 from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
-from simstudy.regression.waves import waves
+from simstudy.regression.waves import lasting, waves
 
 _MOST_WAVES = 12
 _LEAST_CYCLES, _MOST_CYCLES = 2.5, 2**15
@@ -92,7 +92,7 @@ def _next_season(frequencies: Array, shares: Array, lowest: float, width: float,
 
 def _sharpened(x: Array, y: Array, weights: Array, trend: Array, cycles: Array) -> tuple[Array, Array]:
     """A drift in phase is an error in frequency. Returns the frequencies without it, and the residuals."""
-    design, count = np.hstack([waves(x, cycles), trend]), 4 * len(cycles)
+    design, count = np.hstack([waves(x, lasting(cycles)), trend]), 4 * len(cycles)
     gram = (weighted := design.T * weights) @ design
     ridge = 1e-9 * np.diag(gram)
     ridge[:count] = 1e-6 * weights.sum()  # With two points a cycle, the sine can be 0 at every x.

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from simstudy.checks import Array
+from simstudy.regression.base import Sample
 from simstudy.regression.layouts import with_jumps, with_room_for
 from simstudy.regression.logarithmic import log_fit
 from simstudy.regression.misfit import Misfit, misfit
@@ -19,28 +21,13 @@ _ROUGH = 12  # Degrees of freedom.
 
 def best_fit(fitter: Fitter, zero: float | None) -> Fit:
     """If given, `zero` is where y is 0, and the curve may run on the log scale."""
-    x, y, weights, sigma = fitter.sample
-    plain = fitter.plain
-    broken, after_jumps = with_jumps(fitter, plain)
-    # A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row.
-    # Where y is mostly one value, all the others stand out, and the stiff prior makes no peaks of them.
-    wanted = fitter.rule == "bayes" and not sigma and fitter.prior is not STIFF
-    excess = spikes(x, y, weights) if wanted else np.zeros(len(y))
-    if excess.any() and (seasons := fitter.seasonal(plain).seasons):  # Unless it comes every season.
-        excess = spikes(x, y - seasons.at(x), weights)
-    excess[after_jumps] = excess[after_jumps - 1] = 0
-    if excess.any():
+    _, y, _, sigma = fitter.sample
+    broken = with_jumps(fitter)
+    if (excess := _outliers(fitter, broken)).any():
         fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess))
-        plain = fitter.plain
-
-    fit = _best_from(fitter, plain, zero)
-    if broken and not 3 <= len(after_jumps) >= fit.cycles.min(initial=np.inf) / 2:  # Those are part of the season.
-        rival = _best_from(broken := replace(broken, sample=fitter.sample), broken.plain, zero)
-        if rival.log_evidence > fit.log_evidence:
-            fitter, fit = broken, rival
+    fitter, fit = _or_with_jumps(fitter, _best_from(fitter, zero), broken, zero)
     if fitter.moves_knots and fit.sigma >= EXACT:
-        fitter, fit, missed = _with_what_it_missed(fitter, fit, zero)
-        fit = replace(fit, missed=missed) if missed else fit
+        fitter, fit = _with_what_it_missed(fitter, fit, zero)
 
     # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
     if not sigma and not fit.shrinkage.shared_errors and fitter.groups[-1] < 0.75 * len(y):
@@ -50,17 +37,48 @@ def best_fit(fitter: Fitter, zero: float | None) -> Fit:
     return fit.with_outliers(excess) if excess.any() else fit
 
 
-def _with_what_it_missed(fitter: Fitter, fit: Fit, zero: float | None) -> tuple[Fitter, Fit, Misfit | None]:
+def _outliers(fitter: Fitter, broken: Fitter | None) -> Array:
+    """A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row."""
+    x, y, weights, sigma = fitter.sample
+    # Where y is mostly one value, all the others stand out, and the stiff prior makes no peaks of them.
+    if fitter.rule != "bayes" or sigma or fitter.prior is STIFF:
+        return np.zeros(len(y))
+    excess = spikes(x, y, weights)
+    if excess.any() and (seasons := fitter.seasonal(fitter.plain).seasons):  # Unless it comes every season.
+        excess = spikes(x, y - seasons.at(x), weights)
+    if broken:
+        excess[broken.plain.rows_after_jumps] = excess[broken.plain.rows_after_jumps - 1] = 0
+    return excess
+
+
+def _or_with_jumps(fitter: Fitter, fit: Fit, broken: Fitter | None, zero: float | None) -> tuple[Fitter, Fit]:
+    def beside_season(broken: Fitter | None) -> Fitter | None:
+        """Jumps that come every season are part of it, and must go on beyond the data."""
+        recurring = broken and len(broken.plain.rows_after_jumps) >= max(3, fit.cycles[0] / 2)
+        return None if recurring else broken
+
+    if fit.seasons and not (broken := beside_season(broken)):  # It may hide them.
+        rest = Sample(fit.series.x, fit.series.y, fit.series.weights, None)
+        broken = beside_season(with_jumps(replace(fitter, sample=rest)))
+    if not broken:
+        return fitter, fit
+    rival = _best_from(broken := replace(broken, sample=fitter.sample), zero)
+    lead = _lead_if_skewed(fitter, rival)  # A few large errors in a row look like a jump.
+    return (broken, rival) if rival.log_evidence > fit.log_evidence + lead else (fitter, fit)
+
+
+def _with_what_it_missed(fitter: Fitter, fit: Fit, zero: float | None) -> tuple[Fitter, Fit]:
     """A narrow feature gains nothing from a curve that is a little rougher everywhere, so it needs its own start."""
     for tries_left in (2, 1, 0):
-        missed = _misfit(fitter, fit)
-        if not (tries_left and missed and (roomy := with_room_for(missed, fitter, fit))):
+        if not (missed := _misfit(fitter, fit)):
+            return fitter, fit
+        if not (tries_left and (roomy := with_room_for(missed, fitter, fit))):
             break
-        rival = _best_from(roomy, roomy.plain, zero)
+        rival = _best_from(roomy, zero)
         if rival.log_evidence < fit.log_evidence + CLEAR_GAIN * (1 + len(missed.features)):
             break
         fitter, fit = roomy, rival
-    return fitter, fit, missed
+    return fitter, replace(fit, missed=missed)
 
 
 def _misfit(fitter: Fitter, fit: Fit) -> Misfit | None:
@@ -70,7 +88,8 @@ def _misfit(fitter: Fitter, fit: Fit) -> Misfit | None:
     return misfit(x, y - fit.curve.mean(x), weights, fitter.starts, least_var)
 
 
-def _best_from(fitter: Fitter, plain: Fit, zero: float | None) -> Fit:
+def _best_from(fitter: Fitter, zero: float | None) -> Fit:
+    plain = fitter.plain
     if fitter.rule != "bayes" or plain.sigma < EXACT:
         return plain
     fit = _with_free_noise(fitter, plain)
@@ -114,9 +133,14 @@ def _or_on_log_scale(fitter: Fitter, best: Fit, plain: Fit, zero: float) -> Fit:
     rival = straight if better else logarithmic
     # Counts seldom have a constant noise, and a curve through their sharp peaks leaves no residuals to show it.
     lead = -_NOISE_FIRST if best.noise or (fitter.counts and best.kept.sum() > _ROUGH) else CLEAR_GAIN
-    if not best.noise:
-        lead += 2 * CLEAR_GAIN * (scatter_if_skewed(np.sqrt(weights) * (y - best.curve.mean(x))) - 1)
+    lead += 0 if best.noise else _lead_if_skewed(fitter, best)
     return rival if rival.log_evidence > best.log_evidence + lead else best
+
+
+def _lead_if_skewed(fitter: Fitter, fit: Fit) -> float:
+    x, y, weights, _ = fitter.sample
+    residuals = (y - fit.curve.mean(x)) * np.sqrt(weights / (fit.noise(x) if fit.noise else 1))
+    return 2 * CLEAR_GAIN * (scatter_if_skewed(residuals) - 1)
 
 
 def _refined(fitter: Fitter, fit: Fit) -> Fit:

@@ -9,17 +9,24 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.regression.periods import costs_of_search
 from simstudy.regression.spline import Curve, Splines
-from simstudy.regression.waves import add_waves, waves
+from simstudy.regression.waves import ENDLESS, add_waves, waves
+
+_COST_OF_CHANGE = 8.0
 
 
 class Seasons(NamedTuple):
     """The posterior of the coefficients β of `waves`, whose `coordinates` are those among the splines."""
 
-    cycles: Array
+    table: Array
     coordinates: Array
     beta: Array
     covariance: Array
     prior_var: Array
+
+    @property
+    def changes(self) -> Array:
+        """The x at which waves start or stop."""
+        return np.unique(self.table[:, 1:][np.abs(self.table[:, 1:]) < ENDLESS])
 
     @property
     def df(self) -> float:
@@ -29,17 +36,17 @@ class Seasons(NamedTuple):
     def log_cost(self) -> float:
         """What the marginal likelihood loses by the freedom of β and of the frequencies."""
         narrowing = np.log(self.prior_var).sum() - np.linalg.slogdet(self.covariance)[1]
-        return float(narrowing / 2 + costs_of_search(self.cycles).sum())
+        return float(narrowing / 2 + costs_of_search(self.table[:, 0]).sum() + _COST_OF_CHANGE * len(self.changes))
 
     @property
     def clear(self) -> Array:
         """Whether each wave gains more likelihood than the search for it costs."""
         fours = np.arange(len(self.beta)).reshape(-1, 4)
         squares = [self.beta[at] @ np.linalg.solve(self.covariance[np.ix_(at, at)], self.beta[at]) for at in fours]
-        return np.array(squares) / 2 > costs_of_search(self.cycles) + 4
+        return np.array(squares) / 2 > costs_of_search(self.table[:, 0]) + 4
 
     def at(self, x: Array) -> Array:
-        add_waves(total := np.zeros(len(x)), x, self.cycles, self.beta)
+        add_waves(total := np.zeros(len(x)), x, self.table, self.beta)
         return total
 
     def added_to(self, trend: Curve, splines: Splines, kept: Array) -> Curve:
@@ -48,19 +55,19 @@ class Seasons(NamedTuple):
         return Curve(partial(self._mean, trend.mean), partial(self._variance, trend.variance, made_up))
 
     def _mean(self, trend: Callable[[Array], Array], x: Array) -> Array:
-        add_waves(total := trend(x), x, self.cycles, self.beta)
+        add_waves(total := trend(x), x, self.table, self.beta)
         return total
 
     def _variance(self, trend: Callable[[Array], Array], made_up: Callable[[Array], Array], x: Array) -> Array:
-        rests = (waves(part, self.cycles) - made_up(part) for part in np.array_split(x, 1 + len(x) // 2**12))
+        rests = (waves(part, self.table) - made_up(part) for part in np.array_split(x, 1 + len(x) // 2**12))
         return trend(x) + np.concatenate([np.einsum("ij,ij->i", rest @ self.covariance, rest) for rest in rests])
 
 
 class WaveDesign:
     """Generalised least squares for the waves, where the spline's prior is part of the noise."""
 
-    def __init__(self, splines: Splines, cycles: Array) -> None:
-        self.cycles, self.columns = cycles, waves(splines.x, cycles)
+    def __init__(self, splines: Splines, table: Array) -> None:
+        self.table, self.columns = table, waves(splines.x, table)
         self._coordinates = np.transpose([*map(splines.coordinates, self.columns.T), splines.z])
         weighted = self.columns.T * splines.weights
         self._products = np.c_[weighted @ self.columns, weighted @ splines.y]
@@ -75,4 +82,4 @@ class WaveDesign:
             beta = covariance @ rest[:, -1]
             if step < 5:  # Counting the uncertainty twice keeps a drift that the data cannot rule out.
                 prior_var = (beta**2 + 2 * np.diag(covariance)).reshape(-1, 2).mean(axis=1).repeat(2).clip(max=100)
-        return Seasons(self.cycles, self._coordinates[:, :-1], beta, covariance, prior_var)
+        return Seasons(self.table, self._coordinates[:, :-1], beta, covariance, prior_var)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,7 +49,7 @@ class SeriesRegressor(ShrinkageRegressor):
     link_ : "identity", or "log" if the curve is exp of a spline. `intercept_` is then the mean of the log curve.
     heteroscedastic_ : whether the noise level was found to change. `sigma_` is then its root mean square.
     periods_ : those of the sine waves, longest first and in the unit of x. `coef_` is then the trend's.
-    jumps_ : where the curve jumps, each midway between two neighbouring x.
+    jumps_ : where the curve jumps or its season changes, each midway between two neighbouring x.
     sigma_, effective_df_, rss_
     """
 
@@ -71,12 +71,11 @@ class SeriesRegressor(ShrinkageRegressor):
         self.seasonal = seasonal
 
     @one_blas_thread()  # On these small matrices, NumPy's and SciPy's threads only get in each other's way.
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Row i has noise variance σ²/sample_weight[i]."""
+    def _fit(self, X: Array, y: Array, weights: Array) -> None:
         checked("basis", self.basis, Basis)
         if self.rule == "none" and self.degree is None:
             raise InputError('rule="none" needs a degree: with every term, least squares interpolates the noise')
-        design, response, weights, sigma = self._prepare(X, y, sample_weight)
+        design, response, weights, sigma = self._sample(X, y, weights)
         if design.shape[1] != 1:
             raise InputError(f"SeriesRegressor takes one predictor, and X has {design.shape[1]}; use SpectralRegressor")
         self._y_map = np.array(self._y_mean), np.array(self._y_unit)
@@ -90,7 +89,8 @@ class SeriesRegressor(ShrinkageRegressor):
         self._curve, self._noise, self._missed = fit.curve, fit.noise, fit.missed
         self.axis_ = "log x" if self._axis.knee else fit.series.axis
         self.periods_ = 2 * self._axis.half_range / fit.cycles
-        self.jumps_ = given[fit.rows_after_jumps - 1] / 2 + given[fit.rows_after_jumps] / 2
+        after = np.union1d(fit.rows_after_jumps, np.searchsorted(x, fit.seasons.changes if fit.seasons else []))
+        self.jumps_ = given[after - 1] / 2 + given[after] / 2
         self.link_ = "log" if (logarithmic := isinstance(fit, LogFit)) else "identity"
         self.heteroscedastic_ = bool(fit.noise and not (fit.noise.along and np.ptp(np.log(fit.noise(x))) < 1))
         self.effective_df_ += fit.seasons.df if fit.seasons else 0
@@ -100,7 +100,6 @@ class SeriesRegressor(ShrinkageRegressor):
         self.coef_std_ = self._y_unit * np.sqrt(self._posterior.variance_of(np.eye(len(fit.series.z))))[1:]
         fitted = fit.series.fitted if self.rule == "none" else fit.curve.mean(x)
         self.rss_ = float(weights @ (response - fitted) ** 2) * self._sigma_unit * self._sigma_unit
-        return self
 
     def noise_std(self, X: ArrayLike) -> Array:
         """The noise standard deviation at each x, for a row of weight 1."""

@@ -1,10 +1,9 @@
 """Linear regression, shrunk along the singular vectors of the design (Section 3, Corollary 30)."""
 
 from functools import reduce
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from simstudy.checks import Array
 from simstudy.regression.base import ShrinkageRegressor
@@ -44,13 +43,12 @@ class SpectralRegressor(ShrinkageRegressor):
         self.standardize = standardize
         self.sigma = sigma
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Row i has noise variance σ²/sample_weight[i]."""
+    def _fit(self, X: Array, y: Array, weights: Array) -> None:
         centred = bool(self.fit_intercept)
-        given, response, weights, sigma = self._prepare(X, y, sample_weight, centred)
+        given, response, weights, sigma = self._sample(X, y, weights, centred)
         self._x_mean = weights @ given / len(given) if centred else np.zeros(given.shape[1])
         design, roots = given - self._x_mean, np.sqrt(weights)
-        if sample_weight is not None:
+        if np.any(weights != 1):
             design *= roots[:, None]
         self._scale, rounding = self._column_scales(design, roots, _precision(given))
         scale, weighted, tolerance = self._scale, roots * response, max(design.shape) * _EPSILON
@@ -83,7 +81,6 @@ class SpectralRegressor(ShrinkageRegressor):
             posterior, lesser = self._posterior, slice(len(d) // 2 - len(d), None)
             energy = (posterior.weights * z) ** 2 + posterior.variance + np.sum(posterior.shared**2, axis=0)
             self._unseen_variance = float(energy[lesser].sum() / np.sum(d[lesser] ** 2))
-        return self
 
     def _column_scales(self, centred: Array, roots: Array, precision: Array) -> tuple[Array, Array]:
         """What multiplies each column, 0 for a constant one; and the length of its rounding errors after that."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -10,6 +11,7 @@ from scipy import linalg
 from scipy.interpolate import CubicSpline, PPoly
 
 from simstudy.checks import Array
+from simstudy.compiled import kernel
 from simstudy.regression.posterior import Posterior, Prior
 
 SMOOTH = Prior((0.5, 0.3, 0.2), powers={1: 0.05, 1.5: 0.15, 2: 0.4, 3: 0.2, 4: 0.2}, weakest=-2, strongest=-5)
@@ -23,6 +25,21 @@ class Curve(NamedTuple):
 
     mean: Callable[[Array], Array]
     variance: Callable[[Array], Array]
+
+
+@kernel
+def _cubic(pieces: Array, breaks: Array, x: Array) -> Array:
+    """As PPoly, whose call alone takes most of the time that a short prediction is allowed."""
+    values, at, last = np.empty(len(x)), 0, len(breaks) - 2
+    for i in range(len(x)):
+        if not breaks[at] <= x[i] < breaks[at + 1]:
+            at, count = 0, last + 1
+            while count > 1:
+                at += count // 2 * (breaks[at + count // 2] <= x[i])
+                count -= count // 2
+        t = x[i] - breaks[at]
+        values[i] = ((pieces[0, at] * t + pieces[1, at]) * t + pieces[2, at]) * t + pieces[3, at]
+    return values
 
 
 def _cardinal(knots: Array, jumps: Array) -> Array:
@@ -132,7 +149,7 @@ class Splines:
         theta, clear, pieces = posterior.weights * self.z, posterior.weights[bent], self._pieces.copy()
         # A ripple much finer than the rest of the fit says nothing of the slope beyond the data.
         pieces[2, [0, -1], bent] *= clear.sum() ** 4 / (clear.sum() ** 4 + (np.arange(1, len(clear) + 1) / 2) ** 4)
-        mean = self._function(pieces @ theta)
+        mean = partial(_cubic, pieces @ theta, self._breaks)
         pieces[2, [0, -1], bent] *= min(clear.sum() / 2, 1)  # Nor is a fit that hardly bends in much doubt about it.
         factors = np.concatenate([pieces * np.sqrt(posterior.variance), pieces @ posterior.shared.T], axis=2)
         variance = np.zeros((7, len(self.knots) + 1))

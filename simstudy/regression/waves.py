@@ -1,4 +1,7 @@
-"""Sine waves, compiled. A frequency is a number of cycles over the range of x, which is from 0 to 1."""
+"""Sine waves, compiled. A frequency is a number of cycles over the range of x, which is from 0 to 1.
+
+A table of waves has a row for each: its frequency, and the x between which it lasts.
+"""
 
 import math
 
@@ -7,7 +10,12 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.compiled import kernel
 
+ENDLESS = 1e300
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(22))
+
+
+def lasting(cycles: Array, start: float = -ENDLESS, end: float = ENDLESS) -> Array:
+    return np.column_stack(np.broadcast_arrays(cycles, start, end))
 
 
 @kernel
@@ -22,22 +30,24 @@ def _cos_and_sin(turns: float) -> tuple[float, float]:
 
 
 @kernel
-def waves(x: Array, cycles: Array) -> Array:
+def waves(x: Array, table: Array) -> Array:
     """Four columns a wave: its cosine and sine, and both times x, with which its size and phase can drift."""
-    rows = np.empty((4 * len(cycles), len(x)))
-    for k in range(len(cycles)):
+    rows = np.empty((4 * len(table), len(x)))
+    for k in range(len(table)):
+        frequency, start, end = table[k]
         for i in range(len(x)):
-            cos, sin = _cos_and_sin(cycles[k] * (x[i] - 0.5))
-            rows[4 * k, i], rows[4 * k + 1, i] = cos, sin
-            rows[4 * k + 2, i], rows[4 * k + 3, i] = cos * (x[i] - 0.5), sin * (x[i] - 0.5)
+            cos, sin = _cos_and_sin(frequency * (x[i] - 0.5))
+            on = (start < x[i]) * (x[i] <= end)
+            rows[4 * k, i], rows[4 * k + 1, i] = on * cos, on * sin
+            rows[4 * k + 2, i], rows[4 * k + 3, i] = on * cos * (x[i] - 0.5), on * sin * (x[i] - 0.5)
     return rows.T
 
 
 @kernel
-def add_waves(total: Array, x: Array, cycles: Array, beta: Array) -> None:
-    """Add `waves(x, cycles) @ beta`, without forming the columns."""
-    for k in range(len(cycles)):
-        frequency, a, b, c, d = cycles[k], beta[4 * k], beta[4 * k + 1], beta[4 * k + 2], beta[4 * k + 3]
+def add_waves(total: Array, x: Array, table: Array, beta: Array) -> None:
+    """Add `waves(x, table) @ beta`, without forming the columns."""
+    for k in range(len(table)):
+        (frequency, start, end), (a, b, c, d) = table[k], beta[4 * k : 4 * k + 4]
         for i in range(len(x)):
             cos, sin = _cos_and_sin(frequency * (x[i] - 0.5))
-            total[i] += a * cos + b * sin + (x[i] - 0.5) * (c * cos + d * sin)
+            total[i] += (start < x[i]) * (x[i] <= end) * (a * cos + b * sin + (x[i] - 0.5) * (c * cos + d * sin))
