@@ -113,7 +113,9 @@ class Fit:
             if getattr(self.model, "axis_", "") == "log x" and data.first_date is None:
                 knee = fit_plot.knee_of(x)
             if knee:
-                grid = np.union1d(grid, knee * np.sinh(np.linspace(np.arcsinh(x.min() / knee), np.arcsinh(x.max() / knee), 600)))
+                grid = np.union1d(
+                    grid, knee * np.sinh(np.linspace(np.arcsinh(x.min() / knee), np.arcsinh(x.max() / knee), 600))
+                )
             x, curve = self._as_given(x), {"x": self._as_given(grid), **self._intervals(grid[:, None], None)}
             if data.weights is not None:  # A new observation's interval would depend on its weight.
                 del curve["prediction_lower"], curve["prediction_upper"]

@@ -21,7 +21,7 @@ def _splines(x: Array, knots: Array, jumps: Array, intensity: Array | None, y: A
 
 def with_jumps(fitter: Fitter) -> Fitter | None:
     x, y, weights, _ = fitter.sample
-    found = likely_jumps(x, y, weights, fitter.starts, fitter.has_runs) if fitter.moves_knots else []
+    found = likely_jumps(x, y, weights, fitter.starts, fitter.has_runs) if fitter.moves_knots else np.empty(0)
     if not len(found) or not isinstance(series := fitter.plain.series, Splines):
         return None
     best, most = None, fitter.plain.log_evidence - CLEAR_GAIN

@@ -77,9 +77,14 @@ class WaveDesign:
         rest = (self._products - (self._coordinates[:, :-1].T * kept) @ self._coordinates) / noise_var
         information, prior_var = rest[:, :-1], np.ones(len(rest))
         information += 1e-12 * np.trace(self._products) / noise_var * np.eye(len(rest))
+        # At two rows a cycle, one mixture of a pair is nearly 0 at every row. It says nothing of the pair's size.
+        pairs = np.arange(len(rest)) // 2
+        grams = self._products[:, :-1] * (pairs[:, None] == pairs)
+        masses = np.bincount(pairs, np.diag(grams)) + 1e-300
         for step in range(6):
             covariance = np.linalg.inv(information + np.diag(1 / prior_var))
             beta = covariance @ rest[:, -1]
             if step < 5:  # Counting the uncertainty twice keeps a drift that the data cannot rule out.
-                prior_var = (beta**2 + 2 * np.diag(covariance)).reshape(-1, 2).mean(axis=1).repeat(2).clip(max=100)
+                squares = np.sum(grams * (np.outer(beta, beta) + 2 * covariance), axis=1)
+                prior_var = (np.bincount(pairs, squares) / masses).repeat(2).clip(1e-100, 100)
         return Seasons(self.table, self._coordinates[:, :-1], beta, covariance, prior_var)

@@ -164,10 +164,14 @@ class Splines:
         steps = np.diff(self.knots)
         variance[:4, 1:-1] += roughness[1:-1] / 3 * np.array([[-1], [3], [-3], [1]]) / steps ** np.c_[3:-1:-1]
         variance[3, [0, -1]] += roughness[[0, -1]] / 3 * np.array([-1, 1])
-        # A jump is anywhere between its two knots, and more may come beyond the data.
-        squares = np.diff(self.at_knots @ theta)[self.jumps] ** 2
-        variance[4:6, self.jumps + 1] += squares * np.array([[-1], [1]]) / steps[self.jumps] ** np.c_[[2, 1]]
-        variance[5, [0, -1]] += squares.sum() * np.array([-1, 1])
+        # A curve that is rough down to its finest terms wanders between knots, like a random walk. So does one that
+        # jumps somewhere between two knots, and more jumps may come beyond the data.
+        finest = theta[bent][3 * len(clear) // 4 :]
+        wander = 4 * finest @ finest / max(len(finest), 1) * len(self.knots) / self.weights.sum() / np.median(steps)
+        rates, jumps = np.full(len(steps), wander), np.diff(self.at_knots @ theta)[self.jumps] ** 2
+        rates[self.jumps] += jumps / steps[self.jumps]
+        variance[4:6, 1:-1] += [-rates / steps, rates]
+        variance[5, [0, -1]] += (wander + jumps.sum()) * np.array([-1, 1])
         # The fit straightens towards each end and runs straight beyond. So the bend f″ over its last `reach` counts as
         # error, both in the final slope and onwards: (f″·(reach·t + t²/2))².
         reach = min(0.5, 2 / posterior.weights.sum()) * self.knots[-1]
