@@ -246,3 +246,47 @@ def test_the_degree_limits_a_curve_and_is_refused_for_a_linear_fit(cli):
 def test_south_dakota_is_no_standard_deviation():
     states = [first + second for first in "ABCDE" for second in "KLMNOPRT"]
     assert len(chosen(TABLE.assign(state=[*states[:-1], "SD"])).y) == 40
+
+
+def selected(text, **options):
+    Path("data.csv").write_text(text)
+    return select(read_sheet(Path("data.csv"), "y"), "y", **options)
+
+
+@pytest.mark.parametrize(
+    ("times", "hours"),
+    [
+        (["8:15", "09:30:36", "23:00", "23:45"], [8.25, 9.51, 23, 23.75]),
+        (["12:30 AM", "11:00 am", "12:30 PM", "1:00PM"], [0.5, 11, 12.5, 13]),
+        (["0 days 06:00:00", "1 days 00:00:00", "30:00", "2 days 00:00:00"], [6, 24, 30, 48]),
+        (["22:00", "23:30", "01:00", "05:00"], [22, 23.5, 25, 29]),
+    ],
+)
+def test_times_are_hours(times, hours):
+    data = selected("t,y\n" + "".join(f"{time},{y}\n" for time, y in zip(times, [3, 1, 4, 9])) + "NA,7\n")
+    assert_allclose(data.X[:, 0], hours)
+
+
+def test_a_time_joins_its_date_and_a_dilution_is_a_label():
+    stamps = pd.date_range("2024-03-01 03:00", periods=40, freq="6h")
+    table = pd.DataFrame({"Date": stamps.date, "Time": stamps.time, "y": _X})
+    assert_allclose(selected(table.to_csv(index=False)).X.T, [np.arange(40) / 4 + 0.125])
+    assert selected(table[["y"]].assign(d=["1:10", "1:20"] * 20).to_csv(index=False)).terms == ["d=1:20"]
+
+
+def test_a_series_beside_its_index():
+    series = pd.Series(_X, pd.date_range("2024-03-01", periods=40, freq="2D"), name="y")
+    assert_allclose(selected(series.to_csv()).X.T, [2 * np.arange(40)])
+
+
+def test_a_row_that_is_commented_out_and_labels_that_look_odd():
+    table = pd.DataFrame({"name": [f"s{i}" for i in range(40)], "ion": ["Na", "K"] * 20, "y": _X})
+    data = selected(table.to_csv(index=False).replace("s5,", "#s5,"))
+    assert (data.terms, len(data.y), 7 in data.rows) == (["ion=Na"], 39, False)
+    assert len(selected(table.assign(name=["#1", "a", "b", "c"] * 10).to_csv(index=False)).y) == 40
+
+
+def test_two_rows_of_units():
+    rows = "".join(f"{5031 + i},{i * i},{y}\n" for i, y in enumerate(_X))
+    data = selected("RECORD,a,y\nRN,C,mV\n,Avg,Avg\n" + rows)
+    assert (data.terms, len(data.y)) == (["a"], 40)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError
+from simstudy.sheets.numbers import NotANumberError
 from simstudy.sheets.sheet import Kind, Sheet, listed
 
 _FEW_LABELS = 50
@@ -58,17 +59,30 @@ def select(
         raise InputError(". ".join([f"the table has no predictor for {response}", *notes]))
 
     numeric = [*given, *(i for i in chosen if kinds[i] in ("numbers", "empty"))]
-    values = dict(zip(numeric, sheet.numbers(numeric, "observations").T))
+    try:
+        values = dict(zip(numeric, sheet.numbers(numeric, "observations").T))
+    except NotANumberError as error:
+        raise InputError(f"{error}. For a predictor that holds labels, give --factor") from None
     notes += [f"{sheet.title(i)} is counted in days" for i in numeric if sheet.holds_durations(i)]
     first_date = None
     for column in chosen:
         if kinds[column] == "text":
             values[column] = labels[column][0]
+        elif kinds[column] == "times":
+            values[column] = _hours(sheet, column)
         elif kinds[column] == "dates":
             dates = sheet.dates(column)
             first_date = np.nanmin(dates).astype("datetime64[D]")
             values[column] = (dates - first_date) / np.timedelta64(1, "D")
             notes.append(f"{sheet.title(column)} is counted in days from {first_date}")
+    for column in [i for i in chosen if kinds[i] == "times"]:
+        days = [i for i in (column - 1, column + 1) if i in chosen and kinds[i] == "dates"]
+        if days and not np.any(values[days[0]] % 1 > 0) and not np.any(sheet.hours(column) > 24):
+            values[days[0]] += sheet.hours(column) / 24
+            notes.append(f"{sheet.title(column)} is added to {sheet.title(days[0])}, as its time of day")
+            chosen.remove(column)
+        else:
+            notes.append(f"{sheet.title(column)} is counted in hours from 0:00, as hours:minutes:seconds")
     kept = _complete(sheet, values, given[1:], notes)
 
     terms: list[str] = []
@@ -95,6 +109,13 @@ def select(
     return Data(
         sheet.rows[kept], sheet.names[given[0]], y, terms, X, baselines, row_weights, notes, is_curve, first_date
     )
+
+
+def _hours(sheet: Sheet, column: int) -> Array:
+    """A clock that passes midnight once, and stops short of its start, has run into the next day."""
+    given = (hours := sheet.hours(column))[~np.isnan(hours)]
+    overnight = np.sum(np.diff(given) < 0) == 1 and given[-1] < given[0] and 12 < np.ptp(given) <= given.max() < 24
+    return hours + 24 * (hours < given[0]) if overnight else hours
 
 
 def _labels(sheet: Sheet, column: int) -> tuple[Array, list[str]]:
@@ -141,6 +162,8 @@ def _usable(
             left_out["names or remarks"].append(column)
         else:
             usable.append(sheet.find(name) if uses[name] > 1 else column)
+    if not usable and left_out["no name"] == [0] and kinds[0] != "text":  # As the index of a pandas series.
+        usable.append(left_out["no name"].pop())
     if not usable and counters:
         usable.append(counters.pop())
     for reason, columns in {"a row counter": counters, **left_out}.items():

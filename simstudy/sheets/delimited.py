@@ -116,10 +116,11 @@ def _ragged(body: str, separator: str, names: Row | None, above: int) -> tuple[l
     def column(j: int, among: Array) -> pa.ChunkedArray:
         return pa.chunked_array([cells.take(np.where(lengths[among] > j, starts[among] + j, len(cells) - 1))])
 
-    # `#N/A,3` and `#12,5` are data, where they have as many cells as the other rows.
-    marked = matches(column(0, np.arange(len(rows))), "#.*")
+    # Among rows of its length, `#N/A,3` is data. So is `#12,5` if many rows begin so, and otherwise commented out.
+    marked = matches(first := column(0, np.arange(len(rows))), "#.*")
     usual = np.bincount(lengths[~marked & (lengths > 0)], minlength=1).argmax() or len(names or ())
-    comment = marked & (lengths != usual)
+    few = np.sum(marked & (lengths == usual)) < np.sum(lengths == usual) / 5
+    comment = marked & ((lengths != usual) | (few & ~matches(first, r"#N/A|#[A-Z/0]+[!?]")))
     kept = np.flatnonzero(~comment & (lengths > 0))
     for i in kept[lengths[kept] != usual][: separator == " " or names is None]:
         raise InputError(

@@ -49,7 +49,8 @@ def headers(rows: list[Row], column: str | None, spaced: bool = False) -> Iterat
         yield from _above_values(rows, content, spaced)
         return
     for i, row in enumerate(rows):
-        if filled(row) < 2 or plain(column) not in (names := [plain(cell) for cell in row]):
+        under_index = len(row) == 2 and not row[0]  # As pandas writes one column beside its index.
+        if filled(row) < 2 - under_index or plain(column) not in (names := [plain(cell) for cell in row]):
             continue
         below = [rows[j] for j in content if j > i][:20] or [row]
         width = Counter(map(len, below)).most_common(1)[0][0]

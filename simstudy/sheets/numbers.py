@@ -42,10 +42,14 @@ def present(text: pa.ChunkedArray, marks: list[str]) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(marks)), pa.scalar(None, text.type), text)
 
 
+class NotANumberError(InputError):
+    pass
+
+
 def not_a_number(cell: str) -> InputError:
     if "#UNCALCULATED!" in cell:
         return InputError(f"{cell} is a formula that was never calculated. Recalculate the workbook and save it")
-    return InputError(f"{cell} is not a finite number. Correct it or, if it marks a missing value, give --missing")
+    return NotANumberError(f"{cell} is not a finite number. Correct it or, if it marks a missing value, give --missing")
 
 
 def parse_numbers(

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError, unknown
-from simstudy.sheets.dates import DATE, DATE_IN_DIGITS, code_of, parse_dates
+from simstudy.sheets.dates import DATE, DATE_IN_DIGITS, TIME, code_of, parse_dates, parse_hours
 from simstudy.sheets.numbers import AMOUNT, MISSING, NUMBER, SIGN, matches, not_a_number, parse_numbers, present
 from simstudy.sheets.summaries import CLOSING_ROWS, statistics_row, total_row
 
-Kind = Literal["empty", "numbers", "dates", "text"]
+Kind = Literal["empty", "numbers", "dates", "times", "text"]
 # What columns are read as: estimates then their standard errors, a response then others, or a design matrix.
 Use = Literal["estimates", "observations", "design"]
 
@@ -34,7 +34,10 @@ _CODE_DIGITS = [
 ]
 _NINES = [sign * float(digits) for sign in (1, -1) for digits in _CODE_DIGITS]
 _ID_NAME = r".*(?:[\W_](?i:id)|[a-z]I[Dd])"  # As patient_id and plotID, but not lipid.
-_COUNTER_NAME = r"|unnamed:\d+|\.\.\.\d+|(?:row|obs|case|subject|sample)?\.?(?:id|no|nr|number|index|names?|row|obs)\.?"
+_COUNTER_NAME = (
+    r"|unnamed:\d+|\.\.\.\d+|"
+    r"(?:row|obs|case|subject|sample)?\.?(?:id|no|nr|number|index|names?|row|obs|record)\.?"
+)
 
 
 def plain(name: str) -> str:
@@ -88,8 +91,12 @@ class Sheet:
             return pa.chunked_array([[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string())
 
     def labels(self, column: int) -> pa.ChunkedArray:
-        """Trimmed text, with null for a missing value. Among labels, "none" is one of them."""
-        return present(self.text(column), [mark for mark in self._marks if mark != "none"] + self._own_marks)
+        """Trimmed text, with null for a missing value. Among labels, "none" is one of them, and Na is sodium."""
+        text = pc.utf8_trim_whitespace(self.text(column))
+        words = pc.is_in(
+            text, pa.array([each for each in ("Na", "Nan", "Nat") if each not in self.missing], pa.string())
+        )
+        return pc.if_else(words, text, present(text, [mark for mark in MISSING if mark != "none"] + self._own_marks))
 
     def numbers(self, columns: Sequence[int], use: Use = "estimates") -> Array:
         """A (rows, columns) array, with NaN for a missing value. Any other cell that is no number is an error."""
@@ -153,6 +160,9 @@ class Sheet:
     def dates(self, column: int) -> Array:
         return parse_dates(self._spelt_out(column), lambda row: self.describe(row, column))
 
+    def hours(self, column: int) -> Array:
+        return parse_hours(self._spelt_out(column), lambda row: self.describe(row, column))
+
     def _spelt_out(self, column: int) -> pa.ChunkedArray:
         """The cells that are present. As text, a long date in digits that is stored as a float has an exponent."""
         if pa.types.is_floating((cells := self.columns[column]).type):
@@ -188,6 +198,8 @@ class Sheet:
             return "dates"
         if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
             return "text"
+        if most(matches(distinct, TIME)) and not matches(distinct, r"1:\d+").all():  # Those are dilutions.
+            return "times"
         if code_of(distinct) and not (self.decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
             return "dates"
         # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
@@ -233,7 +245,7 @@ class Sheet:
         note = f"footnotes are skipped: rows {listed(self.rows[start:].tolist())}"
         return replace(self._only(np.arange(start)), notes=[*self.notes, note])
 
-    def without_units(self) -> "Sheet":
+    def without_units(self, most_rows: int = 2) -> "Sheet":
         """Units stand right under the header: words, and no value, over columns of numbers or dates."""
         first = present(_joined([self.text(i)[:1] for i in range(len(self.columns))]), self._marks)
         # An error of a spreadsheet or a mistyped number is no unit, but 1/s is.
@@ -241,14 +253,15 @@ class Sheet:
             return self
         rest = self._only(np.arange(1, len(self.rows)))
         given = np.flatnonzero(first.is_valid()).tolist()
-        measured = [i for i, kind in zip(given, rest.kinds(given)) if kind in ("numbers", "dates")] if given else []
+        measured = [i for i, kind in zip(given, rest.kinds(given)) if kind not in ("text", "empty")] if given else []
         units = first.take(pa.array(measured, pa.int64()))
         # Beside a label, one word is likelier to say that nothing was measured.
         labelled = np.delete(matches(first, r"[^(\[]*\pL.*"), measured).any()
         if not matches(units, r".*[\pL%$€£¥°].*").any() or (labelled and len(units.unique()) < 2):
             return self
         note = f"row {self.rows[0]} is taken for units, and skipped: {listed(units.to_pylist())}"
-        return replace(rest, notes=[*self.notes, note])
+        rest = replace(rest, notes=[*self.notes, note])
+        return rest.without_units(most_rows - 1) if most_rows > 1 else rest
 
     def _only(self, kept: Array) -> "Sheet":
         return replace(self, columns=[cells.take(kept) for cells in self.columns], rows=self.rows[kept])
