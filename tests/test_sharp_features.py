@@ -159,3 +159,51 @@ def test_the_summary_names_the_rows_around_a_jump(cli):
     y = np.random.default_rng(0).normal(30 * (days.month == 3))
     pd.DataFrame({"day": days, "y": y}).to_csv("data.csv", index=False)
     assert "between 2024-02-29 and 2024-03-01" in cli("fit", "data.csv", "--y", "y").out
+
+
+def test_the_plot_reaches_the_top_of_a_narrow_peak(cli, monkeypatch):
+    x, drawn, draw = np.arange(3000.0), [], fit_plot.draw
+    monkeypatch.setattr(fit_plot, "draw", lambda *given: drawn.append(given[3]["fitted"]) or draw(*given))
+    pd.DataFrame({"x": x, "y": np.random.default_rng(0).normal(50 * peak(x, 1234, 1.5))}).to_csv("a.csv", index=False)
+    assert cli("fit", "a.csv", "--y", "y").code == 0
+    assert drawn[0].max() == pytest.approx(pd.read_csv("results/fit/fitted.csv")["fitted"].max())
+
+
+def test_a_shift_in_the_last_two_rows_is_no_noise():
+    x = np.arange(60.0)
+    assert all(model.predict([[59]]) > 15 for model in fits(x, 20 * (x >= 58), 12))
+
+
+@pytest.mark.parametrize("lasting", [lambda x: x < 180, lambda x: x > 164, lambda x: abs(x - 100) > 25])
+def test_a_late_change_or_a_pause_leaves_the_forecast_right(lasting):
+    x = np.arange(212.0)
+    truth = 20 + 8 * np.sin(x * np.pi / 6) * lasting(x)
+    for model in fits(x[:200], truth[:200], 2):
+        assert_allclose(model.predict(x[200:, None]), truth[200:], atol=2.5)
+
+
+def test_three_doses_do_not_swing():
+    x = np.repeat([0, 1, 100.0], 6)
+    assert next(fits(x, 100 * x / (x + 1), 1)).predict(np.linspace(0, 100)[:, None]).max() < 125
+
+
+def test_weights_that_are_no_precisions_do_not_roughen_the_curve():
+    x = np.arange(100.0)
+    for y in np.random.default_rng(0).normal(5 * np.sin(x / 10), 1, (4, 100)):
+        assert SeriesRegressor().fit(x[:, None], y, 0.9 ** (99 - x)).effective_df_ < 20
+
+
+def test_intervals_cover_between_the_steps_of_a_random_walk():
+    rng, x, inside = np.random.default_rng(0), np.arange(200.0)[:, None], []
+    for y in rng.standard_normal((12, 200)).cumsum(axis=1):
+        seen = np.arange(200) % 5 != 2
+        mean, sd = SeriesRegressor().fit(x[seen], y[seen]).predict(x[~seen], return_std=True)
+        inside.append(abs(mean - y[~seen]) < 1.96 * sd)
+    assert 0.9 < np.mean(inside) < 0.98
+
+
+def test_an_interaction_is_no_shared_error():
+    X = np.repeat([[-1, -1], [-1, 1], [1, -1], [1, 1.0]], 10, axis=0)
+    y = np.random.default_rng(0).normal(X @ [3, 2] + 1.5 * X.prod(axis=1), 0.2)
+    ours, least_squares = SpectralRegressor().fit(X, y), SpectralRegressor(rule="none").fit(X, y)
+    assert_allclose([ours.coef_, ours.coef_std_], [least_squares.coef_, least_squares.coef_std_], rtol=0.05)

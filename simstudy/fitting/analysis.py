@@ -110,6 +110,9 @@ class Fit:
             cycles = np.ptp(x) / getattr(self.model, "periods_", np.empty(0)).min(initial=np.inf)
             points = max(600, round(12 * cycles))
             grid = np.union1d(np.linspace(x.min(), x.max(), points), np.quantile(x, np.linspace(0, 1, 600)))
+            rises = np.diff(self._fitted["fitted"][order := np.argsort(x)]) > 0
+            turns = 1 + np.flatnonzero(rises[1:] != rises[:-1])  # A narrow peak may lie between the grid's points.
+            grid = np.union1d(grid, x[order[np.r_[turns - 1, turns, turns + 1]]])
             if getattr(self.model, "axis_", "") == "log x" and data.first_date is None:
                 knee = fit_plot.knee_of(x)
             if knee:
@@ -129,7 +132,7 @@ class Fit:
 
     def _between(self, place: float) -> str:
         x = self.data.X[:, 0]
-        before, after = self._as_given(np.array([x[x <= place].max(), x[x >= place].min()]))
+        before, after = self._as_given(np.array([x[x < place].max(initial=x.min()), x[x > place].min(initial=x.max())]))
         return f"between {before} and {after}".replace(".0 and", " and").removesuffix(".0")
 
     def summary(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from simstudy.checks import Array
 
-_CROWDED = 30  # Times as dense as even x. Among few values, twice their number will do.
+_CROWDED = 30  # Times as dense as even x. Among few values less will do.
 _HALF = np.array(0.5)  # NumPy takes arrays sooner than floats, which counts in a short prediction.
 
 
@@ -38,8 +38,8 @@ class Axis(NamedTuple):
 def logarithmic_if_crowded(linear: Axis, x: Array) -> Axis | None:
     """About an end of the rising x, or about 0, if a few distinct values or more crowd there."""
     distinct, best = x[np.r_[True, x[1:] > x[:-1]]], None
-    most = crowded = min(_CROWDED, 2 * len(distinct))
-    if len(distinct) < 4:
+    most = crowded = min(_CROWDED, len(distinct) * (len(distinct) - 1) / 2)
+    if len(distinct) < 3:
         return None
     for origin in (distinct[0], distinct[-1], *[0.0] * bool(distinct[0] < 0 < distinct[-1])):
         axis = linear._replace(half_origin=np.array(origin / 2))

@@ -1,38 +1,47 @@
-"""A season that starts, stops or changes abruptly. Over all of x it looks like several waves of close periods."""
+"""A season that starts, stops or changes abruptly."""
+
+from itertools import pairwise
 
 import numpy as np
 
 from simstudy.checks import Array
-from simstudy.regression.periods import likely_cycles
+from simstudy.regression.periods import Swings, likely_cycles
 from simstudy.regression.seasons import Seasons
 from simstudy.regression.spline import Splines
 from simstudy.regression.waves import ENDLESS, lasting
 
-_CLOSE = 5  # Cycles over the range of x.
-_MOST_ROWS, _KNOTS = 2**17, 100
+_LEAST_CYCLES, _KNOTS = 5, 100
+_CLEAR_GAIN = 20  # A χ².
 
 
-def likely_change(x: Array, swings: Array, weights: Array, seasons: Seasons) -> float | None:
-    """The x on whose two sides one wave each takes up most of the `swings`, if the seasons have close periods."""
-    cycles, sizes = seasons.table[:, 0], np.linalg.norm(seasons.beta.reshape(-1, 4), axis=1)
-    crowded = np.sum(np.abs(cycles[:, None] - cycles) < _CLOSE, axis=1) > 1
-    harmonic = np.isclose(cycles / cycles[0], np.rint(cycles / cycles[0]), 0, 1e-9).all()
-    if harmonic or not crowded.any():
-        return None
-    x, swings, weights = (each[:: 1 + len(x) // _MOST_ROWS] for each in (x, swings, weights))
-    before, after, mass = np.zeros(len(x) - 1), np.zeros(len(x) - 1), np.cumsum(weights)
-    for frequency in cycles[(crowded * sizes).argmax()] + np.arange(-2, 2.1, 0.25):
-        sums = np.cumsum(weights * swings * np.exp(2j * np.pi * frequency * x))
-        before = np.maximum(before, np.abs(sums[:-1]) ** 2 / mass[:-1])
-        after = np.maximum(after, np.abs(sums[-1] - sums[:-1]) ** 2 / np.cumsum(weights[::-1])[-2::-1])
-    return _best_cut(x, before + after)
+def likely_change(swings: Swings | None) -> list[float]:
+    """The x, if any, on whose two sides a wave each takes up clearly more of the swings than one wave throughout."""
+    if not swings or swings.frequency < _LEAST_CYCLES:
+        return []
+    x, y, weights, frequency = swings
+    before, after, whole = np.zeros(len(x) - 1), np.zeros(len(x) - 1), 0.0
+    below, above = np.cumsum(weights)[:-1], np.cumsum(weights[::-1])[-2::-1]
+    terms, step = weights * y * np.exp(2j * np.pi * (frequency - 1.5) * x), np.exp(2j * np.pi / 6 * x)
+    for _ in range(19):
+        sums, terms = np.cumsum(terms), terms * step
+        before = np.maximum(before, 2 * np.abs(sums[:-1]) ** 2 / below)
+        after = np.maximum(after, 2 * np.abs(sums[-1] - sums[:-1]) ** 2 / above)
+        whole = max(whole, 2 * abs(sums[-1]) ** 2 / weights.sum())
+    best = np.max(before + after)
+    clear = len(x) * (best - whole) > _CLEAR_GAIN * (weights @ y**2 - best)
+    return [_best_cut(x, before + after)] if clear else []
 
 
-def sharpened_change(x: Array, swings: Array, weights: Array, seasons: Seasons) -> float:
-    """Where the earlier waves should give way to the later ones, now that both are known."""
-    early, endless = seasons.table[:, 2] < ENDLESS, seasons._replace(table=lasting(seasons.table[:, 0]))
-    first, second = (endless._replace(beta=seasons.beta * side.repeat(4)).at(x) for side in (early, ~early))
-    return _best_cut(x, np.cumsum(weights * ((swings - second) ** 2 - (swings - first) ** 2))[:-1])
+def sharpened(changes: list[float], swings: Swings, seasons: Seasons) -> list[float]:
+    """Where earlier waves should give way to later ones, now that both are known."""
+    endless, edges = seasons._replace(table=lasting(seasons.table[:, 0])), [-ENDLESS, *changes, ENDLESS]
+    for k, change in enumerate(changes):
+        x, y, weights = (each[(edges[k] < swings.x) & (swings.x <= edges[k + 2])] for each in swings[:3])
+        sides = (seasons.table[:, column] == change for column in (2, 1))
+        first, second = (endless._replace(beta=seasons.beta * side.repeat(4)).at(x) for side in sides)
+        if len(x) and x[0] < x[-1]:
+            edges[k + 1] = _best_cut(x, np.cumsum(weights * ((y - second) ** 2 - (y - first) ** 2))[:-1])
+    return edges[1:-1]
 
 
 def _best_cut(x: Array, gains: Array) -> float:
@@ -40,13 +49,18 @@ def _best_cut(x: Array, gains: Array) -> float:
     return (x[at] + x[at + 1]) / 2
 
 
-def waves_around(change: float, splines: Splines) -> Array:
-    """A table of the waves that each side shows by itself."""
-    tables = [np.empty((0, 3))]
-    for side, span in ((splines.x < change, (-ENDLESS, change)), (splines.x > change, (change, ENDLESS))):
-        x, knots = splines.x[side], splines.knots[(span[0] < splines.knots) & (splines.knots < span[1])]
+def waves_between(changes: list[float], splines: Splines) -> tuple[Array, list[float]]:
+    """A table of the waves that each part shows by itself, and any further changes. A short part borrows its waves."""
+    spans, found, further = list(pairwise([-ENDLESS, *changes, ENDLESS])), [], []
+    for start, end in spans:
+        side, knots = (start < splines.x) & (splines.x <= end), splines.knots
+        x, knots, cycles = splines.x[side], knots[(start < knots) & (knots <= end)], np.empty(0)
         if len(knots) > 10:
             knots, length = np.union1d(x[0], knots[1 :: 1 + len(knots) // _KNOTS]), x[-1] - x[0]
             own = Splines((x - x[0]) / length, splines.y[side], splines.weights[side], (knots - x[0]) / length)
-            tables.append(lasting(likely_cycles(own, np.unique(own.x)) / length, *span))
-    return np.concatenate(tables)
+            cycles, swings = likely_cycles(own, np.unique(own.x))
+            cycles = cycles / length
+            further += [x[0] + length * change for change in likely_change(swings)]
+        found.append(cycles)
+    tables = [lasting(own if len(own) else max(found, key=len), *span) for own, span in zip(found, spans)]
+    return np.concatenate(tables), further

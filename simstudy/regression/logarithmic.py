@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.noise import noise_by_level
+from simstudy.regression.seasonal import or_seasonal
 from simstudy.regression.spline import Curve
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 
@@ -111,7 +112,7 @@ def _first_fit(fitter: Fitter, plain: Fit, heights: Array) -> Fit | None:
         evidences.append(fit.log_evidence + (power - 1) * logs.mean() * (len(logs) - fit.free))
     # Very unequal weights suit only one of the scales, so the comparison is then unfair.
     ruled_out = max(evidences[1:]) < evidences[0] - CLEAR_GAIN and weights.max() < 30 * weights.min()
-    return None if ruled_out else transformed.seasonal(fit)
+    return None if ruled_out else or_seasonal(transformed, fit)
 
 
 def _scored(fitter: Fitter, fit: Fit, heights: Array, zero: float, as_counts: bool) -> LogFit:

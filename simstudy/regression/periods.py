@@ -1,5 +1,7 @@
 """The search for seasons: peaks of the periodogram that stand out from a stiff trend, and their harmonics."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import fft
 
@@ -14,6 +16,7 @@ _BINS = 4 * _MOST_CYCLES  # Longer data are searched in so many bins.
 _LEAST_DF = 4
 _HARMONICS = np.arange(1, 9)
 _COST_OF_HARMONIC = 1.5
+_CLEAR_POWER = 20  # A χ² on 2 degrees of freedom.
 
 
 def costs_of_search(cycles: Array) -> Array:
@@ -23,10 +26,20 @@ def costs_of_search(cycles: Array) -> Array:
     return np.where(harmonic, _COST_OF_HARMONIC, np.log(cycles) + 4)
 
 
-def likely_cycles(splines: Splines, distinct: Array) -> Array:
+class Swings(NamedTuple):
+    """What a stiff trend leaves of y, and the frequency at which that has the most power."""
+
+    x: Array
+    y: Array
+    weights: Array
+    frequency: float
+
+
+def likely_cycles(splines: Splines, distinct: Array) -> tuple[Array, Swings | None]:
     """Rising frequencies, found one season after another. The trend is the first few of the splines."""
+    swings = None
     if len(distinct) < 7 + _LEAST_DF:
-        return np.empty(0)
+        return np.empty(0), swings
     x, y, weights = splines.x, splines.y, splines.weights
     weights = np.minimum(weights, 10 * np.median(weights))  # One heavy row has every frequency.
     if len(x) > _BINS:
@@ -52,13 +65,15 @@ def likely_cycles(splines: Splines, distinct: Array) -> Array:
         if (room := min(_MOST_WAVES - len(cycles), spare // 4)) < 1:
             break
         shares = 2 * power / weights.sum() / (weights @ residuals**2 + 1e-60)
+        if not len(cycles) and len(x) * shares.max() > _CLEAR_POWER and frequencies[power.argmax()] >= lowest:
+            swings = Swings(x, residuals, weights, frequencies[power.argmax()])
         for taken in cycles:
             shares[np.abs(frequencies - taken) < 1.5] = 0
         fresh = _next_season(frequencies, shares, lowest, width, cycles, len(x) - terms - 4 * len(cycles))
         if not len(fresh):
             break
         cycles = np.sort(np.append(cycles, fresh[:room]))
-    return cycles
+    return cycles, swings
 
 
 def _next_season(frequencies: Array, shares: Array, lowest: float, width: float, cycles: Array, df: int) -> Array:

@@ -11,6 +11,7 @@ from simstudy.regression.logarithmic import log_fit
 from simstudy.regression.misfit import Misfit, misfit
 from simstudy.regression.noise import scatter_if_skewed
 from simstudy.regression.outliers import overshoot, spikes
+from simstudy.regression.seasonal import or_seasonal
 from simstudy.regression.spline import STIFF
 from simstudy.regression.steps import CLEAR_GAIN, EXACT, Fit, Fitter
 
@@ -44,7 +45,7 @@ def _outliers(fitter: Fitter, broken: Fitter | None) -> Array:
     if fitter.rule != "bayes" or sigma or fitter.prior is STIFF:
         return np.zeros(len(y))
     excess = spikes(x, y, weights)
-    if excess.any() and (seasons := fitter.seasonal(fitter.plain).seasons):  # Unless it comes every season.
+    if excess.any() and (seasons := or_seasonal(fitter, fitter.plain).seasons):  # Unless it comes every season.
         excess = spikes(x, y - seasons.at(x), weights)
     if broken:
         excess[broken.plain.rows_after_jumps] = excess[broken.plain.rows_after_jumps - 1] = 0
@@ -102,7 +103,12 @@ def _best_from(fitter: Fitter, zero: float | None) -> Fit:
 
 
 def _with_free_noise(fitter: Fitter, plain: Fit) -> Fit:
-    noisy, y = fitter.following_noise(plain), fitter.sample.y
+    noisy, (_, y, weights, sigma) = fitter.following_noise(plain), fitter.sample
+    if fitter.heteroscedastic and not sigma and weights.max() > 30 * weights.min():
+        # Under weights that are no precisions, the fit follows the heavy rows so closely that no residual shows it.
+        even = fitter.again(plain, None, weights=np.ones(len(y)))
+        if even.log_evidence > plain.log_evidence + CLEAR_GAIN:
+            noisy = max(noisy, fitter.following_noise(even), key=lambda fit: fit.log_evidence)
     best = _refined(fitter, noisy)
     if noisy.noise:
         best = fitter.following_noise(best)
@@ -145,7 +151,7 @@ def _lead_if_skewed(fitter: Fitter, fit: Fit) -> float:
 
 def _refined(fitter: Fitter, fit: Fit) -> Fit:
     """With seasons or local roughness, or both."""
-    seasonal = fitter.seasonal(fit)
+    seasonal = or_seasonal(fitter, fit)
     if fitter.has_runs and not fit.noise:  # σ looks like 0 along them, so all other noise would pass for roughness.
         return seasonal
     best = fitter.adapted(seasonal)
@@ -155,6 +161,7 @@ def _refined(fitter: Fitter, fit: Fit) -> Fit:
 
 
 def _misses_a_rise(fitter: Fitter, fit: Fit) -> bool:
-    """What is left on one side of the curve is no noise."""
+    """What is left on one side of the curve is no noise. Nor is most of it, if that lies in neighbouring rows."""
     residuals = fitter.sample.y - fit.curve.mean(fitter.sample.X)
-    return bool(abs(residuals.sum()) > 0.6 * np.abs(residuals).sum())
+    together = min(abs(residuals @ np.abs(residuals)) / 0.85, residuals[1:] @ residuals[:-1] / 0.35)
+    return bool(abs(residuals.sum()) > 0.6 * np.abs(residuals).sum() or together > residuals @ residuals)

@@ -15,6 +15,7 @@ from simstudy.regression.bases import Polynomials
 from simstudy.regression.knots import spread_out, well_spaced, with_fine_features
 from simstudy.regression.logarithmic import LogFit
 from simstudy.regression.search import best_fit
+from simstudy.regression.seasonal import or_seasonal
 from simstudy.regression.shrinkage import Rule
 from simstudy.regression.spline import SMOOTH, STIFF, Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fitter, Series
@@ -113,8 +114,9 @@ class SeriesRegressor(ShrinkageRegressor):
         if self.basis != "spline" or self.rule == "none" or not (axis := logarithmic_if_crowded(linear, sample.X)):
             return linear, fitter
         rival = replace(self._fitter(sample._replace(X=axis(sample.X))), seeks_seasons=False)
-        own = fitter.seasonal(fitter.plain)
-        swings = np.ptp(own.curve.mean(np.linspace(0, 1, 200))) > 1.25 * np.ptp(sample.y)
+        own = or_seasonal(fitter, fitter.plain)
+        reach, other = (np.ptp(fit.curve.mean(np.linspace(0, 1, 200))) for fit in (own, rival.plain))
+        swings = reach > max(1.25 * np.ptp(sample.y), other)
         return (axis, rival) if swings or rival.plain.log_evidence > own.log_evidence + CLEAR_GAIN else (linear, fitter)
 
     def _fitter(self, sample: Sample) -> Fitter:

@@ -10,16 +10,13 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.bases import Polynomials
-from simstudy.regression.changes import likely_change, sharpened_change, waves_around
 from simstudy.regression.misfit import Misfit
 from simstudy.regression.noise import NoiseProfile, noise_profile
-from simstudy.regression.periods import likely_cycles
 from simstudy.regression.posterior import Prior
 from simstudy.regression.seasons import Seasons, WaveDesign
 from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
 from simstudy.regression.spline import Curve, Splines
 from simstudy.regression.ties import group_means, log_odds_along
-from simstudy.regression.waves import lasting
 
 Series = Splines | Polynomials
 CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.
@@ -27,7 +24,6 @@ EXACT = 1e-12  # A σ below this is rounding error.
 _LEAST_GAINS = (0.3, 0.3, 0.3, 5, 5, 5, 5, np.inf)  # What each step of local roughness must gain to earn another.
 _LONG_TAIL = 20  # So many standard deviations out, a row may still belong to skewed noise.
 _COST_OF_TERM = 1.5
-_SLOW = 8  # A wave with fewer cycles may be mere trend.
 
 
 @dataclass(frozen=True)
@@ -128,34 +124,6 @@ class Fitter:
     def plain(self) -> Fit:
         return self.better(self.bases(self.sample.y, self.sample.weights), None)
 
-    def seasonal(self, fit: Fit) -> Fit:
-        if not self.seeks_seasons or not isinstance(fit.series, Splines):
-            return fit
-        distinct = self.sample.X[np.diff(self.groups, prepend=-1) > 0]
-        seasonal = self._with_seasons(fit.series, fit.noise, lasting(likely_cycles(fit.series, distinct)))
-        while seasonal and len(cycles := seasonal.cycles) > 1 and cycles[0] < _SLOW:
-            fewer = self._with_seasons(fit.series, fit.noise, lasting(cycles[1:]))
-            if not fewer or fewer.log_evidence < seasonal.log_evidence - CLEAR_GAIN:
-                break
-            seasonal = fewer
-        seasonal = seasonal and self._or_with_a_change(fit.series, seasonal)
-        return seasonal if seasonal and seasonal.log_evidence > fit.log_evidence + CLEAR_GAIN else fit
-
-    def _or_with_a_change(self, splines: Splines, fit: Fit) -> Fit:
-        x, weights = splines.x, splines.weights
-        if not fit.seasons or len(fit.cycles) < 2:
-            return fit
-        if (change := likely_change(x, splines.y - fit.trend.mean(x), weights, fit.seasons)) is None:
-            return fit
-        for _ in range(2):
-            trial = self._with_seasons(splines, fit.noise, waves_around(change, splines))
-            if not (trial and trial.seasons):
-                break
-            fit = max(fit, trial, key=lambda each: each.log_evidence)
-            if change == (change := sharpened_change(x, splines.y - trial.trend.mean(x), weights, trial.seasons)):
-                break
-        return fit
-
     def _shrunk(self, series: Series, noise: NoiseProfile | None, prior: Prior, penalty: float = 0.0) -> Fit:
         x, y, weights = series.x, series.y, series.weights
         if isinstance(series, Splines) and series.intensity.min() < 1:
@@ -173,7 +141,7 @@ class Fitter:
         fits = [self._shrunk(series, noise, self.prior) for series in rivals]
         return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + CLEAR_GAIN else fits[0]
 
-    def _with_seasons(self, splines: Splines, noise: NoiseProfile | None, table: Array) -> Fit | None:
+    def with_seasons(self, splines: Splines, noise: NoiseProfile | None, table: Array) -> Fit | None:
         """The waves and the spline take turns. Waves that are not clear are dropped, and there may be none left."""
         if not len(table):
             return None
@@ -182,7 +150,7 @@ class Fitter:
         for prior in (quick, quick, self.prior):
             seasons = design.given(kept, noise_var)
             if prior is not quick and not (clear := seasons.clear).all():
-                return self._with_seasons(splines, noise, table[clear])
+                return self.with_seasons(splines, noise, table[clear])
             # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
             penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
             fit = self._shrunk(splines.but(y=splines.y - design.columns @ seasons.beta), noise, prior, penalty)
@@ -194,7 +162,7 @@ class Fitter:
         if not isinstance(fit.series, Splines):
             return self.better(self.bases(self.sample.y, changes.get("weights", fit.series.weights)), noise)
         splines = fit.series.but(y=self.sample.y, **changes)
-        seasonal = fit.seasons and self._with_seasons(splines, noise, fit.seasons.table)
+        seasonal = fit.seasons and self.with_seasons(splines, noise, fit.seasons.table)
         return seasonal or self._shrunk(splines, noise, self.prior)
 
     def adapted(self, fit: Fit, rival: float = -np.inf) -> Fit:

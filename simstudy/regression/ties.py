@@ -113,9 +113,10 @@ def log_odds_along(x: Array, y: Array, weights: Array, groups: Array, wary: bool
 
 
 def log_odds_of_rows(X: Array, groups: Array) -> float:
-    """A planned design has few levels in each column."""
-    if not 6 < (count := groups.max() + 1) < len(X) / 1.2:
-        return _PLANNED
+    """A planned design has few levels in each column. Among few such rows, an interaction looks like a shared error."""
+    planned = _PLANNED if (count := groups.max() + 1) > X.shape[1] + 12 else -np.inf
+    if not 6 < count < len(X) / 1.2:
+        return planned
     some = X[np.unique(groups, return_index=True)[1][:200], :200]
     levels = 1 + np.count_nonzero(np.diff(np.sort(some, axis=0), axis=0), axis=0)
-    return _HAPHAZARD_ROWS if X.shape[1] > 2 and np.median(levels) > min(count, 200) / 2 else _PLANNED
+    return _HAPHAZARD_ROWS if X.shape[1] > 2 and np.median(levels) > min(count, 200) / 2 else planned

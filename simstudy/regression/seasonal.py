@@ -1,0 +1,60 @@
+"""The step from a fit to one with seasons, which may change abruptly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.regression.changes import likely_change, sharpened, waves_between
+from simstudy.regression.periods import Swings, likely_cycles
+from simstudy.regression.spline import Splines
+from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
+from simstudy.regression.waves import lasting
+
+_SLOW = 8  # A wave with fewer cycles may be mere trend.
+_MOST_CHANGES = 3
+
+
+class _Trial(NamedTuple):
+    fit: Fit
+    changes: list[float]
+    further: list[float]
+
+
+def or_seasonal(fitter: Fitter, fit: Fit) -> Fit:
+    """The `fit` itself, unless seasons clearly gain."""
+    if not fitter.seeks_seasons or not isinstance(splines := fit.series, Splines):
+        return fit
+    cycles, swings = likely_cycles(splines, splines.x[np.diff(fitter.groups, prepend=-1) > 0])
+    best = fitter.with_seasons(splines, fit.noise, lasting(cycles)) or fit
+    while len(cycles := best.cycles) > 1 and cycles[0] < _SLOW:
+        fewer = fitter.with_seasons(splines, fit.noise, lasting(cycles[1:]))
+        if not fewer or fewer.log_evidence < best.log_evidence - CLEAR_GAIN:
+            break
+        best = fewer
+    if changes := likely_change(swings):
+        best = max(best, _with_changes(fitter, fit, splines, changes), key=lambda each: each.log_evidence)
+    return best if best.log_evidence > fit.log_evidence + CLEAR_GAIN else fit
+
+
+def _with_changes(fitter: Fitter, fit: Fit, splines: Splines, changes: list[float]) -> Fit:
+    """Changes are added, and then dropped, while that gains."""
+
+    def better(*trials: _Trial) -> _Trial:
+        return max(trials, key=lambda trial: trial.fit.log_evidence)
+
+    def tried(changes: list[float], moves: int = 2) -> _Trial:
+        table, further = waves_between(changes, splines)
+        trial = _Trial(fitter.with_seasons(splines, fit.noise, table) or fit, changes, further)
+        if not moves or not trial.fit.seasons:
+            return trial
+        swings = Swings(splines.x, splines.y - trial.fit.trend.mean(splines.x), splines.weights, 0)
+        moved = sharpened(changes, swings, trial.fit.seasons)
+        return trial if moved == changes else better(trial, tried(moved, moves - 1))
+
+    best = tried(changes)
+    while best.fit.log_evidence > fit.log_evidence and best.further and len(best.changes) < _MOST_CHANGES:
+        if best is (best := better(best, tried(sorted([*best.changes, best.further[0]])))):
+            break
+    if len(all_ := best.changes) > 1:
+        best = better(best, *(tried([each for each in all_ if each != dropped]) for dropped in all_))
+    return best.fit
