@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from simstudy.checks import Array
 from simstudy.regression.periods import Swings, likely_cycles
@@ -19,15 +20,16 @@ def likely_change(swings: Swings | None) -> list[float]:
     if not swings or swings.frequency < _LEAST_CYCLES:
         return []
     x, y, weights, frequency = swings
-    before, after, whole = np.zeros(len(x) - 1), np.zeros(len(x) - 1), 0.0
+    before, after, wholes = np.zeros(len(x) - 1), np.zeros(len(x) - 1), []
     below, above = np.cumsum(weights)[:-1], np.cumsum(weights[::-1])[-2::-1]
     terms, step = weights * y * np.exp(2j * np.pi * (frequency - 1.5) * x), np.exp(2j * np.pi / 6 * x)
     for _ in range(19):
         sums, terms = np.cumsum(terms), terms * step
         before = np.maximum(before, 2 * np.abs(sums[:-1]) ** 2 / below)
         after = np.maximum(after, 2 * np.abs(sums[-1] - sums[:-1]) ** 2 / above)
-        whole = max(whole, 2 * abs(sums[-1]) ** 2 / weights.sum())
-    best = np.max(before + after)
+        wholes.append(2 * abs(sums[-1]) ** 2 / weights.sum())
+    # Even a steady wave gains a little, as its frequency lies between those tried.
+    best, whole = np.max(before + after), 1.01 * CubicSpline(range(19), wholes)(np.linspace(0, 18, 181)).max()
     clear = len(x) * (best - whole) > _CLEAR_GAIN * (weights @ y**2 - best)
     return [_best_cut(x, before + after)] if clear else []
 

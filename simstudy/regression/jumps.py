@@ -7,8 +7,8 @@ from simstudy.checks import Array
 from simstudy.regression.differences import local_noise, squared_differences
 from simstudy.regression.ties import pooled
 
-_WIDTHS = 3, 6  # Distinct x on either side.
-_MOST_JUMPS = 50
+_WIDTHS = 3, 6, 12  # Distinct x on either side.
+_MOST_JUMPS = 200
 
 
 def likely_jumps(x: Array, y: Array, weights: Array, starts: Array, has_runs: bool) -> Array:
@@ -19,7 +19,8 @@ def likely_jumps(x: Array, y: Array, weights: Array, starts: Array, has_runs: bo
     noise = local_noise(x, y, totals)
     if has_runs:  # Most differences may be 0, and the noise is then in the few others.
         noise = np.maximum(noise, squared_differences(x, y, totals, 2).mean())
-    steep = np.diff(y) ** 2 > 7 * noise[1:] * (1 / totals[1:] + 1 / totals[:-1])
+    # Among many steps of a random walk, some are large by chance.
+    steep = np.diff(y) ** 2 > max(7, 3 * np.log(len(x)) - 5) * noise[1:] * (1 / totals[1:] + 1 / totals[:-1])
     after, scores = 1 + np.flatnonzero(steep), np.zeros(len(x))
     for width in _WIDTHS:
         if len(at := after[(after >= width) & (after <= len(x) - width)]):
@@ -28,7 +29,16 @@ def likely_jumps(x: Array, y: Array, weights: Array, starts: Array, has_runs: bo
     clear = (scores > np.sqrt(2 * np.log(len(x))) + 0.3) & (scores == maximum_filter1d(scores, 2 * _WIDTHS[0] - 1))
     found = np.flatnonzero(clear)
     found = found[np.diff(found, prepend=0) >= _WIDTHS[0]]
-    return starts[found[np.argsort(-scores[found])][:_MOST_JUMPS]]
+    return starts[found[np.argsort(-scores[found])] if len(found) <= _MOST_JUMPS else found[:0]]
+
+
+def recur(places: Array, cycles: Array) -> bool:
+    """Whether jumps at these x come again in each cycle of one of the slowest waves."""
+    gaps = np.subtract.outer(places, places)[np.triu_indices(len(places), 1)]
+    return any(
+        len(places) >= max(3, each / 2) and np.mean(np.abs(gaps * each - np.rint(gaps * each)) < 0.05) > 0.3
+        for each in cycles[:3]
+    )
 
 
 def _scores(x: Array, y: Array, weights: Array, noise: Array) -> Array:

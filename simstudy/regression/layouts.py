@@ -19,14 +19,20 @@ def _splines(x: Array, knots: Array, jumps: Array, intensity: Array | None, y: A
     return [Splines(x, y, weights, knots, jumps, intensity)]
 
 
-def with_jumps(fitter: Fitter) -> Fitter | None:
+def jumps_of(fitter: Fitter) -> Array:
     x, y, weights, _ = fitter.sample
-    found = likely_jumps(x, y, weights, fitter.starts, fitter.has_runs) if fitter.moves_knots else np.empty(0)
-    if not len(found) or not isinstance(series := fitter.plain.series, Splines):
+    return likely_jumps(x, y, weights, fitter.starts, fitter.has_runs) if fitter.knots_for else np.empty(0, int)
+
+
+def with_jumps(fitter: Fitter, rows: Array) -> Fitter | None:
+    """Before the clearest of the `rows`, unless a plain fit does better without."""
+    if not len(rows) or not fitter.knots_for:
         return None
+    x, y, _, _ = fitter.sample
+    knots = fitter.knots_for(y - np.cumsum(np.bincount(rows, y[rows] - y[rows - 1], len(y))))
     best, most = None, fitter.plain.log_evidence - CLEAR_GAIN
-    for count in range(len(found), 0, -1)[:4]:
-        trial = replace(fitter, bases=partial(_splines, x, *parted(series.knots, x, np.sort(found[:count])), None))
+    for count in range(len(rows), 0, -1)[:4]:
+        trial = replace(fitter, bases=partial(_splines, x, *parted(knots, x, np.sort(rows[:count])), None))
         if trial.plain.log_evidence > most:
             best, most = trial, trial.plain.log_evidence
         elif best:

@@ -6,7 +6,8 @@ import numpy as np
 
 from simstudy.checks import Array
 from simstudy.regression.base import Sample
-from simstudy.regression.layouts import with_jumps, with_room_for
+from simstudy.regression.jumps import recur
+from simstudy.regression.layouts import jumps_of, with_jumps, with_room_for
 from simstudy.regression.logarithmic import log_fit
 from simstudy.regression.misfit import Misfit, misfit
 from simstudy.regression.noise import scatter_if_skewed
@@ -23,11 +24,11 @@ _ROUGH = 12  # Degrees of freedom.
 def best_fit(fitter: Fitter, zero: float | None) -> Fit:
     """If given, `zero` is where y is 0, and the curve may run on the log scale."""
     _, y, _, sigma = fitter.sample
-    broken = with_jumps(fitter)
-    if (excess := _outliers(fitter, broken)).any():
+    after_jumps = jumps_of(fitter)
+    if (excess := _outliers(fitter, after_jumps)).any():
         fitter = replace(fitter, sample=fitter.sample._replace(y=y - excess))
-    fitter, fit = _or_with_jumps(fitter, _best_from(fitter, zero), broken, zero)
-    if fitter.moves_knots and fit.sigma >= EXACT:
+    fitter, fit = _or_with_jumps(fitter, _best_from(fitter, zero), after_jumps, zero)
+    if fitter.knots_for and fit.sigma >= EXACT:
         fitter, fit = _with_what_it_missed(fitter, fit, zero)
 
     # Where ties may well share errors, the curve still believes them, and σ and the intervals do not.
@@ -38,7 +39,7 @@ def best_fit(fitter: Fitter, zero: float | None) -> Fit:
     return fit.with_outliers(excess) if excess.any() else fit
 
 
-def _outliers(fitter: Fitter, broken: Fitter | None) -> Array:
+def _outliers(fitter: Fitter, after_jumps: Array) -> Array:
     """A lone outlier would pass for a peak. It is noise, which could as well have fallen on any row."""
     x, y, weights, sigma = fitter.sample
     # Where y is mostly one value, all the others stand out, and the stiff prior makes no peaks of them.
@@ -47,20 +48,20 @@ def _outliers(fitter: Fitter, broken: Fitter | None) -> Array:
     excess = spikes(x, y, weights)
     if excess.any() and (seasons := or_seasonal(fitter, fitter.plain).seasons):  # Unless it comes every season.
         excess = spikes(x, y - seasons.at(x), weights)
-    if broken:
-        excess[broken.plain.rows_after_jumps] = excess[broken.plain.rows_after_jumps - 1] = 0
+    excess[after_jumps] = excess[after_jumps - 1] = 0
     return excess
 
 
-def _or_with_jumps(fitter: Fitter, fit: Fit, broken: Fitter | None, zero: float | None) -> tuple[Fitter, Fit]:
-    def beside_season(broken: Fitter | None) -> Fitter | None:
-        """Jumps that come every season are part of it, and must go on beyond the data."""
-        recurring = broken and len(broken.plain.rows_after_jumps) >= max(3, fit.cycles[0] / 2)
-        return None if recurring else broken
-
-    if fit.seasons and not (broken := beside_season(broken)):  # It may hide them.
-        rest = Sample(fit.series.x, fit.series.y, fit.series.weights, None)
-        broken = beside_season(with_jumps(replace(fitter, sample=rest)))
+def _or_with_jumps(fitter: Fitter, fit: Fit, rows: Array, zero: float | None) -> tuple[Fitter, Fit]:
+    """Jumps that come every season are part of it, and must go on beyond the data. Others may hide behind it."""
+    x, y, weights, _ = fitter.sample
+    # Where a walk is far too fine to follow, its largest steps are lost in what the curve leaves.
+    quiet = np.minimum(fit.noise(x[rows]), 1) if fit.noise else 1
+    rows = rows[(y[rows] - y[rows - 1]) ** 2 * np.maximum(weights[rows], 1) > fit.sigma**2 * quiet]
+    broken = None if recur(x[rows], fit.cycles) else with_jumps(fitter, rows)
+    if fit.seasons and not broken:
+        rest = replace(fitter, sample=Sample(x, fit.series.y, fit.series.weights, None))
+        broken = None if recur(x[rows := jumps_of(rest)], fit.cycles) else with_jumps(rest, rows)
     if not broken:
         return fitter, fit
     rival = _best_from(broken := replace(broken, sample=fitter.sample), zero)

@@ -67,10 +67,13 @@ class WaveDesign:
     """Generalised least squares for the waves, where the spline's prior is part of the noise."""
 
     def __init__(self, splines: Splines, table: Array) -> None:
-        self.table, self.columns = table, waves(splines.x, table)
-        self._coordinates = np.transpose([*map(splines.coordinates, self.columns.T), splines.z])
-        weighted = self.columns.T * splines.weights
-        self._products = np.c_[weighted @ self.columns, weighted @ splines.y]
+        self.table, parts = table, np.array_split(np.arange(len(splines.x)), 1 + len(splines.x) // 2**14)
+        columns = (column for k in range(len(table)) for column in waves(splines.x, table[k : k + 1]).T)
+        self._coordinates = np.c_[splines.coordinates_of(columns).T, splines.z]
+        self._products = np.zeros((4 * len(table), 4 * len(table) + 1))
+        for rows in parts:  # All the columns of a million rows would fill the memory.
+            weighted = (part := waves(splines.x[rows], table)).T * splines.weights[rows]
+            self._products += np.c_[weighted @ part, weighted @ splines.y[rows]]
 
     def given(self, kept: Array, noise_var: float) -> Seasons:
         """Where the spline keeps these fractions of its terms. Each pair of columns learns its prior variance."""

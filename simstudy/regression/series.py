@@ -115,8 +115,7 @@ class SeriesRegressor(ShrinkageRegressor):
             return linear, fitter
         rival = replace(self._fitter(sample._replace(X=axis(sample.X))), seeks_seasons=False)
         own = or_seasonal(fitter, fitter.plain)
-        reach, other = (np.ptp(fit.curve.mean(np.linspace(0, 1, 200))) for fit in (own, rival.plain))
-        swings = reach > max(1.25 * np.ptp(sample.y), other)
+        swings = np.ptp(own.curve.mean(np.linspace(0, 1, 200))) > 1.25 * np.ptp(sample.y)
         return (axis, rival) if swings or rival.plain.log_evidence > own.log_evidence + CLEAR_GAIN else (linear, fitter)
 
     def _fitter(self, sample: Sample) -> Fitter:
@@ -128,10 +127,11 @@ class SeriesRegressor(ShrinkageRegressor):
             steps = np.abs(y - values[counts.argmax()]) * weights
             step = max(step, steps[steps > 0].min())
         given = self._y_mean + self._y_unit * values
+        (terms, knots), free = self._terms_and_knots(sample), self.rule == "bayes" and self.degree is None
         return Fitter(
             sample,
             groups_along(x),
-            partial(self._bases, x, *self._terms_and_knots(sample)),
+            partial(self._bases, x, terms, knots),
             self.rule,
             prior=STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
             least_noise=_UNSEEN_STEPS / len(x) * step**2,
@@ -140,7 +140,7 @@ class SeriesRegressor(ShrinkageRegressor):
             heteroscedastic=self.heteroscedastic,
             seeks_seasons=self.seasonal,
             recorded=y,
-            moves_knots=self.basis == "spline" and self.rule == "bayes" and self.degree is None,
+            knots_for=partial(self._knots_for, sample) if free and len(knots) else None,
         )
 
     def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:
@@ -149,6 +149,9 @@ class SeriesRegressor(ShrinkageRegressor):
         axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
         cosine, bounded = self.basis == "cosine", self.degree is None
         return [Polynomials(x, y, weights, cosine, axis, terms, bounded) for axis in axes]
+
+    def _knots_for(self, sample: Sample, y: Array) -> Array:
+        return self._terms_and_knots(sample._replace(y=y))[1]
 
     def _terms_and_knots(self, sample: Sample) -> tuple[int, Array]:
         """Only splines have knots."""

@@ -1,6 +1,6 @@
 """The Demmler-Reinsch basis: natural cubic splines, orthonormal over the observations and ordered by roughness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from functools import partial
 from itertools import pairwise
@@ -116,7 +116,11 @@ class Splines:
         return sums
 
     def coordinates(self, y: Array) -> Array:
-        return self._moments(self.weights * y, 4).ravel() @ self._pieces.reshape(-1, len(self.knots))
+        return self.coordinates_of([y])[0]
+
+    def coordinates_of(self, columns: Iterable[Array]) -> Array:
+        moments = np.array([self._moments(self.weights * column, 4).ravel() for column in columns])
+        return moments @ self._pieces.reshape(-1, len(self.knots))
 
     @property
     def fitted(self) -> Array:

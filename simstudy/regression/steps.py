@@ -111,7 +111,7 @@ class Fitter:
     heteroscedastic: bool
     seeks_seasons: bool
     recorded: Array  # y before any change, in which copies show.
-    moves_knots: bool
+    knots_for: Callable[[Array], Array] | None  # For some y, if the search may choose them.
     wary: bool = False  # Of ties.
 
     @cached_property
@@ -153,7 +153,7 @@ class Fitter:
                 return self.with_seasons(splines, noise, table[clear])
             # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
             penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
-            fit = self._shrunk(splines.but(y=splines.y - design.columns @ seasons.beta), noise, prior, penalty)
+            fit = self._shrunk(splines.but(y=splines.y - seasons.at(splines.x)), noise, prior, penalty)
             kept, noise_var = fit.kept, max(fit.sigma, EXACT) ** 2
         return replace(fit, seasons=seasons)
 
