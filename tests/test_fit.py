@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from simstudy.checks import InputError
 from simstudy.fitting.columns import select
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 from simstudy.sheets import read_sheet
@@ -256,10 +257,13 @@ def selected(text, **options):
 @pytest.mark.parametrize(
     ("times", "hours"),
     [
-        (["8:15", "09:30:36", "23:00", "23:45"], [8.25, 9.51, 23, 23.75]),
-        (["12:30 AM", "11:00 am", "12:30 PM", "1:00PM"], [0.5, 11, 12.5, 13]),
-        (["0 days 06:00:00", "1 days 00:00:00", "30:00", "2 days 00:00:00"], [6, 24, 30, 48]),
+        (["8:15", "09:30", "23:00", "23:45"], [8.25, 9.5, 23, 23.75]),
+        (["12:30 AM", "11:00 am", "12:30 PM", "1:00 p.m."], [0.5, 11, 12.5, 13]),
+        (["0 days 06:00:00", "1 days 00:00:00", "PT30H00M00S", "2 days 00:00:00"], [6, 24, 30, 48]),
         (["22:00", "23:30", "01:00", "05:00"], [22, 23.5, 25, 29]),
+        (["05:00", "01:00", "23:30", "22:00"], [29, 25, 23.5, 22]),
+        (["0:15", "1:00", "4:00", "23:30"], [0.25, 1, 4, 23.5]),
+        (["00:36.0", "30:00.0", "1:00:36.0", "2:00:00.0"], [0.01, 0.5, 1.01, 2]),
     ],
 )
 def test_times_are_hours(times, hours):
@@ -272,6 +276,25 @@ def test_a_time_joins_its_date_and_a_dilution_is_a_label():
     table = pd.DataFrame({"Date": stamps.date, "Time": stamps.time, "y": _X})
     assert_allclose(selected(table.to_csv(index=False)).X.T, [np.arange(40) / 4 + 0.125])
     assert selected(table[["y"]].assign(d=["1:10", "1:20"] * 20).to_csv(index=False)).terms == ["d=1:20"]
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [(["48:16", "52:50", "1:10:07"], "hours or minutes"), (["23:10", "0:30", "22:40", "1:15", "23:50"], "midnight")],
+)
+def test_times_that_could_mean_two_things(times, cause):
+    with pytest.raises(InputError, match=cause):
+        selected(pd.DataFrame({"t": np.resize(times, 40)[np.argsort(_X)], "y": _X}).to_csv(index=False))
+
+
+def test_a_duration_stays_apart_from_its_date():
+    days, sleep = pd.date_range("2024-03-01", periods=20).repeat(2), [f"{5 + i % 4}:{10 + i}" for i in range(40)]
+    assert selected(pd.DataFrame({"day": days, "sleep": sleep, "y": _X}).to_csv(index=False)).terms == ["day", "sleep"]
+
+
+def test_a_total_beside_a_rate():
+    with pytest.raises(InputError, match="row 42 holds the total"):
+        selected(pd.DataFrame({"x": np.r_[_X, 0.4], "y": np.r_[_X + 5, np.sum(_X + 5)]}).to_csv(index=False))
 
 
 def test_a_series_beside_its_index():

@@ -207,3 +207,29 @@ def test_an_interaction_is_no_shared_error():
     y = np.random.default_rng(0).normal(X @ [3, 2] + 1.5 * X.prod(axis=1), 0.2)
     ours, least_squares = SpectralRegressor().fit(X, y), SpectralRegressor(rule="none").fit(X, y)
     assert_allclose([ours.coef_, ours.coef_std_], [least_squares.coef_, least_squares.coef_std_], rtol=0.05)
+
+
+def test_a_late_shift_in_level_is_no_new_season():
+    x = np.arange(78.0)
+    truth = 50 + 5 * np.sin(x * np.pi / 6) + 12 * (x >= 68)
+    for model in fits(x[:72], truth[:72], 8):
+        mean, sd = model.predict(x[72:, None], return_std=True)
+        assert np.all(abs(mean - truth[72:]) < 3 * sd)
+
+
+@pytest.mark.parametrize("months", [30, 48])
+def test_a_december_peak_over_a_few_years(months):
+    days = pd.date_range("2020-01", periods=months + 12, freq="MS")
+    x = (days - days[0]).days.to_numpy(float)
+    truth = 70 + x / 100 + np.resize([-3, -4, 0, 0, 1, 1, 0, 1, 0, 1, 4, 17], len(x))
+    models = list(fits(x[:months], truth[:months], 8))
+    assert all(np.std(model.predict(x[months:, None]) - truth[months:]) < 2.5 for model in models)
+    assert np.mean([model.sigma_ for model in models]) == pytest.approx(1, abs=0.25)
+
+
+def test_the_band_of_a_rough_log_curve_stays_near_the_data():
+    x, rng = np.arange(150.0)[:, None], np.random.default_rng(0)
+    y = np.exp(np.convolve(rng.standard_normal(153), [0.3, 0.6, 0.6, 0.3], "valid"))
+    model = SeriesRegressor().fit(x, y)
+    assert model.link_ == "log"
+    assert model.predict([[160]], return_std=True)[1] < 3 * y.max()

@@ -1,5 +1,6 @@
 """From a sheet to a response, predictors and weights. Whatever is left out or recoded gets a note."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,8 +11,10 @@ import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError
 from simstudy.sheets.numbers import NotANumberError
-from simstudy.sheets.sheet import Kind, Sheet, listed
+from simstudy.sheets.sheet import Kind, Sheet, listed, plain
+from simstudy.sheets.times import start_of_day
 
+_CLOCK_NAME = r"(?:local|clock|utc)?(?:time|hour|(?:uhr)?zeit|heure|h?ora|tijd|tid)(?:ofday|stamp|utc|\W.*)?"
 _FEW_LABELS = 50
 _MOST_INDICATOR_CELLS = 10**8
 
@@ -69,7 +72,7 @@ def select(
         if kinds[column] == "text":
             values[column] = labels[column][0]
         elif kinds[column] == "times":
-            values[column] = _hours(sheet, column)
+            values[column] = sheet.hours(column)
         elif kinds[column] == "dates":
             dates = sheet.dates(column)
             first_date = np.nanmin(dates).astype("datetime64[D]")
@@ -77,12 +80,15 @@ def select(
             notes.append(f"{sheet.title(column)} is counted in days from {first_date}")
     for column in [i for i in chosen if kinds[i] == "times"]:
         days = [i for i in (column - 1, column + 1) if i in chosen and kinds[i] == "dates"]
-        if days and not np.any(values[days[0]] % 1 > 0) and not np.any(sheet.hours(column) > 24):
-            values[days[0]] += sheet.hours(column) / 24
+        if days and _is_time_of_day(sheet.names[column], values[column], values[days[0]]):
+            values[days[0]] += values[column] / 24
             notes.append(f"{sheet.title(column)} is added to {sheet.title(days[0])}, as its time of day")
             chosen.remove(column)
         else:
-            notes.append(f"{sheet.title(column)} is counted in hours from 0:00, as hours:minutes:seconds")
+            start = start_of_day(values[column], sheet.title(column))
+            values[column] += 24 * (values[column] < start)
+            overnight = f"; a time below {start:.4g} is on the next day" * bool(start)
+            notes.append(f"{sheet.title(column)} is counted in hours, so 8:15 is 8.25{overnight}")
     kept = _complete(sheet, values, given[1:], notes)
 
     terms: list[str] = []
@@ -111,11 +117,11 @@ def select(
     )
 
 
-def _hours(sheet: Sheet, column: int) -> Array:
-    """A clock that passes midnight once, and stops short of its start, has run into the next day."""
-    given = (hours := sheet.hours(column))[~np.isnan(hours)]
-    overnight = np.sum(np.diff(given) < 0) == 1 and given[-1] < given[0] and 12 < np.ptp(given) <= given.max() < 24
-    return hours + 24 * (hours < given[0]) if overnight else hours
+def _is_time_of_day(name: str, hours: Array, days: Array) -> bool:
+    """A diary's one time a day is likelier a duration, and so is a time with a name of its own."""
+    days = days[~np.isnan(days)]
+    whole_days = not np.any(days % 1) and len(np.unique(days)) < 0.75 * len(days)
+    return whole_days and np.nanmax(hours) <= 24 and bool(re.fullmatch(_CLOCK_NAME, plain(name)))
 
 
 def _labels(sheet: Sheet, column: int) -> tuple[Array, list[str]]:
@@ -162,7 +168,8 @@ def _usable(
             left_out["names or remarks"].append(column)
         else:
             usable.append(sheet.find(name) if uses[name] > 1 else column)
-    if not usable and left_out["no name"] == [0] and kinds[0] != "text":  # As the index of a pandas series.
+    indices = [[i] for i in left_out["no name"] if kinds[i] == "dates" or (i == 0 and kinds[i] != "text")]
+    if not usable and left_out["no name"] in indices:  # As that of a pandas series.
         usable.append(left_out["no name"].pop())
     if not usable and counters:
         usable.append(counters.pop())

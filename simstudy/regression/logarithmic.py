@@ -40,8 +40,8 @@ class LogFit(Fit):
     def curve(self) -> Curve:
         logs, rows = self.linear_predictor, np.unique(self.series.x)
         rows = rows[np.unique(np.linspace(0, len(rows) - 1, 2000).astype(int))]
-        dip = partial(_dip, self.trend.mean, rows, self.trend.mean(rows))
-        return Curve(partial(_mean, logs.mean, self.zero), partial(_variance, logs, dip, self.floor))
+        dip, top = partial(_dip, self.trend.mean, rows, self.trend.mean(rows)), _level(logs.mean(rows).max())
+        return Curve(partial(_mean, logs.mean, self.zero), partial(_variance, logs, dip, self.floor, top))
 
     @cached_property
     def trend(self) -> Curve:
@@ -76,10 +76,11 @@ def _dip(trend: Callable[[Array], Array], rows: Array, at_rows: Array, x: Array)
     return np.maximum(np.interp(x, rows, at_rows) - trend(x), 0)
 
 
-def _variance(logs: Curve, dip: Callable[[Array], Array], floor: float, x: Array) -> Array:
-    """More than the delta method's, since the doubt reaches further up than down."""
-    doubt = np.minimum(logs.variance(x), 1e50)
-    return _level(logs.mean(x) + dip(x)) ** 2 * doubt * (1 + doubt) + floor**2
+def _variance(logs: Curve, dip: Callable[[Array], Array], floor: float, top: Array, x: Array) -> Array:
+    """More than the delta method's, as the doubt reaches further up than down. Near the data, their `top` bounds it."""
+    doubt, level = np.minimum(logs.variance(x), 1e50), _level(logs.mean(x) + dip(x))
+    most = np.maximum(level, top) * (1 + 10 * np.abs(x - x.clip(0, 1)))
+    return np.minimum(level**2 * doubt * (1 + doubt), most**2) + floor**2
 
 
 def log_fit(fitter: Fitter, plain: Fit, zero: float) -> LogFit | None:
@@ -94,7 +95,9 @@ def log_fit(fitter: Fitter, plain: Fit, zero: float) -> LogFit | None:
         return None
     # A smooth fit that misses a few high rows finds them noisy, and so goes on missing them.
     starts = (False, True) if np.sum(heights > heights.max() / 4) < _FEW_ROWS else (False,)
-    return max((_scored(fitter, first, heights, zero, start) for start in starts), key=lambda fit: fit.log_evidence)
+    best = max((_scored(fitter, first, heights, zero, start) for start in starts), key=lambda fit: fit.log_evidence)
+    soars = best.trend.mean(np.linspace(0, 1, 100)).max() > np.log(4 * heights.max())  # In a gap.
+    return None if soars else best
 
 
 def _least_steps(heights: Array, weights: Array) -> Array:

@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
+from scipy.special import betainc
 
 from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
 from simstudy.regression.waves import lasting, waves
 
-_MOST_WAVES = 12
+_MOST_WAVES = 24
 _LEAST_CYCLES, _MOST_CYCLES = 2.5, 2**15
 _BINS = 4 * _MOST_CYCLES  # Longer data are searched in so many bins.
 _LEAST_DF = 4
+_FEW_STEPS = 12, 200
 _HARMONICS = np.arange(1, 9)
 _COST_OF_HARMONIC = 1.5
 _CLEAR_POWER = 20  # A χ² on 2 degrees of freedom.
@@ -74,6 +76,29 @@ def likely_cycles(splines: Splines, distinct: Array) -> tuple[Array, Swings | No
             break
         cycles = np.sort(np.append(cycles, fresh[:room]))
     return cycles, swings
+
+
+def whole_period(splines: Splines, distinct: Array) -> Array:
+    """All the harmonics of a period in whole steps of an even x, such as 12 months, if the means by phase differ.
+
+    Over a few cycles a pointed season has no peak that stands out, and each harmonic is too weak alone.
+    """
+    if not _FEW_STEPS[0] <= len(distinct) <= _FEW_STEPS[1]:
+        return np.empty(0)
+    places = np.r_[0, np.cumsum(np.rint((steps := np.diff(distinct)) / np.median(steps)))]
+    if np.abs(distinct * places[-1] - places).max() > 0.15:
+        return np.empty(0)
+    rest = splines.y - splines.function(splines.z * (np.arange(len(splines.z)) < splines.free + 2))(splines.x)
+    weights, rest = pooled(np.searchsorted(splines.x, distinct), splines.weights, rest)
+    chances = {}
+    for period in range(4, min(int(len(distinct) / 2.4), 2 * _MOST_WAVES) + 1):
+        totals, sums = (np.bincount(places.astype(int) % period, each) for each in (weights, weights * rest))
+        share = np.sum(sums**2 / (totals + 1e-300)) / (weights @ rest**2 + 1e-60)
+        chances[period] = betainc(
+            max(len(rest) - period - splines.free - 1, 1) / 2, (period - 1) / 2, max(1 - share, 0)
+        )
+    period = min(chances, key=chances.__getitem__)
+    return np.arange(1, period // 2 + 1) * places[-1] / period if chances[period] < 1e-4 else np.empty(0)
 
 
 def _next_season(frequencies: Array, shares: Array, lowest: float, width: float, cycles: Array, df: int) -> Array:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.checks import Array
 from simstudy.regression.changes import likely_change, sharpened, waves_between
-from simstudy.regression.periods import Swings, likely_cycles
+from simstudy.regression.periods import Swings, likely_cycles, whole_period
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 from simstudy.regression.waves import lasting
@@ -24,16 +25,25 @@ def or_seasonal(fitter: Fitter, fit: Fit) -> Fit:
     """The `fit` itself, unless seasons clearly gain."""
     if not fitter.seeks_seasons or not isinstance(splines := fit.series, Splines):
         return fit
-    cycles, swings = likely_cycles(splines, splines.x[np.diff(fitter.groups, prepend=-1) > 0])
+    cycles, swings = likely_cycles(splines, distinct := splines.x[np.diff(fitter.groups, prepend=-1) > 0])
     best = fitter.with_seasons(splines, fit.noise, lasting(cycles)) or fit
     while len(cycles := best.cycles) > 1 and cycles[0] < _SLOW:
         fewer = fitter.with_seasons(splines, fit.noise, lasting(cycles[1:]))
         if not fewer or fewer.log_evidence < best.log_evidence - CLEAR_GAIN:
             break
         best = fewer
+    if whole := fitter.with_seasons(splines, fit.noise, lasting(whole_period(splines, distinct))):
+        best = max(best, whole, key=lambda each: each.log_evidence)
     if changes := likely_change(swings):
         best = max(best, _with_changes(fitter, fit, splines, changes), key=lambda each: each.log_evidence)
     return best if best.log_evidence > fit.log_evidence + CLEAR_GAIN else fit
+
+
+def _long_enough(changes: list[float], x: Array, cycles: float) -> bool:
+    """A wave of their own would fit anything in a few rows, or in half a cycle, such as a shift in level."""
+    return bool(
+        np.diff([0, *changes, 1]).min() * cycles > 0.7 and np.diff([0, *np.searchsorted(x, changes), len(x)]).min() >= 8
+    )
 
 
 def _with_changes(fitter: Fitter, fit: Fit, splines: Splines, changes: list[float]) -> Fit:
@@ -44,6 +54,8 @@ def _with_changes(fitter: Fitter, fit: Fit, splines: Splines, changes: list[floa
 
     def tried(changes: list[float], moves: int = 2) -> _Trial:
         table, further = waves_between(changes, splines)
+        if not len(table) or not _long_enough(changes, splines.x, table[:, 0].min()):
+            return _Trial(fit, changes, [])
         trial = _Trial(fitter.with_seasons(splines, fit.noise, table) or fit, changes, further)
         if not moves or not trial.fit.seasons:
             return trial

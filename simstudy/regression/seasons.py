@@ -40,10 +40,12 @@ class Seasons(NamedTuple):
 
     @property
     def clear(self) -> Array:
-        """Whether each wave gains more likelihood than the search for it costs."""
+        """Whether each wave gains more likelihood than the search for it costs. A row of harmonics does so together."""
         fours = np.arange(len(self.beta)).reshape(-1, 4)
         squares = [self.beta[at] @ np.linalg.solve(self.covariance[np.ix_(at, at)], self.beta[at]) for at in fours]
-        return np.array(squares) / 2 > costs_of_search(self.table[:, 0]) + 4
+        gains = np.array(squares) / 2 - costs_of_search(cycles := self.table[:, 0]) - 4
+        whole = np.allclose(cycles / cycles[0], np.arange(1, len(cycles) + 1), 0, 1e-9)
+        return (gains > 0) | (whole and gains.sum() > 0)
 
     def at(self, x: Array) -> Array:
         add_waves(total := np.zeros(len(x)), x, self.table, self.beta)
@@ -71,9 +73,11 @@ class WaveDesign:
         columns = (column for k in range(len(table)) for column in waves(splines.x, table[k : k + 1]).T)
         self._coordinates = np.c_[splines.coordinates_of(columns).T, splines.z]
         self._products = np.zeros((4 * len(table), 4 * len(table) + 1))
+        self._grams = np.zeros((2 * len(table), 2, 2))  # Of each pair of columns, without weights.
         for rows in parts:  # All the columns of a million rows would fill the memory.
             weighted = (part := waves(splines.x[rows], table)).T * splines.weights[rows]
             self._products += np.c_[weighted @ part, weighted @ splines.y[rows]]
+            self._grams += (pairs := part.T.reshape(-1, 2, len(rows))) @ pairs.transpose(0, 2, 1)
 
     def given(self, kept: Array, noise_var: float) -> Seasons:
         """Where the spline keeps these fractions of its terms. Each pair of columns learns its prior variance."""
@@ -81,13 +85,11 @@ class WaveDesign:
         information, prior_var = rest[:, :-1], np.ones(len(rest))
         information += 1e-12 * np.trace(self._products) / noise_var * np.eye(len(rest))
         # At two rows a cycle, one mixture of a pair is nearly 0 at every row. It says nothing of the pair's size.
-        pairs = np.arange(len(rest)) // 2
-        grams = self._products[:, :-1] * (pairs[:, None] == pairs)
-        masses = np.bincount(pairs, np.diag(grams)) + 1e-300
+        shares = self._grams / (np.einsum("kii->k", self._grams) + 1e-300)[:, None, None]
         for step in range(6):
             covariance = np.linalg.inv(information + np.diag(1 / prior_var))
             beta = covariance @ rest[:, -1]
             if step < 5:  # Counting the uncertainty twice keeps a drift that the data cannot rule out.
-                squares = np.sum(grams * (np.outer(beta, beta) + 2 * covariance), axis=1)
-                prior_var = (np.bincount(pairs, squares) / masses).repeat(2).clip(1e-100, 100)
+                moments = (np.outer(beta, beta) + 2 * covariance).reshape(len(shares), 2, -1, 2)
+                prior_var = np.einsum("kij,kikj->k", shares, moments).repeat(2).clip(1e-100, 100)
         return Seasons(self.table, self._coordinates[:, :-1], beta, covariance, prior_var)

@@ -154,8 +154,13 @@ class Fitter:
             # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
             penalty = noise_var * float(np.sum(seasons.beta**2 / seasons.prior_var))
             fit = self._shrunk(splines.but(y=splines.y - seasons.at(splines.x)), noise, prior, penalty)
-            kept, noise_var = fit.kept, max(fit.sigma, EXACT) ** 2
-        return replace(fit, seasons=seasons)
+            # Where the waves take most of the rows, σ² would need many turns to settle.
+            rows = len(splines.x) / fit.shrinkage.design_effect - fit.free
+            settled = (rows * fit.sigma**2 - penalty) / max(rows - seasons.df, rows / 8)
+            known = noise.sigma if noise else self.sample.sigma
+            kept, noise_var = fit.kept, max(fit.sigma**2 if known else max(settled, fit.sigma**2 / 4), EXACT**2)
+        more = max(noise_var - fit.sigma**2, 0) / fit.shrinkage.design_effect
+        return replace(fit, seasons=seasons, shrinkage=fit.shrinkage.with_more_noise(more))
 
     def again(self, fit: Fit, noise: NoiseProfile | None, **changes: Array) -> Fit:
         """For the sample's own y, with other `weights` or another `intensity`."""

@@ -1,4 +1,4 @@
-"""Text as dates and times. A month, a quarter or a week stands for its first day."""
+"""Text as dates. A month, a quarter or a week stands for its first day."""
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +37,6 @@ _CODES = {
 _AS_FLOAT = r"(?:\.0)?"  # One missing value makes pandas write them all so.
 DATE = "|".join([rf"\d{{4}}-\d\d|{_MONTH}-\d\d|(?:{_DAY})(?:[T :]\d.*)?", *_PERIODS])
 DATE_IN_DIGITS = f"(?:{'|'.join(_CODES)}){_AS_FLOAT}"
-
-TIME = r"(?:(?P<d>\d+) days?,? )?(?P<h>\d{1,3}):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>(?i:[ap]m))?"
 
 _WITH_MONTH_NAMES = ("%d _ %Y", "%d-_-%Y", "%d_%Y", "_ %d, %Y", "_ %d %Y", "_ %Y", "_-%Y")
 _DAY_FORMATS = [
@@ -88,13 +86,3 @@ def parse_dates(text: pa.ChunkedArray, describe: Describe) -> Array:
     for position in np.flatnonzero(given & (complete[0] != complete[-1]))[:1]:
         raise InputError(f"{describe(position)} could have the day or the month first; write dates as 2024-12-31")
     return complete[0]
-
-
-def parse_hours(text: pa.ChunkedArray, describe: Describe) -> Array:
-    """Clock times or elapsed ones, with NaN for null."""
-    for position in np.flatnonzero(text.is_valid().to_numpy() & ~matches(text, TIME))[:1]:
-        raise InputError(f"{describe(position)} cannot be read as a time; write times as 23:59 or 23:59:59")
-    *parts, half = pc.extract_regex(text, f"^{TIME}$").flatten()
-    days, hours, minutes, seconds = (pc.utf8_lpad(each, 1, "0").cast(pa.float64()).to_numpy() for each in parts)
-    hours = np.where(matches(half, ".+"), hours % 12 + 12 * matches(half, "(?i:pm)"), hours)
-    return 24 * days + hours + minutes / 60 + seconds / 3600

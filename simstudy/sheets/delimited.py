@@ -43,6 +43,8 @@ def read_delimited(path: Path, content: bytes, column: str | None) -> Sheet:
         notes.append(
             f"comments, which begin with #, are skipped: rows {listed([i + header.body + 1 for i in comments])}"
         )
+    if "\n#" in body and len(columns) and 0 < (marked := _commented_out(columns[0])).sum() < len(rows):
+        notes.append(f"rows {listed(rows[marked].tolist())} begin with #, but are too many for comments, and are used")
     names = [name.strip() for name in header.names] if header.names else [str(j + 1) for j in range(len(columns))]
     if separator == "|" and len(names) == len(columns) > 2 and names[0] == names[-1] == "" and body.lstrip()[:1] == "|":
         names, columns = names[1:-1], [pc.utf8_trim_whitespace(cells) for cells in columns[1:-1]]  # Markdown's frame.
@@ -106,6 +108,10 @@ def _regular(body: str, separator: str) -> tuple[list[pa.ChunkedArray], Array, l
     return None
 
 
+def _commented_out(cells: pa.ChunkedArray) -> Array:
+    return matches(cells, "#.*") & ~matches(cells, r"#N/A|#[A-Z/0]+[!?]")
+
+
 def _ragged(body: str, separator: str, names: Row | None, above: int) -> tuple[list[pa.ChunkedArray], Array, list[int]]:
     # A quotation mark in a comment opens nothing.
     uncommented = re.sub(r"(?m)^#[ #].*", "#", body) if "#" in body else body
@@ -119,8 +125,8 @@ def _ragged(body: str, separator: str, names: Row | None, above: int) -> tuple[l
     # Among rows of its length, `#N/A,3` is data. So is `#12,5` if many rows begin so, and otherwise commented out.
     marked = matches(first := column(0, np.arange(len(rows))), "#.*")
     usual = np.bincount(lengths[~marked & (lengths > 0)], minlength=1).argmax() or len(names or ())
-    few = np.sum(marked & (lengths == usual)) < np.sum(lengths == usual) / 5
-    comment = marked & ((lengths != usual) | (few & ~matches(first, r"#N/A|#[A-Z/0]+[!?]")))
+    few = np.sum(marked & (lengths == usual)) <= max(np.sum(lengths == usual) / 5, 1)
+    comment = marked & ((lengths != usual) | (few & _commented_out(first)))
     kept = np.flatnonzero(~comment & (lengths > 0))
     for i in kept[lengths[kept] != usual][: separator == " " or names is None]:
         raise InputError(

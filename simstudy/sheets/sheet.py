@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError, unknown
-from simstudy.sheets.dates import DATE, DATE_IN_DIGITS, TIME, code_of, parse_dates, parse_hours
+from simstudy.sheets.dates import DATE, DATE_IN_DIGITS, code_of, parse_dates
 from simstudy.sheets.numbers import AMOUNT, MISSING, NUMBER, SIGN, matches, not_a_number, parse_numbers, present
 from simstudy.sheets.summaries import CLOSING_ROWS, statistics_row, total_row
+from simstudy.sheets.times import TIME, are_ratios, parse_hours
 
 Kind = Literal["empty", "numbers", "dates", "times", "text"]
 # What columns are read as: estimates then their standard errors, a response then others, or a design matrix.
@@ -198,7 +199,7 @@ class Sheet:
             return "dates"
         if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
             return "text"
-        if most(matches(distinct, TIME)) and not matches(distinct, r"1:\d+").all():  # Those are dilutions.
+        if most(matches(distinct, TIME)) and not are_ratios(distinct):
             return "times"
         if code_of(distinct) and not (self.decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
             return "dates"
@@ -249,7 +250,7 @@ class Sheet:
         """Units stand right under the header: words, and no value, over columns of numbers or dates."""
         first = present(_joined([self.text(i)[:1] for i in range(len(self.columns))]), self._marks)
         # An error of a spreadsheet or a mistyped number is no unit, but 1/s is.
-        if len(self.rows) < 2 or (matches(first, r"[^\pL(\[]*\d.*|#.+") & ~matches(first, r"1/\pL.*")).any():
+        if len(self.rows) < 2 or (matches(first, r"[^\pL(\[]*\d.*|#.+") & ~matches(first, r"1/\pL.*|10\^.*\pL")).any():
             return self
         rest = self._only(np.arange(1, len(self.rows)))
         given = np.flatnonzero(first.is_valid()).tolist()

@@ -26,7 +26,8 @@ def total_row(values: Array) -> int | None:
         # Terms that were rounded add up only nearly. Small whole numbers, and few terms, add up by chance.
         exact = (error < 1e-6) & ((size > 1) | (cells % 1 != 0) | (row == height - 1))
         sums = (exact | (size > 3)) & (np.count_nonzero(terms, axis=1) > 3)
-        if sums.sum() > max(1, np.isfinite(values[:, row]).sum() / 2):
+        lone = row == height - 1 > 7 and np.any(sums & exact & (size > 3))  # Beside it may stand a mean, or a rate.
+        if lone or sums.sum() > max(1, np.isfinite(values[:, row]).sum() / 2):
             return row
     return None
 
