@@ -313,3 +313,10 @@ def test_two_rows_of_units():
     rows = "".join(f"{5031 + i},{i * i},{y}\n" for i, y in enumerate(_X))
     data = selected("RECORD,a,y\nRN,C,mV\n,Avg,Avg\n" + rows)
     assert (data.terms, len(data.y)) == (["a"], 40)
+
+
+def test_yearly_totals_among_the_quarters():
+    quarters = (_X + 10).reshape(10, 4)
+    table = pd.DataFrame({"part": [*"ABCD", "Annual"] * 10, "y": np.c_[quarters, quarters.sum(axis=1)].ravel()})
+    with pytest.raises(InputError, match="'Annual' in column part, row 6 marks a summary"):
+        selected(table.to_csv(index=False))

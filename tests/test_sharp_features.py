@@ -233,3 +233,21 @@ def test_the_band_of_a_rough_log_curve_stays_near_the_data():
     model = SeriesRegressor().fit(x, y)
     assert model.link_ == "log"
     assert model.predict([[160]], return_std=True)[1] < 3 * y.max()
+
+
+@pytest.mark.parametrize(("rows", "period", "shift"), [(12, 4, 0), (16, 4, 0), (24, 4, 12), (24, 12, 0)])
+def test_a_few_cycles_are_fitted_nearly_as_by_a_factor(rows, period, shift):
+    x = np.arange(float(rows))
+    truth = x / 5 + np.resize(np.resize([8, 0, -3, -9, 5], period), rows) + shift * (x > 14)
+    models = list(fits(x, truth, 20))
+    errors = [np.sum((model.predict(x[:, None]) - truth) ** 2) for model in models]
+    assert np.mean(errors) < 2 * (period + 1 + bool(shift))
+    assert np.mean([hits(model, x, truth) for model in models]) > 0.88
+
+
+def test_x_that_differ_only_by_rounding():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x = np.sort(rng.integers(30, size=100) + 1e-10 * rng.random(100))
+        truth = 20 * np.sin(np.arange(100)) * (x < 15) + 50 * (x > 22)
+        assert abs(next(fits(x, truth, 1)).predict(np.linspace(0, 29)[:, None])).max() < 150

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from simstudy.checks import Array
-from simstudy.regression.knots import well_spaced
+from simstudy.regression.knots import spanning
 from simstudy.regression.periods import Swings, likely_cycles
 from simstudy.regression.seasons import Seasons
 from simstudy.regression.spline import Splines
@@ -59,9 +59,8 @@ def waves_between(changes: list[float], splines: Splines) -> tuple[Array, list[f
         side, knots = (start < splines.x) & (splines.x <= end), splines.knots
         x, knots, cycles = splines.x[side], knots[(start < knots) & (knots <= end)], np.empty(0)
         if len(knots) > 10:
-            knots, length = np.union1d(x[0], knots[1 :: 1 + len(knots) // _KNOTS]), x[-1] - x[0]
-            places = (x - x[0]) / length
-            own = Splines(places, splines.y[side], splines.weights[side], well_spaced((knots - x[0]) / length, places))
+            knots, length = spanning(knots[:: 1 + len(knots) // _KNOTS], x), x[-1] - x[0]
+            own = Splines((x - x[0]) / length, splines.y[side], splines.weights[side], (knots - x[0]) / length)
             cycles, swings = likely_cycles(own, np.unique(own.x))
             cycles = cycles / length
             further += [x[0] + length * change for change in likely_change(swings)]

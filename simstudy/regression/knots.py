@@ -47,16 +47,25 @@ def with_fine_features(knots: Array, x: Array, y: Array, weights: Array, starts:
 
 
 def well_spaced(knots: Array, x: Array) -> Array:
-    """A zigzag over a tight cluster of knots can soar at the other x, and would swamp their digits."""
-    while np.abs(CubicSpline(knots, np.arange(len(knots)) % 2, bc_type="natural")(x.clip(max=knots[-1]))).max() > 1e4:
+    """A zigzag over a tight cluster of knots can soar at the other x, or between them, and would swamp their digits."""
+    while True:
+        zigzag = CubicSpline(knots, np.arange(len(knots)) % 2, bc_type="natural")
+        at_rows, between = (
+            np.abs(zigzag(each)).max() for each in (x.clip(max=knots[-1]), (knots[1:] + knots[:-1]) / 2)
+        )
+        if at_rows <= 1e4 and between <= 1e7:
+            return knots
         knots = knots[np.r_[True, np.diff(knots) > 3 * np.diff(knots).min()]]
-    return knots
+
+
+def spanning(knots: Array, x: Array) -> Array:
+    """The ends of the rising x, and the knots that lie clearly between them."""
+    gaps = np.diff(knots, prepend=knots[0], append=knots[-1])
+    inner = knots[(knots - x[0] > 1e-3 * gaps[1:]) & (x[-1] - knots > 1e-3 * gaps[:-1])]
+    return np.r_[well_spaced(np.r_[x[0], inner, x[-1]], x)[:-1], x[-1]]
 
 
 def parted(knots: Array, x: Array, rows: Array) -> tuple[Array, Array]:
     """With knots on both sides of a jump before each of the rising `rows`; and the indices of those on the left."""
-    parts = []
-    for part in np.split(x, rows):
-        inner = knots[(part[0] < knots) & (knots < part[-1])]
-        parts.append(np.r_[well_spaced(np.r_[part[0], inner, part[-1]], part)[:-1], part[-1]])
+    parts = [spanning(knots, part) for part in np.split(x, rows)]
     return np.concatenate(parts), np.cumsum([len(part) for part in parts[:-1]], dtype=int) - 1

@@ -4,18 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
-from scipy.special import betainc
 
 from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
 from simstudy.regression.waves import lasting, waves
 
-_MOST_WAVES = 24
+MOST_WAVES = 24
 _LEAST_CYCLES, _MOST_CYCLES = 2.5, 2**15
 _BINS = 4 * _MOST_CYCLES  # Longer data are searched in so many bins.
 _LEAST_DF = 4
-_FEW_STEPS = 12, 200
 _HARMONICS = np.arange(1, 9)
 _COST_OF_HARMONIC = 1.5
 _CLEAR_POWER = 20  # A χ² on 2 degrees of freedom.
@@ -51,7 +49,7 @@ def likely_cycles(splines: Splines, distinct: Array) -> tuple[Array, Swings | No
     cells, length = np.rint(x * (size := int(6 * most))).astype(np.intp), fft.next_fast_len(4 * size, real=True)
     frequencies = np.arange(int(most * length / size) + 3) * size / length
     cycles, terms, width = np.empty(0), 3, max(1, 0.29 / x.std())  # Peaks are wider where x is concentrated.
-    for _ in range(2 * _MOST_WAVES):
+    for _ in range(2 * MOST_WAVES):
         trend = splines.terms(x, terms + splines.free - 2)
         for _ in range(3 if len(cycles) else 1):
             cycles, residuals = _sharpened(x, y, weights, trend, cycles)
@@ -64,7 +62,7 @@ def likely_cycles(splines: Splines, distinct: Array) -> tuple[Array, Swings | No
         if frequencies[power.argmax()] < lowest and 2 * terms <= most_terms:
             terms *= 2  # What stands out most is trend.
             continue
-        if (room := min(_MOST_WAVES - len(cycles), spare // 4)) < 1:
+        if (room := min(MOST_WAVES - len(cycles), spare // 4)) < 1:
             break
         shares = 2 * power / weights.sum() / (weights @ residuals**2 + 1e-60)
         if not len(cycles) and len(x) * shares.max() > _CLEAR_POWER and frequencies[power.argmax()] >= lowest:
@@ -76,29 +74,6 @@ def likely_cycles(splines: Splines, distinct: Array) -> tuple[Array, Swings | No
             break
         cycles = np.sort(np.append(cycles, fresh[:room]))
     return cycles, swings
-
-
-def whole_period(splines: Splines, distinct: Array) -> Array:
-    """All the harmonics of a period in whole steps of an even x, such as 12 months, if the means by phase differ.
-
-    Over a few cycles a pointed season has no peak that stands out, and each harmonic is too weak alone.
-    """
-    if not _FEW_STEPS[0] <= len(distinct) <= _FEW_STEPS[1]:
-        return np.empty(0)
-    places = np.r_[0, np.cumsum(np.rint((steps := np.diff(distinct)) / np.median(steps)))]
-    if np.abs(distinct * places[-1] - places).max() > 0.15:
-        return np.empty(0)
-    rest = splines.y - splines.function(splines.z * (np.arange(len(splines.z)) < splines.free + 2))(splines.x)
-    weights, rest = pooled(np.searchsorted(splines.x, distinct), splines.weights, rest)
-    chances = {}
-    for period in range(4, min(int(len(distinct) / 2.4), 2 * _MOST_WAVES) + 1):
-        totals, sums = (np.bincount(places.astype(int) % period, each) for each in (weights, weights * rest))
-        share = np.sum(sums**2 / (totals + 1e-300)) / (weights @ rest**2 + 1e-60)
-        chances[period] = betainc(
-            max(len(rest) - period - splines.free - 1, 1) / 2, (period - 1) / 2, max(1 - share, 0)
-        )
-    period = min(chances, key=chances.__getitem__)
-    return np.arange(1, period // 2 + 1) * places[-1] / period if chances[period] < 1e-4 else np.empty(0)
 
 
 def _next_season(frequencies: Array, shares: Array, lowest: float, width: float, cycles: Array, df: int) -> Array:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.checks import Array
+from simstudy.regression.calendar import whole_period
 from simstudy.regression.changes import likely_change, sharpened, waves_between
-from simstudy.regression.periods import Swings, likely_cycles, whole_period
+from simstudy.regression.periods import Swings, likely_cycles
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 from simstudy.regression.waves import lasting
@@ -27,13 +28,15 @@ def or_seasonal(fitter: Fitter, fit: Fit) -> Fit:
         return fit
     cycles, swings = likely_cycles(splines, distinct := splines.x[np.diff(fitter.groups, prepend=-1) > 0])
     best = fitter.with_seasons(splines, fit.noise, lasting(cycles)) or fit
-    while len(cycles := best.cycles) > 1 and cycles[0] < _SLOW:
+    while best.seasons and len(cycles := best.seasons.table[:, 0]) > 1 and cycles[0] < _SLOW:
         fewer = fitter.with_seasons(splines, fit.noise, lasting(cycles[1:]))
         if not fewer or fewer.log_evidence < best.log_evidence - CLEAR_GAIN:
             break
         best = fewer
-    if whole := fitter.with_seasons(splines, fit.noise, lasting(whole_period(splines, distinct))):
-        best = max(best, whole, key=lambda each: each.log_evidence)
+    if len(whole := lasting(whole_period(splines, distinct))):
+        kinds = (True, False) if len(distinct) > 8 * len(whole) else (True,)
+        rivals = (fitter.with_seasons(splines, fit.noise, whole, steady) or fit for steady in kinds)
+        best = max(best, *rivals, key=lambda each: each.log_evidence)
     if changes := likely_change(swings):
         best = max(best, _with_changes(fitter, fit, splines, changes), key=lambda each: each.log_evidence)
     return best if best.log_evidence > fit.log_evidence + CLEAR_GAIN else fit

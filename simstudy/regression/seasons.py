@@ -12,6 +12,7 @@ from simstudy.regression.spline import Curve, Splines
 from simstudy.regression.waves import ENDLESS, add_waves, waves
 
 _COST_OF_CHANGE = 8.0
+_USUAL_HARMONICS = 2, 3, 6, 12  # Those of quarters, weekdays, months and hours.
 
 
 class Seasons(NamedTuple):
@@ -22,6 +23,8 @@ class Seasons(NamedTuple):
     beta: Array
     covariance: Array
     prior_var: Array
+    steady: bool  # All the harmonics of a period in whole steps, without drift.
+    widening: float = 1.0  # Of the covariance, for the doubt in σ.
 
     @property
     def changes(self) -> Array:
@@ -36,16 +39,24 @@ class Seasons(NamedTuple):
     def log_cost(self) -> float:
         """What the marginal likelihood loses by the freedom of β and of the frequencies."""
         narrowing = np.log(self.prior_var).sum() - np.linalg.slogdet(self.covariance)[1]
-        return float(narrowing / 2 + costs_of_search(self.table[:, 0]).sum() + _COST_OF_CHANGE * len(self.changes))
+        count = len(self.table)
+        whole = count + (1.0 if count in _USUAL_HARMONICS else 4.5)
+        search = whole if self.steady else costs_of_search(self.table[:, 0]).sum()
+        return float(narrowing / 2 + search + _COST_OF_CHANGE * len(self.changes))
+
+    @property
+    def squares(self) -> Array:
+        """Each wave's size in standard errors, squared."""
+        fours = np.arange(len(self.beta)).reshape(-1, 4)
+        squares = [self.beta[at] @ np.linalg.solve(self.covariance[np.ix_(at, at)], self.beta[at]) for at in fours]
+        return np.array(squares)
 
     @property
     def clear(self) -> Array:
         """Whether each wave gains more likelihood than the search for it costs. A row of harmonics does so together."""
-        fours = np.arange(len(self.beta)).reshape(-1, 4)
-        squares = [self.beta[at] @ np.linalg.solve(self.covariance[np.ix_(at, at)], self.beta[at]) for at in fours]
-        gains = np.array(squares) / 2 - costs_of_search(cycles := self.table[:, 0]) - 4
+        gains = self.squares / 2 - costs_of_search(cycles := self.table[:, 0]) - 4
         whole = np.allclose(cycles / cycles[0], np.arange(1, len(cycles) + 1), 0, 1e-9)
-        return (gains > 0) | (whole and gains.sum() > 0)
+        return (gains > 0) | (self.steady or (whole and gains.sum() > 0))
 
     def at(self, x: Array) -> Array:
         add_waves(total := np.zeros(len(x)), x, self.table, self.beta)
@@ -61,8 +72,9 @@ class Seasons(NamedTuple):
         return total
 
     def _variance(self, trend: Callable[[Array], Array], made_up: Callable[[Array], Array], x: Array) -> Array:
+        covariance = self.widening * self.covariance
         rests = (waves(part, self.table) - made_up(part) for part in np.array_split(x, 1 + len(x) // 2**12))
-        return trend(x) + np.concatenate([np.einsum("ij,ij->i", rest @ self.covariance, rest) for rest in rests])
+        return trend(x) + np.concatenate([np.einsum("ij,ij->i", rest @ covariance, rest) for rest in rests])
 
 
 class WaveDesign:
@@ -79,10 +91,11 @@ class WaveDesign:
             self._products += np.c_[weighted @ part, weighted @ splines.y[rows]]
             self._grams += (pairs := part.T.reshape(-1, 2, len(rows))) @ pairs.transpose(0, 2, 1)
 
-    def given(self, kept: Array, noise_var: float) -> Seasons:
+    def given(self, kept: Array, noise_var: float, steady: bool = False) -> Seasons:
         """Where the spline keeps these fractions of its terms. Each pair of columns learns its prior variance."""
         rest = (self._products - (self._coordinates[:, :-1].T * kept) @ self._coordinates) / noise_var
-        information, prior_var = rest[:, :-1], np.ones(len(rest))
+        most = np.resize([100, 100, 1e-30, 1e-30] if steady else [100], len(rest))
+        information, prior_var = rest[:, :-1], np.minimum(most, 1.0)
         information += 1e-12 * np.trace(self._products) / noise_var * np.eye(len(rest))
         # At two rows a cycle, one mixture of a pair is nearly 0 at every row. It says nothing of the pair's size.
         shares = self._grams / (np.einsum("kii->k", self._grams) + 1e-300)[:, None, None]
@@ -91,5 +104,5 @@ class WaveDesign:
             beta = covariance @ rest[:, -1]
             if step < 5:  # Counting the uncertainty twice keeps a drift that the data cannot rule out.
                 moments = (np.outer(beta, beta) + 2 * covariance).reshape(len(shares), 2, -1, 2)
-                prior_var = np.einsum("kij,kikj->k", shares, moments).repeat(2).clip(1e-100, 100)
-        return Seasons(self.table, self._coordinates[:, :-1], beta, covariance, prior_var)
+                prior_var = np.einsum("kij,kikj->k", shares, moments).repeat(2).clip(1e-100, most)
+        return Seasons(self.table, self._coordinates[:, :-1], beta, covariance, prior_var, steady)

@@ -12,7 +12,7 @@ from simstudy.regression.base import Sample
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.misfit import Misfit
 from simstudy.regression.noise import NoiseProfile, noise_profile
-from simstudy.regression.posterior import Prior
+from simstudy.regression.posterior import Prior, widening
 from simstudy.regression.seasons import Seasons, WaveDesign
 from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
 from simstudy.regression.spline import Curve, Splines
@@ -46,7 +46,10 @@ class Fit:
 
     @property
     def cycles(self) -> Array:
-        return np.sort(self.seasons.table[:, 0]) if self.seasons else np.empty(0)
+        """Without the harmonics that were shrunk to next to nothing."""
+        if not self.seasons:
+            return np.empty(0)
+        return np.sort(self.seasons.table[(squares := self.seasons.squares) >= min(6, squares.max()), 0])
 
     @property
     def rows_after_jumps(self) -> Array:
@@ -141,14 +144,16 @@ class Fitter:
         fits = [self._shrunk(series, noise, self.prior) for series in rivals]
         return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + CLEAR_GAIN else fits[0]
 
-    def with_seasons(self, splines: Splines, noise: NoiseProfile | None, table: Array) -> Fit | None:
+    def with_seasons(
+        self, splines: Splines, noise: NoiseProfile | None, table: Array, steady: bool = False
+    ) -> Fit | None:
         """The waves and the spline take turns. Waves that are not clear are dropped, and there may be none left."""
         if not len(table):
             return None
         design, quick = WaveDesign(splines, table), self.prior._replace(shares=(1.0,))
         kept, noise_var = 1.0 * (np.arange(len(splines.z)) < table[:, 0].min() + splines.free - 2), 1e-6
         for prior in (quick, quick, self.prior):
-            seasons = design.given(kept, noise_var)
+            seasons = design.given(kept, noise_var, steady)
             if prior is not quick and not (clear := seasons.clear).all():
                 return self.with_seasons(splines, noise, table[clear])
             # β's prior joins the residuals, as in ridge regression. Otherwise σ would not count the waves' terms.
@@ -160,14 +165,19 @@ class Fitter:
             known = noise.sigma if noise else self.sample.sigma
             kept, noise_var = fit.kept, max(fit.sigma**2 if known else max(settled, fit.sigma**2 / 4), EXACT**2)
         more = max(noise_var - fit.sigma**2, 0) / fit.shrinkage.design_effect
-        return replace(fit, seasons=seasons, shrinkage=fit.shrinkage.with_more_noise(more))
+        shrinkage, wider = (
+            fit.shrinkage.with_more_noise(more),
+            1 if known else widening(max(round(rows - seasons.df), 3)),
+        )
+        posterior = shrinkage.posterior._replace(noise_var=max(shrinkage.posterior.noise_var, wider * noise_var))
+        return replace(fit, seasons=seasons._replace(widening=wider), shrinkage=shrinkage._replace(posterior=posterior))
 
     def again(self, fit: Fit, noise: NoiseProfile | None, **changes: Array) -> Fit:
         """For the sample's own y, with other `weights` or another `intensity`."""
         if not isinstance(fit.series, Splines):
             return self.better(self.bases(self.sample.y, changes.get("weights", fit.series.weights)), noise)
         splines = fit.series.but(y=self.sample.y, **changes)
-        seasonal = fit.seasons and self.with_seasons(splines, noise, fit.seasons.table)
+        seasonal = fit.seasons and self.with_seasons(splines, noise, fit.seasons.table, fit.seasons.steady)
         return seasonal or self._shrunk(splines, noise, self.prior)
 
     def adapted(self, fit: Fit, rival: float = -np.inf) -> Fit:

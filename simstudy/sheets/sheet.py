@@ -23,6 +23,7 @@ Kind = Literal["empty", "numbers", "dates", "times", "text"]
 Use = Literal["estimates", "observations", "design"]
 
 _TOTAL = r"(?i:total[es]?|sums?|summe|(?:ins)?gesamt|.* total)|All"  # ALL is a leukaemia.
+_WHOLE_YEAR = r"(?i:annual|(?:full |whole )?year(?:ly)?|fy|jahr|année|anual)"
 _AVERAGE = r"(?i:means?|averages?|avg|median|mittelwert|moyenne|sd|std|st\w*\W*dev\w*|summary|overall|pooled(?: es)?)"
 _META_ANALYSIS = r"(?i:[rf]e model|(?:random|fixed|common|equal)\Weffects?(?: model)?|meta\W?analysis)"
 _ASIDE = r"\W*(?:\(.*\))?"
@@ -298,7 +299,7 @@ class Sheet:
                 continue
             for row in np.flatnonzero(matches(self.text(column), rf"\W*(?i:sub\W?totals?){_ASIDE}"))[:1]:
                 raise self._not_an_observation(row, column)
-            marked = np.flatnonzero(matches(self.text(column), rf"\W*(?:{_TOTAL}){_ASIDE}"))
+            marked = np.flatnonzero(matches(self.text(column), rf"\W*(?:{_TOTAL}|{_WHOLE_YEAR}){_ASIDE}"))
             if not len(marked):
                 continue
             parts = np.pad(np.nan_to_num(values), ((0, 0), (1, 0)))
