@@ -261,6 +261,7 @@ def selected(text, **options):
         (["12:30 AM", "11:00 am", "12:30 PM", "1:00 p.m."], [0.5, 11, 12.5, 13]),
         (["0 days 06:00:00", "1 days 00:00:00", "PT30H00M00S", "2 days 00:00:00"], [6, 24, 30, 48]),
         (["22:00", "23:30", "01:00", "05:00"], [22, 23.5, 25, 29]),
+        (["8:00", "16:00", "0:00", "8:00"], [8, 16, 24, 32]),
         (["05:00", "01:00", "23:30", "22:00"], [29, 25, 23.5, 22]),
         (["0:15", "1:00", "4:00", "23:30"], [0.25, 1, 4, 23.5]),
         (["00:36.0", "30:00.0", "1:00:36.0", "2:00:00.0"], [0.01, 0.5, 1.01, 2]),
@@ -275,6 +276,8 @@ def test_a_time_joins_its_date_and_a_dilution_is_a_label():
     stamps = pd.date_range("2024-03-01 03:00", periods=40, freq="6h")
     table = pd.DataFrame({"Date": stamps.date, "Time": stamps.time, "y": _X})
     assert_allclose(selected(table.to_csv(index=False)).X.T, [np.arange(40) / 4 + 0.125])
+    hourly = pd.DataFrame({"Date": stamps.date, "y": _X, "Hour": stamps.hour})
+    assert_allclose(selected(hourly.to_csv(index=False)).X.T, [np.arange(40) / 4 + 0.125])
     assert selected(table[["y"]].assign(d=["1:10", "1:20"] * 20).to_csv(index=False)).terms == ["d=1:20"]
 
 

@@ -251,3 +251,9 @@ def test_x_that_differ_only_by_rounding():
         x = np.sort(rng.integers(30, size=100) + 1e-10 * rng.random(100))
         truth = 20 * np.sin(np.arange(100)) * (x < 15) + 50 * (x > 22)
         assert abs(next(fits(x, truth, 1)).predict(np.linspace(0, 29)[:, None])).max() < 150
+
+
+def test_two_years_of_a_smooth_season_with_a_month_missing():
+    x = np.delete(np.arange(36.0), 7)
+    truth = 5 * np.cos(x * np.pi / 6)
+    assert all(np.std(model.predict(x[23:, None]) - truth[23:]) < 1.5 for model in fits(x[:23], truth[:23], 10))

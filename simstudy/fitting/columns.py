@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from simstudy.checks import Array, InputError
 from simstudy.sheets.numbers import NotANumberError
 from simstudy.sheets.sheet import Kind, Sheet, listed, plain
-from simstudy.sheets.times import start_of_day
+from simstudy.sheets.times import on_next_day
 
 _CLOCK_NAME = r"(?:local|clock|utc)?(?:time|hour|(?:uhr)?zeit|heure|h?ora|tijd|tid)(?:ofday|stamp|utc|\W.*)?"
 _FEW_LABELS = 50
@@ -78,17 +78,19 @@ def select(
             first_date = np.nanmin(dates).astype("datetime64[D]")
             values[column] = (dates - first_date) / np.timedelta64(1, "D")
             notes.append(f"{sheet.title(column)} is counted in days from {first_date}")
-    for column in [i for i in chosen if kinds[i] == "times"]:
-        days = [i for i in (column - 1, column + 1) if i in chosen and kinds[i] == "dates"]
-        if days and _is_time_of_day(sheet.names[column], values[column], values[days[0]]):
+    dated = [i for i in chosen if kinds[i] == "dates"]
+    for column in [
+        i for i in chosen if kinds[i] == "times" or (kinds[i] == "numbers" and plain(sheet.names[i]) == "hour")
+    ]:
+        days, name = [i for i in dated if len(dated) == 1 or abs(i - column) == 1], sheet.title(column)
+        if days and _is_time_of_day(name, values[column], values[days[0]]):
             values[days[0]] += values[column] / 24
-            notes.append(f"{sheet.title(column)} is added to {sheet.title(days[0])}, as its time of day")
+            notes.append(f"{name} is added to {sheet.title(days[0])}, as its time of day; rename it to keep them apart")
             chosen.remove(column)
-        else:
-            start = start_of_day(values[column], sheet.title(column))
-            values[column] += 24 * (values[column] < start)
-            overnight = f"; a time below {start:.4g} is on the next day" * bool(start)
-            notes.append(f"{sheet.title(column)} is counted in hours, so 8:15 is 8.25{overnight}")
+        elif kinds[column] == "times":
+            values[column] += 24 * (later := on_next_day(values[column], name))
+            overnight = "; it runs on past midnight, as 24 and more" * bool(later.any())
+            notes.append(f"{name} is counted in hours, so 8:15 is 8.25{overnight}")
     kept = _complete(sheet, values, given[1:], notes)
 
     terms: list[str] = []
@@ -121,7 +123,7 @@ def _is_time_of_day(name: str, hours: Array, days: Array) -> bool:
     """A diary's one time a day is likelier a duration, and so is a time with a name of its own."""
     days = days[~np.isnan(days)]
     whole_days = not np.any(days % 1) and len(np.unique(days)) < 0.75 * len(days)
-    return whole_days and np.nanmax(hours) <= 24 and bool(re.fullmatch(_CLOCK_NAME, plain(name)))
+    return whole_days and not np.any((hours < 0) | (hours > 24)) and bool(re.fullmatch(_CLOCK_NAME, plain(name)))
 
 
 def _labels(sheet: Sheet, column: int) -> tuple[Array, list[str]]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.checks import Array
-from simstudy.regression.calendar import whole_period
+from simstudy.regression.calendar import whole_periods
 from simstudy.regression.changes import likely_change, sharpened, waves_between
 from simstudy.regression.periods import Swings, likely_cycles
 from simstudy.regression.spline import Splines
@@ -33,10 +33,12 @@ def or_seasonal(fitter: Fitter, fit: Fit) -> Fit:
         if not fewer or fewer.log_evidence < best.log_evidence - CLEAR_GAIN:
             break
         best = fewer
-    if len(whole := lasting(whole_period(splines, distinct))):
-        kinds = (True, False) if len(distinct) > 8 * len(whole) else (True,)
-        rivals = (fitter.with_seasons(splines, fit.noise, whole, steady) or fit for steady in kinds)
-        best = max(best, *rivals, key=lambda each: each.log_evidence)
+    for whole, cost in whole_periods(splines, distinct):
+        # A smooth season needs few harmonics, and each pays for its own size. Only a long series can show a drift.
+        kinds = [(whole[:count], cost + count) for count in {1, 2, len(whole)} if count <= len(whole)]
+        for cycles, steady in kinds + [(whole, 0)] * (len(distinct) > 8 * len(whole)):
+            rival = fitter.with_seasons(splines, fit.noise, lasting(cycles), steady)
+            best = max(best, rival or fit, key=lambda each: each.log_evidence)
     if changes := likely_change(swings):
         best = max(best, _with_changes(fitter, fit, splines, changes), key=lambda each: each.log_evidence)
     return best if best.log_evidence > fit.log_evidence + CLEAR_GAIN else fit

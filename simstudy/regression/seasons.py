@@ -12,7 +12,6 @@ from simstudy.regression.spline import Curve, Splines
 from simstudy.regression.waves import ENDLESS, add_waves, waves
 
 _COST_OF_CHANGE = 8.0
-_USUAL_HARMONICS = 2, 3, 6, 12  # Those of quarters, weekdays, months and hours.
 
 
 class Seasons(NamedTuple):
@@ -23,7 +22,9 @@ class Seasons(NamedTuple):
     beta: Array
     covariance: Array
     prior_var: Array
-    steady: bool  # All the harmonics of a period in whole steps, without drift.
+    steady: (
+        float  # If not 0, the waves do not drift, their period is in whole steps, and this is what its search costs.
+    )
     widening: float = 1.0  # Of the covariance, for the doubt in σ.
 
     @property
@@ -39,9 +40,7 @@ class Seasons(NamedTuple):
     def log_cost(self) -> float:
         """What the marginal likelihood loses by the freedom of β and of the frequencies."""
         narrowing = np.log(self.prior_var).sum() - np.linalg.slogdet(self.covariance)[1]
-        count = len(self.table)
-        whole = count + (1.0 if count in _USUAL_HARMONICS else 4.5)
-        search = whole if self.steady else costs_of_search(self.table[:, 0]).sum()
+        search = self.steady or costs_of_search(self.table[:, 0]).sum()
         return float(narrowing / 2 + search + _COST_OF_CHANGE * len(self.changes))
 
     @property
@@ -56,7 +55,7 @@ class Seasons(NamedTuple):
         """Whether each wave gains more likelihood than the search for it costs. A row of harmonics does so together."""
         gains = self.squares / 2 - costs_of_search(cycles := self.table[:, 0]) - 4
         whole = np.allclose(cycles / cycles[0], np.arange(1, len(cycles) + 1), 0, 1e-9)
-        return (gains > 0) | (self.steady or (whole and gains.sum() > 0))
+        return (gains > 0) | bool(self.steady or (whole and gains.sum() > 0))
 
     def at(self, x: Array) -> Array:
         add_waves(total := np.zeros(len(x)), x, self.table, self.beta)
@@ -91,7 +90,7 @@ class WaveDesign:
             self._products += np.c_[weighted @ part, weighted @ splines.y[rows]]
             self._grams += (pairs := part.T.reshape(-1, 2, len(rows))) @ pairs.transpose(0, 2, 1)
 
-    def given(self, kept: Array, noise_var: float, steady: bool = False) -> Seasons:
+    def given(self, kept: Array, noise_var: float, steady: float = 0.0) -> Seasons:
         """Where the spline keeps these fractions of its terms. Each pair of columns learns its prior variance."""
         rest = (self._products - (self._coordinates[:, :-1].T * kept) @ self._coordinates) / noise_var
         most = np.resize([100, 100, 1e-30, 1e-30] if steady else [100], len(rest))

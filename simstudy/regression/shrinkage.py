@@ -41,6 +41,11 @@ class Shrinkage(NamedTuple):
         variances, sigma = np.r_[own.variance[0] + more, own.variance[1:]], (own.sigma**2 + more) ** 0.5
         return self._replace(posterior=own._replace(variance=variances, noise_var=own.noise_var + more, sigma=sigma))
 
+    def with_noise_at_least(self, variance: float, wider: float) -> "Shrinkage":
+        """For an estimate of σ² that counts more fitted terms, and so makes intervals `wider` by another factor."""
+        own = self.with_more_noise(max(variance - self.posterior.sigma**2, 0) / self.design_effect).posterior
+        return self._replace(posterior=own._replace(noise_var=max(own.noise_var, wider * variance)))
+
     def as_unsure_as(self, other: "Shrinkage") -> "Shrinkage":
         """The same estimate, with variances at least as large as another posterior's."""
         own, wary = self.posterior, other.posterior

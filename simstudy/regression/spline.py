@@ -42,6 +42,11 @@ def _cubic(pieces: Array, breaks: Array, x: Array) -> Array:
     return values
 
 
+def _cubic_at(pieces: Array, breaks: Array, x: Array) -> Array:
+    """A pickled fit refers to this by name. The kernel itself would be stored whole, and compiled anew."""
+    return _cubic(pieces, breaks, x)
+
+
 def _cardinal(knots: Array, jumps: Array) -> Array:
     """Each spline is 1 at one knot and 0 at the others. Pieces have falling powers, and the end ones are straight."""
     pieces, steps = np.zeros((4, len(knots) + 1, len(knots))), np.diff(knots)
@@ -153,7 +158,7 @@ class Splines:
         theta, clear, pieces = posterior.weights * self.z, posterior.weights[bent], self._pieces.copy()
         # A ripple much finer than the rest of the fit says nothing of the slope beyond the data.
         pieces[2, [0, -1], bent] *= clear.sum() ** 4 / (clear.sum() ** 4 + (np.arange(1, len(clear) + 1) / 2) ** 4)
-        mean = partial(_cubic, pieces @ theta, self._breaks)
+        mean = partial(_cubic_at, pieces @ theta, self._breaks)
         pieces[2, [0, -1], bent] *= min(clear.sum() / 2, 1)  # Nor is a fit that hardly bends in much doubt about it.
         factors = np.concatenate([pieces * np.sqrt(posterior.variance), pieces @ posterior.shared.T], axis=2)
         variance = np.zeros((7, len(self.knots) + 1))

@@ -145,7 +145,7 @@ class Fitter:
         return fits[-1] if fits[-1].log_evidence > fits[0].log_evidence + CLEAR_GAIN else fits[0]
 
     def with_seasons(
-        self, splines: Splines, noise: NoiseProfile | None, table: Array, steady: bool = False
+        self, splines: Splines, noise: NoiseProfile | None, table: Array, steady: float = 0.0
     ) -> Fit | None:
         """The waves and the spline take turns. Waves that are not clear are dropped, and there may be none left."""
         if not len(table):
@@ -164,13 +164,9 @@ class Fitter:
             settled = (rows * fit.sigma**2 - penalty) / max(rows - seasons.df, rows / 8)
             known = noise.sigma if noise else self.sample.sigma
             kept, noise_var = fit.kept, max(fit.sigma**2 if known else max(settled, fit.sigma**2 / 4), EXACT**2)
-        more = max(noise_var - fit.sigma**2, 0) / fit.shrinkage.design_effect
-        shrinkage, wider = (
-            fit.shrinkage.with_more_noise(more),
-            1 if known else widening(max(round(rows - seasons.df), 3)),
-        )
-        posterior = shrinkage.posterior._replace(noise_var=max(shrinkage.posterior.noise_var, wider * noise_var))
-        return replace(fit, seasons=seasons._replace(widening=wider), shrinkage=shrinkage._replace(posterior=posterior))
+        wider = 1 if known else widening(max(round(rows - seasons.df), 3))
+        shrinkage = fit.shrinkage.with_noise_at_least(noise_var, wider)
+        return replace(fit, seasons=seasons._replace(widening=wider), shrinkage=shrinkage)
 
     def again(self, fit: Fit, noise: NoiseProfile | None, **changes: Array) -> Fit:
         """For the sample's own y, with other `weights` or another `intensity`."""

@@ -38,19 +38,21 @@ def parse_hours(text: pa.ChunkedArray, describe: Describe) -> Array:
     return 24 * days + hours + minutes / 60 + seconds / 3600
 
 
-def start_of_day(hours: Array, name: str) -> float:
-    """0, or the time at which a night begins, if the rows are in better order with the earlier times a day later."""
+def on_next_day(hours: Array, name: str) -> Array:
+    """Which times are past midnight: those that put the rows in better order if they are a day later."""
     given = hours[~np.isnan(hours)]
     if given.max() >= 24 or np.ptp(given) <= 12:
-        return 0.0
+        return hours < 0
+    if given[0] == given[-1] and np.sum(np.diff(given) < 0) == 1:  # Once round the clock.
+        return hours < np.fmax.accumulate(hours)
     gaps = np.diff(distinct := np.unique(given))
     starts = [0.0, distinct[gaps.argmax() + 1], given[0]]
     steps = [np.diff(given + 24 * (given < start)) for start in starts]
     disorder = [min(np.sum(each < 0), np.sum(each > 0)) for each in steps]
     if min(disorder) <= len(given) / 4:
-        return float(starts[np.argmin(disorder)])
+        return hours < starts[np.argmin(disorder)]
     if gaps.max() > max(6, 2 * (24 - np.ptp(given))):
         raise InputError(
             f"the times in {name} may run past midnight; if they do, write 1:30 as 25:30, and if not, as 1.5"
         )
-    return 0.0
+    return hours < 0
