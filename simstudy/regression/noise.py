@@ -112,7 +112,8 @@ def noise_by_level(logs: Array, squares: Array, df: Array, least: float) -> Nois
     chances = softmax(log_joint := log_prior - shapes @ counts / 2)
     mean, doubt = chances @ shapes, chances @ (shapes - chances @ shapes) ** 2
     log_cost = (df.sum() - mean @ counts - np.exp(-mean) @ sums) / 2 - logsumexp(log_joint)
-    mean = np.maximum(mean, np.log(least + 1e-60))
+    # Weights that span more would cost a fit all its digits.
+    mean = np.maximum(mean, np.log(least + 1e-20 * np.exp(mean[_LEVELS - 1]) + 1e-60))
     unit = np.exp(np.interp(logs, grid, mean)).mean()
     sigma = None if seen.all() else (unit * widening(max(round(df.sum()), 2))) ** 0.5
     return NoiseProfile(grid, mean - np.log(unit), np.minimum(2 * doubt, 3), sigma, log_cost)
