@@ -48,7 +48,7 @@ def _curves(rng):
         x = np.sort(rng.random(n))
         for noise, sd in {"constant": 0.3, "rising": 0.05 + x}.items():
             y, case = np.sin(12 * x) + sd * rng.standard_normal(n), f"n = {n:,}, {knots} knots, {noise} noise"
-            fit = partial(SeriesRegressor(degree=knots - 1).fit, x[:, None], y)
+            fit = partial(SeriesRegressor(degree=None if knots == 400 else knots - 1).fit, x[:, None], y)
             ours, peak = side_by_side(fit, rounds=1 if n == 10**6 else 3)[0], peak_megabytes(fit)
             if n == 10**6:
                 yield row(path, case, ours, peak=peak, most_megabytes=2000)

@@ -18,7 +18,8 @@ def whole_periods(splines: Splines, distinct: Array) -> list[tuple[Array, float]
     if not _FEW_STEPS[0] <= len(distinct) <= _FEW_STEPS[1]:
         return []
     places = np.r_[0, np.cumsum(np.rint((steps := np.diff(distinct)) / np.median(steps)))]
-    if np.abs(distinct * places[-1] - places).max() > 0.15:
+    rounded = len(splines.x) > 2 * len(distinct) and len(distinct) < 0.9 * places[-1]  # A measurement, and no series.
+    if rounded or np.abs(distinct * places[-1] - places).max() > 0.15:
         return []
     terms = splines.free, splines.free + 2
     rests = (splines.y - splines.function(splines.z * (np.arange(len(splines.z)) < each))(splines.x) for each in terms)

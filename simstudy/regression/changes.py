@@ -13,6 +13,7 @@ from simstudy.regression.spline import Splines
 from simstudy.regression.waves import ENDLESS, lasting
 
 _LEAST_CYCLES, _KNOTS = 5, 100
+_AMPLE = 5000  # So many rows can tell a change from a drift, and make a false trial costly.
 _CLEAR_GAIN = 20  # A χ².
 
 
@@ -24,11 +25,12 @@ def likely_change(swings: Swings | None) -> list[float]:
     before, after, wholes = np.zeros(len(x) - 1), np.zeros(len(x) - 1), []
     below, above = np.cumsum(weights)[:-1], np.cumsum(weights[::-1])[-2::-1]
     terms, step = weights * y * np.exp(2j * np.pi * (frequency - 1.5) * x), np.exp(2j * np.pi / 6 * x)
+    slope = x - np.average(x, weights=weights)
     for _ in range(19):
-        sums, terms = np.cumsum(terms), terms * step
+        sums, drift, terms = np.cumsum(terms), 2 * abs(terms @ slope) ** 2 / (weights @ slope**2), terms * step
         before = np.maximum(before, 2 * np.abs(sums[:-1]) ** 2 / below)
         after = np.maximum(after, 2 * np.abs(sums[-1] - sums[:-1]) ** 2 / above)
-        wholes.append(2 * abs(sums[-1]) ** 2 / weights.sum())
+        wholes.append(2 * abs(sums[-1]) ** 2 / weights.sum() + drift * (len(x) > _AMPLE))
     # Even a steady wave gains a little, as its frequency lies between those tried.
     best, whole = np.max(before + after), 1.01 * CubicSpline(range(19), wholes)(np.linspace(0, 18, 181)).max()
     clear = len(x) * (best - whole) > _CLEAR_GAIN * (weights @ y**2 - best)

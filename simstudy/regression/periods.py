@@ -10,7 +10,7 @@ from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
 from simstudy.regression.waves import lasting, waves
 
-MOST_WAVES = 24
+MOST_WAVES, MANY_ROWS = 24, 50_000  # More rows get fewer waves and trials, since each costs a pass over them.
 _LEAST_CYCLES, _MOST_CYCLES = 2.5, 2**15
 _BINS = 4 * _MOST_CYCLES  # Longer data are searched in so many bins.
 _LEAST_DF = 4
@@ -62,7 +62,7 @@ def likely_cycles(splines: Splines, distinct: Array) -> tuple[Array, Swings | No
         if frequencies[power.argmax()] < lowest and 2 * terms <= most_terms:
             terms *= 2  # What stands out most is trend.
             continue
-        if (room := min(MOST_WAVES - len(cycles), spare // 4)) < 1:
+        if (room := min(MOST_WAVES // (1 + (len(splines.x) > MANY_ROWS)) - len(cycles), spare // 4)) < 1:
             break
         shares = 2 * power / weights.sum() / (weights @ residuals**2 + 1e-60)
         if not len(cycles) and len(x) * shares.max() > _CLEAR_POWER and frequencies[power.argmax()] >= lowest:

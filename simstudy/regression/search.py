@@ -12,6 +12,7 @@ from simstudy.regression.logarithmic import log_fit
 from simstudy.regression.misfit import Misfit, misfit
 from simstudy.regression.noise import scatter_if_skewed
 from simstudy.regression.outliers import overshoot, spikes
+from simstudy.regression.periods import MANY_ROWS
 from simstudy.regression.seasonal import or_seasonal
 from simstudy.regression.spline import STIFF
 from simstudy.regression.steps import CLEAR_GAIN, EXACT, Fit, Fitter
@@ -74,7 +75,8 @@ def _with_what_it_missed(fitter: Fitter, fit: Fit, zero: float | None) -> tuple[
     for tries_left in (2, 1, 0):
         if not (missed := _misfit(fitter, fit)):
             return fitter, fit
-        if not (tries_left and (roomy := with_room_for(missed, fitter, fit))):
+        affordable = tries_left and not (fit.seasons and len(fit.series.x) > MANY_ROWS)
+        if not (affordable and (roomy := with_room_for(missed, fitter, fit))):
             break
         rival = _best_from(roomy, zero)
         if rival.log_evidence < fit.log_evidence + CLEAR_GAIN * (1 + len(missed.features)):

@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.checks import Array
 from simstudy.regression.calendar import whole_periods
 from simstudy.regression.changes import likely_change, sharpened, waves_between
-from simstudy.regression.periods import Swings, likely_cycles
+from simstudy.regression.periods import MANY_ROWS, Swings, likely_cycles
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 from simstudy.regression.waves import lasting
@@ -68,6 +68,8 @@ def _with_changes(fitter: Fitter, fit: Fit, splines: Splines, changes: list[floa
         moved = sharpened(changes, swings, trial.fit.seasons)
         return trial if moved == changes else better(trial, tried(moved, moves - 1))
 
+    if len(splines.x) > MANY_ROWS:
+        return tried(changes, moves=1).fit
     best = tried(changes)
     while best.fit.log_evidence > fit.log_evidence and best.further and len(best.changes) < _MOST_CHANGES:
         if best is (best := better(best, tried(sorted([*best.changes, best.further[0]])))):
