@@ -102,23 +102,28 @@ class Fit:
             weight=np.r_[np.nan, model.weights_],
         )
 
+    def _grid(self, x: Array, knee: float | None) -> Array:
+        """Where to draw the curve: evenly on its axis, among the data, and at each turn, which may be a narrow peak."""
+        cycles = np.ptp(x) / getattr(self.model, "periods_", np.empty(0)).min(initial=np.inf)
+        rises = np.diff(self._fitted["fitted"][order := np.argsort(x)]) > 0
+        turns = 1 + np.flatnonzero(rises[1:] != rises[:-1])
+        parts = [
+            np.linspace(x.min(), x.max(), max(600, round(12 * cycles))),
+            np.quantile(x, np.linspace(0, 1, 600)),
+            x[order[np.r_[turns - 1, turns, turns + 1]]],
+        ]
+        if knee:
+            parts.append(knee * np.sinh(np.linspace(np.arcsinh(x.min() / knee), np.arcsinh(x.max() / knee), 600)))
+        return np.unique(np.concatenate(parts))
+
     def _plot(self) -> dict[str, bytes]:
         data, curve, knee = self.data, None, None
         x, x_name = self._fitted["fitted"], f"Fitted {data.response}"
         if data.is_curve:
             x, x_name = data.X[:, 0], data.terms[0]
-            cycles = np.ptp(x) / getattr(self.model, "periods_", np.empty(0)).min(initial=np.inf)
-            points = max(600, round(12 * cycles))
-            grid = np.union1d(np.linspace(x.min(), x.max(), points), np.quantile(x, np.linspace(0, 1, 600)))
-            rises = np.diff(self._fitted["fitted"][order := np.argsort(x)]) > 0
-            turns = 1 + np.flatnonzero(rises[1:] != rises[:-1])  # A narrow peak may lie between the grid's points.
-            grid = np.union1d(grid, x[order[np.r_[turns - 1, turns, turns + 1]]])
             if getattr(self.model, "axis_", "") == "log x" and data.first_date is None:
                 knee = fit_plot.knee_of(x)
-            if knee:
-                grid = np.union1d(
-                    grid, knee * np.sinh(np.linspace(np.arcsinh(x.min() / knee), np.arcsinh(x.max() / knee), 600))
-                )
+            grid = self._grid(x, knee)
             x, curve = self._as_given(x), {"x": self._as_given(grid), **self._intervals(grid[:, None], None)}
             if data.weights is not None:  # A new observation's interval would depend on its weight.
                 del curve["prediction_lower"], curve["prediction_upper"]

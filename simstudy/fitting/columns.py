@@ -78,19 +78,8 @@ def select(
             first_date = np.nanmin(dates).astype("datetime64[D]")
             values[column] = (dates - first_date) / np.timedelta64(1, "D")
             notes.append(f"{sheet.title(column)} is counted in days from {first_date}")
-    dated = [i for i in chosen if kinds[i] == "dates"]
-    for column in [
-        i for i in chosen if kinds[i] == "times" or (kinds[i] == "numbers" and plain(sheet.names[i]) == "hour")
-    ]:
-        days, name = [i for i in dated if len(dated) == 1 or abs(i - column) == 1], sheet.title(column)
-        if days and _is_time_of_day(name, values[column], values[days[0]]):
-            values[days[0]] += values[column] / 24
-            notes.append(f"{name} is added to {sheet.title(days[0])}, as its time of day; rename it to keep them apart")
-            chosen.remove(column)
-        elif kinds[column] == "times":
-            values[column] += 24 * (later := on_next_day(values[column], name))
-            overnight = "; it runs on past midnight, as 24 and more" * bool(later.any())
-            notes.append(f"{name} is counted in hours, so 8:15 is 8.25{overnight}")
+    for column in _settle_times(sheet, {i: kinds[i] for i in chosen}, values):
+        chosen.remove(column)
     kept = _complete(sheet, values, given[1:], notes)
 
     terms: list[str] = []
@@ -117,6 +106,26 @@ def select(
     return Data(
         sheet.rows[kept], sheet.names[given[0]], y, terms, X, baselines, row_weights, notes, is_curve, first_date
     )
+
+
+def _settle_times(sheet: Sheet, kinds: dict[int, Kind], values: dict[int, Array]) -> list[int]:
+    """Adds times of day to their dates, and returns their columns. Other times may run on past midnight."""
+    dated, added = [i for i, kind in kinds.items() if kind == "dates"], []
+    for column, kind in kinds.items():
+        name = sheet.title(column)
+        if kind != "times" and (kind != "numbers" or plain(name) != "hour"):
+            continue
+        days = [i for i in dated if len(dated) == 1 or abs(i - column) == 1]
+        if days and _is_time_of_day(name, values[column], values[days[0]]):
+            values[days[0]] += values[column] / 24
+            note = f"{name} is added to {sheet.title(days[0])}, as its time of day; rename it to keep them apart"
+            sheet.notes.append(note)
+            added.append(column)
+        elif kind == "times":
+            values[column] += 24 * (later := on_next_day(values[column], name))
+            overnight = "; it runs on past midnight, as 24 and more" * bool(later.any())
+            sheet.notes.append(f"{name} is counted in hours, so 8:15 is 8.25{overnight}")
+    return added
 
 
 def _is_time_of_day(name: str, hours: Array, days: Array) -> bool:

@@ -35,10 +35,8 @@ def with_fine_features(knots: Array, x: Array, y: Array, weights: Array, starts:
         squares = squared_differences(block_x, block_y, block_totals, 4)
         middles = width * np.arange(2, len(squares) + 2) + width // 2
         nearby, around = (uniform_filter1d(noise, max(5 * width, least))[middles] for least in (30, 400))
-        clear = (
-            squares
-            > np.maximum(_OVER_NEARBY * nearby, _OVER_USUAL * np.maximum(around, 2.2 * np.median(squares))) + 1e-11
-        )
+        usual = np.maximum(around, 2.2 * np.median(squares))
+        clear = squares > np.maximum(_OVER_NEARBY * nearby, _OVER_USUAL * usual) + 1e-11
         coarse = gaps[np.searchsorted(knots, stride * middles) - 1] > stride * width / 2
         for at in np.flatnonzero(coarse & clear):
             found.append((squares[at], stride * (middles[at] + width // 2 * np.arange(-4, 5))))

@@ -34,9 +34,8 @@ def spikes(x: Array, y: Array, weights: Array) -> Array:
     calm = np.interp(np.arange(len(out)), np.flatnonzero(~out), means[~out])
     around = maximum_filter1d(np.abs(np.diff(calm, append=calm[-1])), 4)
     found = np.flatnonzero(out & (np.abs(means - calm) > 3 * around))
-    if not np.any(
-        np.convolve(out, np.ones(5), "same")[found] == 1
-    ):  # Some together are a peak, unless others are lone.
+    lone = np.convolve(out, np.ones(5), "same")[found] == 1
+    if not lone.any():  # Some together are a peak, unless others are lone.
         return excess
     found = found[np.argsort(np.abs(means - calm)[found])[-_MOST_SPIKES:]]
     excess[starts[found]] = (means - calm)[found]

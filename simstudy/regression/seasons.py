@@ -22,9 +22,7 @@ class Seasons(NamedTuple):
     beta: Array
     covariance: Array
     prior_var: Array
-    steady: (
-        float  # If not 0, the waves do not drift, their period is in whole steps, and this is what its search costs.
-    )
+    steady: float  # For a period in whole steps and without drift, what its search costs. Otherwise 0.
     widening: float = 1.0  # Of the covariance, for the doubt in σ.
 
     @property

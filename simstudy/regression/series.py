@@ -177,6 +177,8 @@ class SeriesRegressor(ShrinkageRegressor):
         return variance + self._missed(x) if self._missed else variance
 
     def _relative_noise(self, X: Array) -> Array | float:
+        if not (self._noise or self._missed):
+            return 1.0
         x = self._axis(X[:, 0])
         noise = self._noise(x, doubt=0.5) if self._noise else 1.0
         # What the curve missed went into σ too, and must not count twice.

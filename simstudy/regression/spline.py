@@ -184,9 +184,8 @@ class Splines:
         # The fit straightens towards each end and runs straight beyond. So the bend f″ over its last `reach` counts as
         # error, both in the final slope and onwards: (f″·(reach·t + t²/2))².
         reach = min(0.5, 2 / posterior.weights.sum()) * self.knots[-1]
-        reach = 0.9 * np.r_[self.knots[self.jumps], self.knots[-1] - self.knots[self.jumps + 1]].min(
-            initial=reach / 0.9
-        )
+        if len(self.jumps):  # It stays within the first and the last part.
+            reach = min(reach, 0.9 * self.knots[self.jumps[0]], 0.9 * (self.knots[-1] - self.knots[self.jumps[-1] + 1]))
         slopes = self._function(self._pieces[..., bent] @ (clear**3 * theta[bent])).derivative()
         bends = _STRAIGHTENED * (slopes([reach, self.knots[-1]]) - slopes([0, self.knots[-1] - reach])) / reach
         variance[2:5, [0, -1]] += bends**2 * np.array([[0.25, 0.25], [-reach, reach], [reach**2] * 2])
