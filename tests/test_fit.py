@@ -262,6 +262,8 @@ def selected(text, **options):
         (["0 days 06:00:00", "1 days 00:00:00", "PT30H00M00S", "2 days 00:00:00"], [6, 24, 30, 48]),
         (["22:00", "23:30", "01:00", "05:00"], [22, 23.5, 25, 29]),
         (["8:00", "16:00", "0:00", "8:00"], [8, 16, 24, 32]),
+        (["8:00", "9:00", "20:00", "7:30"], [8, 9, 20, 31.5]),
+        (["8:00", "0:00", "16:00", "8:00"], [32, 24, 16, 8]),
         (["05:00", "01:00", "23:30", "22:00"], [29, 25, 23.5, 22]),
         (["0:15", "1:00", "4:00", "23:30"], [0.25, 1, 4, 23.5]),
         (["00:36.0", "30:00.0", "1:00:36.0", "2:00:00.0"], [0.01, 0.5, 1.01, 2]),
@@ -288,6 +290,18 @@ def test_a_time_joins_its_date_and_a_dilution_is_a_label():
 def test_times_that_could_mean_two_things(times, cause):
     with pytest.raises(InputError, match=cause):
         selected(pd.DataFrame({"t": np.resize(times, 40)[np.argsort(_X)], "y": _X}).to_csv(index=False))
+
+
+def test_several_runs_round_the_clock():
+    with pytest.raises(InputError, match="round the clock several times"):
+        selected(pd.DataFrame({"t": ["8:00", "14:00", "20:00", "2:00", "8:00"] * 8, "y": _X}).to_csv(index=False))
+
+
+def test_the_hours_of_one_day_are_no_row_counter():
+    day = pd.DataFrame({"Date": "2024-03-01", "Hour": range(24), "y": _X[:24]})
+    assert_allclose(selected(day.to_csv(index=False)).X.T, [np.arange(24) / 24])
+    with pytest.raises(InputError, match="24-hour clock"):
+        selected(day.assign(Hour=[12, *range(1, 12)] * 2, half=["AM"] * 12 + ["PM"] * 12).to_csv(index=False))
 
 
 def test_a_duration_stays_apart_from_its_date():

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from simstudy.checks import Array, InputError
-from simstudy.sheets.numbers import NotANumberError
+from simstudy.sheets.numbers import NotANumberError, matches
 from simstudy.sheets.sheet import Kind, Sheet, listed, plain
 from simstudy.sheets.times import on_next_day
 
@@ -115,6 +115,9 @@ def _settle_times(sheet: Sheet, kinds: dict[int, Kind], values: dict[int, Array]
         name = sheet.title(column)
         if kind != "times" and (kind != "numbers" or plain(name) != "hour"):
             continue
+        halves = (matches(sheet.labels(i)[:20], r"(?i:[ap]\.?m\.?)").all() for i in range(len(sheet.names)))
+        if np.nanmax(values[column]) < 13 and any(halves):
+            raise InputError(f"{name} has its AM or PM in another column; write it on a 24-hour clock")
         days = [i for i in dated if len(dated) == 1 or abs(i - column) == 1]
         if days and _is_time_of_day(name, values[column], values[days[0]]):
             values[days[0]] += values[column] / 24
@@ -168,7 +171,7 @@ def _usable(
             usable.append(column)
         elif kind == "empty":
             left_out["empty"] += [column] * bool(name)
-        elif kind != "text" and sheet.numbers_the_rows(column):
+        elif kind != "text" and plain(name) != "hour" and sheet.numbers_the_rows(column):
             counters.append(column)
         elif not name or name.startswith("Unnamed: "):
             left_out["no name"].append(column)

@@ -41,10 +41,18 @@ def parse_hours(text: pa.ChunkedArray, describe: Describe) -> Array:
 def on_next_day(hours: Array, name: str) -> Array:
     """Which times are past midnight: those that put the rows in better order if they are a day later."""
     given = hours[~np.isnan(hours)]
-    if given.max() >= 24 or np.ptp(given) <= 12:
+    if given.max() >= 24:
         return hours < 0
-    if given[0] == given[-1] and np.sum(np.diff(given) < 0) == 1:  # Once round the clock.
-        return hours < np.fmax.accumulate(hours)
+    for way in (1, -1):  # Once round the clock, oldest or newest first.
+        ordered = given[::way]
+        if 0 <= ordered[0] - ordered[-1] <= 1 < np.ptp(given) / 6 and np.sum(np.diff(ordered) < 0) == 1:
+            return hours < np.fmax.accumulate(hours[::way])[::way]
+    if np.ptp(given) <= 12:
+        return hours < 0
+    moves = np.diff(given)
+    restarts = np.sum((moves == 0) & (given[1:] == given[0]))  # One run closes at the time at which the next opens.
+    if given[0] == given[-1] and 0 < restarts == np.sum(moves < 0) - 1:
+        raise InputError(f"{name} goes round the clock several times; write a closing 8:00 as 32:00, and so on")
     gaps = np.diff(distinct := np.unique(given))
     starts = [0.0, distinct[gaps.argmax() + 1], given[0]]
     steps = [np.diff(given + 24 * (given < start)) for start in starts]
