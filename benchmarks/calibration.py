@@ -5,7 +5,7 @@ from collections import Counter
 
 from benchmarks.known_claims import PAIRS
 from simstudy.claims.checker import check_all
-from simstudy.claims.formulas import formula
+from simstudy.formulas import formula
 
 
 def outcome(pair, finding):

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from benchmarks import scripts
 from benchmarks.scripts import falling
-from simstudy import chain, power_laws
+from simstudy._numerics import chain, power_laws
 from simstudy.estimators import unordered
 
 RNG = np.random.default_rng(0)

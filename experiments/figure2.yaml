@@ -1,7 +1,7 @@
 # simstudy figures 2
 description: Horseshoe posteriors under four treatments of the global scale and the noise
-_target_: simstudy.figures.horseshoe_panels.posteriors
-_draw_: simstudy.plots.figure2.draw
+_target_: simstudy.paper.figures.horseshoe_panels.posteriors
+_draw_: simstudy.paper.plots.figure2.draw
 y: [19.6, 20.4]
 model: two_means  # or one_mean, which fits its plug-ins and ignores sigma and tau
 sigma: 1

@@ -1,7 +1,7 @@
 # simstudy figures 3
 description: Deaton's ordered shrinkage of polynomial coefficients
-_target_: simstudy.figures.regressions.deaton_fit
-_draw_: simstudy.plots.figure3.draw
+_target_: simstudy.paper.figures.regressions.deaton_fit
+_draw_: simstudy.paper.plots.figure3.draw
 n: 100
 terms: 16
 coefficients: [12, 9, -7, 5]

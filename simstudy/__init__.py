@@ -11,11 +11,11 @@ _HOMES = {
     "load": "study",
     "check": "claims.checker",
     "replicate": "api",
-    "shrink": "shrinking",
+    "shrink": "data.shrink.analysis",
     "Study": "study",
     "batched": "estimators.contract",
     "Estimate": "estimators.contract",
-    "InputError": "checks",
+    "InputError": "validation",
 }
 _MODULES = ("estimators", "isotonic", "metrics", "models", "regression", "theory")
 __all__ = [*_HOMES, *_MODULES]

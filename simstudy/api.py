@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from simstudy.checks import InputError, Natural, checked
-from simstudy.components.catalogue import Catalogue
 from simstudy.config.experiments import Experiment, read_experiment
 from simstudy.config.settings import CHOOSING, Settings, flatten, parse_overrides, plain
 from simstudy.engine.plan import Plan, make_plan
@@ -16,6 +14,8 @@ from simstudy.engine.runner import Runner
 from simstudy.results.records import PLURALS, Request, as_overrides
 from simstudy.results.text import notices
 from simstudy.study import Study
+from simstudy.usercode.catalogue import Catalogue
+from simstudy.validation import InputError, Natural, checked
 
 Folder = str | PathLike[str]
 
@@ -50,7 +50,7 @@ class Prepared:
         presentation["labels"] = presentation.get("labels", {}) | plain("labels", labels)
         self.plan: Plan = make_plan(self.experiment, settings, self.catalogue, added)
         if labels:
-            from simstudy.plots.choices import choose
+            from simstudy.reporting.choices import choose
 
             choose(Request("", self.plan.records, [], {}), labels=labels)  # A misspelt name is refused now.
 
@@ -74,7 +74,7 @@ class Prepared:
             results = runner.run(self.plan)
             study = Study(results.request, results.held)
             if out is not None and self.experiment.report:
-                from simstudy.plots.report import write_report
+                from simstudy.reporting.report import write_report
 
                 write_report(study, out)
         return study

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from simstudy.checks import Array, InputError, finite_array, real_array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy.validation import Array, InputError, finite_array, real_array
 
 __all__ = ["Steps", "antitonic", "energy_above", "last_level", "least_concave_majorant"]
 

@@ -8,13 +8,13 @@ where that is not defined, such as `variance` for an estimator with no posterior
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.checks import Array, Count
+from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import batched
 from simstudy.estimators.theorems import dyadic_weights
 from simstudy.models.designs import times
 from simstudy.models.noise import normal
 from simstudy.models.pooled import chi_square
-from simstudy.sums import energy
+from simstudy.validation import Array, Count
 
 NORMAL_975 = 1.959963984540054
 

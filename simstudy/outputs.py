@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from simstudy.checks import InputError
+from simstudy.validation import InputError
 
 LEDGER = ".simstudy-written"
 

@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simstudy.checks import InputError
 from simstudy.results.loading import load_results
 from simstudy.results.records import Record
 from simstudy.results.results import Results
 from simstudy.results.store import read_requests, request_files
+from simstudy.validation import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from simstudy.plots.grid import Grid
-    from simstudy.plots.table import Table
+    from simstudy.reporting.shown import Grid
+    from simstudy.reporting.tables.table import Table
 
 Names = str | Sequence[str] | None
 _MOST_ROWS_SHOWN = 1000
@@ -55,8 +55,8 @@ class Study(Results):
         return {name: value for name, value in vars(self).items() if name != "_known"}
 
     def _grid(self, **given: Any) -> Grid:
-        from simstudy.plots.choices import choose
-        from simstudy.plots.grid import Grid
+        from simstudy.reporting.choices import choose
+        from simstudy.reporting.shown import Grid
 
         return Grid(self, choose(self.request, **given)).require_points()
 
@@ -85,7 +85,7 @@ class Study(Results):
         best : what is bold: `lowest`, `highest`, `none`, or the nearest to a number.
         digits : the significant digits of a standard error.
         """
-        from simstudy.plots.table import Table
+        from simstudy.reporting.tables.table import Table
 
         shown = {"metric": metric, "baseline": baseline, "labels": labels, "estimators": estimators, "where": where}
         return Table(self._grid(**shown, columns=columns, best=best, digits=digits))
@@ -117,14 +117,14 @@ class Study(Results):
         share : whether panels share the metric's axis. By default they do, unless that would flatten them.
         coordinate : the one that a zip plot shows, by default the first that is kept.
         """
-        from simstudy.plots.plot import plot
+        from simstudy.reporting.plots.plot import plot
 
         shown = {"metric": metric, "baseline": baseline, "labels": labels, "estimators": estimators, "where": where}
         return plot(self._grid(**shown, x=x, facet=facet, bounds=bounds, kind=kind, share=share, coordinate=coordinate))
 
     def report(self, folder: str | PathLike[str], **choices: Any) -> Path:
         """Write report.html and its tables and plots, and return the page's path. It takes the choices of both."""
-        from simstudy.plots.report import write_report
+        from simstudy.reporting.report import write_report
 
         held = {(each.series, each.replicates) for each in self.records}
         for latest in read_requests(Path(folder), True) if request_files(Path(folder)) else ():

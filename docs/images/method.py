@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from simstudy.estimators import isotonic_eb
 from simstudy.isotonic import antitonic
-from simstudy.plots.style import BLACK, BLUE, GREY, TEXT_WIDTH, VERMILION, journal_style
+from simstudy.reporting.plots.style import BLACK, BLUE, GREY, TEXT_WIDTH, VERMILION, journal_style
 
 index = np.arange(1, 61)
 theta = 5 * np.maximum(1 - index / 24, 0) * (-1) ** (index // 3)

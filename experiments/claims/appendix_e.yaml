@@ -3,7 +3,7 @@ position: 410
 statement: "If the true profile may rise by δ = rise·λ at each step, and is at most δ after coordinate s, the practical estimator's risk is at most C·(sλ·log p + pδ)."
 estimator: isotonic_eb
 class:
-  signal: simstudy.claims.paper.instruments.nearly_ordered
+  signal: simstudy.paper.claims.instruments.nearly_ordered
   grow: [s]
   vary: [rise]
   search: {teeth: [1, 4]}

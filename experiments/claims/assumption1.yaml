@@ -1,7 +1,7 @@
 # simstudy check assumption1
 position: 100
 statement: "The event B1, that the pilot fit puts every coordinate in its true dyadic bin, has positive probability, so one may condition on it."
-_target_: simstudy.claims.paper.binning.binning_probability
+_target_: simstudy.paper.claims.binning.binning_probability
 above: 0
 splits: [printed, corrected]
 cells:

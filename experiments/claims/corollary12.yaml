@@ -3,7 +3,7 @@ position: 180
 estimator: isotonic_eb
 class: regression
 loss: prediction
-metric: simstudy.claims.paper.instruments.prediction_distance  # It is divided by n.
+metric: simstudy.paper.claims.instruments.prediction_distance  # It is divided by n.
 quantile: 0.9
 where: [R >= lam]
 printed:

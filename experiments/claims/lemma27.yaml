@@ -1,7 +1,7 @@
 # simstudy check lemma27
 position: 340
 statement: "For any Gaussian posterior, the expected mass beyond Mε is at most (risk + trace)/(M²ε²)."
-_target_: simstudy.claims.paper.posteriors.second_moment_contraction
+_target_: simstudy.paper.claims.posteriors.second_moment_contraction
 multiples: [1.1, 2, 4]
 cells:
   - {signal.s: 1, p: 1, estimator: mle}

@@ -1,6 +1,6 @@
 # simstudy check section2_4
 position: 30
-_target_: simstudy.claims.paper.section2.section2_4
+_target_: simstudy.paper.claims.section2.section2_4
 statement: "With E_W = wᵀw and E_D the residual sum of squares, the evidence peaks where 2αE_W = k − α·tr(A⁻¹)."
 k: 10
 energies: [30, 50, 200]

@@ -2,7 +2,7 @@
 position: 160
 implication:
   statement: "If risk + trace ≤ Cε² over a class, the isotonic posterior contracts at the rate ε. remark11 tests the hypothesis."
-  _target_: simstudy.claims.paper.posteriors.second_moment_contraction
+  _target_: simstudy.paper.claims.posteriors.second_moment_contraction
   multiples: [1.1, 2, 4]
   cells:
     - {signal.s: 5, p: 1000}

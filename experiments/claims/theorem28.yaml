@@ -2,7 +2,7 @@
 position: 350
 implication:
   statement: "If risk and trace are each at most C·sλ over Θ↓(s, R), the posterior contracts at the rate sλ. theorem28_contraction tests the conclusion."
-  _target_: simstudy.claims.paper.posteriors.second_moment_contraction
+  _target_: simstudy.paper.claims.posteriors.second_moment_contraction
   multiples: [1.1, 2, 4]
   cells:
     - {signal.s: 1, signal.R: 4, p: 10}

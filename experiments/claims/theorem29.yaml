@@ -2,7 +2,7 @@
 position: 370
 implication:
   statement: "If risk and trace are each at most C times the Sobolev rate, the posterior contracts at that rate. theorem29_contraction tests the conclusion."
-  _target_: simstudy.claims.paper.posteriors.second_moment_contraction
+  _target_: simstudy.paper.claims.posteriors.second_moment_contraction
   multiples: [1.1, 2, 4]
   cells:
     - {signal: sobolev, p: 100}

@@ -2,7 +2,7 @@
 position: 140
 printed:
   statement: "Under Assumption 2 with κ²ν/(R + ν) ≳ log p, Theorem 7's bound holds without conditioning on B1."
-  _target_: simstudy.claims.paper.binning.margin_hypotheses
+  _target_: simstudy.paper.claims.binning.margin_hypotheses
   smallest_kappa: 1.0e-9
   with_scaling: true
 repaired:

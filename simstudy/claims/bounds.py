@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.claims.budget import Budget
 from simstudy.claims.findings import Finding
-from simstudy.claims.formulas import formula
 from simstudy.claims.growth import PRECISE
 from simstudy.claims.judging import Judged, judge, tighten, verdict_of
-from simstudy.claims.lab import CellSettings, Lab
+from simstudy.claims.measuring import CellSettings, Lab
 from simstudy.claims.rays import Ray
 from simstudy.claims.search import LAST_STAGE, Quantity, Search, Trace
 from simstudy.claims.statements import Bound
+from simstudy.formulas import formula
 from simstudy.results.records import as_overrides
 from simstudy.results.text import plus_minus
+from simstudy.validation import Array
 
 _NULL_LOSS = Quantity(["simstudy.claims.components.null_loss"])
 _GREATEST_EFFORT = 3

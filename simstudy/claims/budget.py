@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 _CALL = 1024  # What one call costs, in coordinates.
 _POINTS = 600  # A claim costs about as much as this many final estimates.

@@ -10,15 +10,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from simstudy.checks import InputError, Natural, Range, checked, unknown
 from simstudy.claims import report
 from simstudy.claims.bounds import check_bound
 from simstudy.claims.budget import Budget
 from simstudy.claims.classes import listed
 from simstudy.claims.findings import Finding
-from simstudy.claims.lab import Lab, UnmeasuredError, open_lab
+from simstudy.claims.measuring import Lab, UnmeasuredError, open_lab
 from simstudy.claims.statements import FOR_ANY_ESTIMATOR, Bound, Claim, own_claim, paper_claims, paper_names
 from simstudy.config.settings import Settings, parse_overrides
+from simstudy.validation import InputError, Natural, Range, checked, unknown
 
 if TYPE_CHECKING:
     import pandas as pd

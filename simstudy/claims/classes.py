@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array, InputError, unknown
-from simstudy.claims.formulas import Symbols
+from simstudy.formulas import Symbols
+from simstudy.validation import Array, InputError, unknown
 
 Cell = dict[str, Any]
 UP, BOTH = (1,), (1, -1)

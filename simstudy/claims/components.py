@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from simstudy.checks import Array, Count, Positive
+from simstudy._numerics.sums import energy
 from simstudy.estimators import batched
 from simstudy.models import signals
 from simstudy.models.signals import Fraction, Signal, Smoothness
-from simstudy.sums import energy
+from simstudy.validation import Array, Count, Positive
 
 
 def sparse(

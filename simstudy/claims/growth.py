@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 FEWEST_POINTS = 4
 PRECISE = 0.1  # A relative standard error.

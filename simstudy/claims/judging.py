@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.claims.findings import Verdict, overall
-from simstudy.claims.formulas import Formula
 from simstudy.claims.growth import FEWEST_POINTS, PRECISE, Curve
 from simstudy.claims.rays import T
 from simstudy.claims.search import Trace
+from simstudy.formulas import Formula
+from simstudy.validation import Array
 
 
 class Judged(NamedTuple):

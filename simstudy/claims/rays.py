@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import Array, InputError
 from simstudy.claims.classes import NOISE, UP, SignalClass, tidy
-from simstudy.claims.formulas import Hypothesis, Symbols, formula, hypotheses
+from simstudy.formulas import Hypothesis, Symbols, formula, hypotheses
+from simstudy.validation import Array, InputError
 
 # The last two values are never simulated. They show where a ray is heading.
 T = np.append(10 ** (np.arange(4, 257) / 16), [1e20, 1e40])

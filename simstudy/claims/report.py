@@ -59,9 +59,9 @@ def require_room(out: Path, claims: Sequence[Claim]) -> None:
 
 
 def write(results: Checked, out: Path, provenance: dict[str, Any]) -> None:
-    from simstudy.plots import evidence
-    from simstudy.plots.pages import page
-    from simstudy.plots.style import data_uri, journal_style, rendered
+    from simstudy.claims import evidence_plot as evidence
+    from simstudy.reporting.pages import page
+    from simstudy.reporting.plots.style import data_uri, journal_style, rendered
 
     table = rows(results)
     sections, files = [], {"claims.csv": csv_bytes(table)}

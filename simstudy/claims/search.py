@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.claims.budget import Budget
 from simstudy.claims.classes import SignalClass
-from simstudy.claims.formulas import Symbols
 from simstudy.claims.growth import FEWEST_POINTS
-from simstudy.claims.lab import CellSettings, Lab, Outcome, UnmeasuredError, mean
+from simstudy.claims.measuring import CellSettings, Lab, Outcome, UnmeasuredError, mean
 from simstudy.claims.rays import Ray, T
+from simstudy.formulas import Symbols
+from simstudy.validation import Array
 
 LAST_STAGE = 2
 _SHARES = (1 / 4, 1 / 2, 2 / 3, 5 / 6, 1)  # Of the last log t at stage 0. Each later stage adds one point.

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from simstudy.checks import InputError, Range, checked, unknown
 from simstudy.claims.classes import listed, signal_class
-from simstudy.claims.formulas import formula, hypotheses
 from simstudy.claims.rays import Ray, find_rays
 from simstudy.claims.search import Quantity
 from simstudy.config.yaml_files import CLAIMS, read_yaml
+from simstudy.formulas import formula, hypotheses
+from simstudy.validation import InputError, Range, checked, unknown
 
 _FORMS = ("printed", "implication", "repaired", "open")
 _KEYS = ("statement", "estimator", "class", "where", "rate", "metric", "quantile", "bound", "noise", "loss")

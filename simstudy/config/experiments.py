@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simstudy.checks import InputError, unknown
 from simstudy.config.settings import Settings, flatten, plain
 from simstudy.config.yaml_files import EXPERIMENTS, read_yaml
+from simstudy.validation import InputError, unknown
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, QuotedString, RangeSweep
 
-from simstudy.checks import InputError
+from simstudy.validation import InputError
 
 __all__ = ["MAX_CELLS", "Glob", "parse_values"]
 

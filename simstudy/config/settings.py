@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import InputError
 from simstudy.config.grammar import parse_values
 from simstudy.config.yaml_files import Unquoted
+from simstudy.validation import InputError
 
 Settings = dict[str, list[Any]]
 

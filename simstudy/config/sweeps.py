@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from simstudy.checks import InputError, unknown
 from simstudy.config.grammar import Glob
 from simstudy.config.settings import Settings
+from simstudy.validation import InputError, unknown
 
 _TIE = re.compile(r"\$\{\s*([\w.]+)\s*\}")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from simstudy.checks import InputError
+from simstudy.validation import InputError
 
 CONF = Path(str(files("simstudy.conf")))
 EXPERIMENTS = Path(str(files("simstudy.experiments")))

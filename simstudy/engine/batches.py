@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.components.answers import Estimates, Numbers
-from simstudy.components.calling import Call, Context, call
-from simstudy.components.catalogue import Component
 from simstudy.engine.cells import Job, site
 from simstudy.engine.sampling import Data, Sampler, UsersModel
 from simstudy.models.designs import Design, times
 from simstudy.results.records import Stretch
+from simstudy.usercode.answers import Estimates, Numbers
+from simstudy.usercode.calling import Call, Context, call
+from simstudy.usercode.catalogue import Component
+from simstudy.validation import Array
 
 _SHAPED_LIKE_THETA = ("estimate", "theta", "variance", "previous_error")
 

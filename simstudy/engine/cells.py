@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from simstudy.components.catalogue import Component
-from simstudy.components.fingerprints import digest, of_our_code
+from simstudy.caching.fingerprints import digest, of_our_code
 from simstudy.models.designs import Design
+from simstudy.usercode.catalogue import Component
 
 
 @cache
 def engine_fingerprint() -> str:
     """Of the code that stands between a model, an estimator and a stored value."""
     engine = (f"simstudy.engine.{name}" for name in ("sampling", "batches"))
-    return of_our_code(*engine, *(f"simstudy.components.{name}" for name in ("calling", "answers", "generators")))
+    return of_our_code(*engine, *(f"simstudy.usercode.{name}" for name in ("calling", "answers", "generators")))
 
 
 def site(owner: str, component: Component) -> int:

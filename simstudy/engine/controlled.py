@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.components.calling import Context
-from simstudy.components.catalogue import Component
-from simstudy.components.fingerprints import of_our_code
+from simstudy.caching.fingerprints import of_our_code
 from simstudy.engine import schedule
 from simstudy.engine.batches import Batch
 from simstudy.engine.cells import Job
@@ -24,6 +22,8 @@ from simstudy.results.records import RARITIES, Stretch, control_columns, straine
 from simstudy.results.reliability import RARE_EVENTS, doubt
 from simstudy.results.statistics import mean_and_se
 from simstudy.results.values import Values
+from simstudy.usercode.calling import Context
+from simstudy.usercode.catalogue import Component
 
 _PILOT_COORDINATES = 2**22  # Held at once.
 

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from simstudy.components.calling import EVERY_CALL
-from simstudy.components.catalogue import Component
-from simstudy.components.isolation import Death, Place, Stalled
 from simstudy.engine import schedule
 from simstudy.engine.cells import Job
 from simstudy.engine.executors import Executor
 from simstudy.engine.measure import Outcome, Task
 from simstudy.engine.progress import Progress
 from simstudy.results.records import show
+from simstudy.usercode.calling import EVERY_CALL
+from simstudy.usercode.catalogue import Component
+from simstudy.usercode.isolation import Death, Place, Stalled
 
 # A call counts as stalled after this long, or after ten times the longest of that function that came back.
 PATIENCE = 5.0

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from simstudy.checks import InputError
-from simstudy.components.catalogue import Component
 from simstudy.engine.batches import through_svd
 from simstudy.engine.cells import Cell, Offer
+from simstudy.usercode.catalogue import Component
+from simstudy.validation import InputError
 
 _SETTABLE = {"s", "R", "beta", "radius"}
 

@@ -13,10 +13,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
-from simstudy.checks import InputError, Range, checked
-from simstudy.components import isolation
 from simstudy.engine.cells import engine_fingerprint
 from simstudy.engine.measure import Task, recent_samplers, run_task
+from simstudy.usercode import isolation
+from simstudy.validation import InputError, Range, checked
 
 # Each worker holds a few arrays of length p. By default their number is kept within this many coordinates.
 _COORDINATES_IN_MEMORY = 25_000_000

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.blas import one_blas_thread
-from simstudy.components import generators
-from simstudy.components.calling import Context
-from simstudy.components.code import require_same_version
-from simstudy.components.isolation import Place
+from simstudy._numerics.blas import one_blas_thread
 from simstudy.engine.batches import Batch
 from simstudy.engine.cells import Job, engine_fingerprint
 from simstudy.engine.sampling import Sampler, SignalInNoise, make_sampler
 from simstudy.models.noise import normal
 from simstudy.results.records import Stretch
+from simstudy.usercode import generators
+from simstudy.usercode.calling import Context
+from simstudy.usercode.code import require_same_version
+from simstudy.usercode.isolation import Place
 
 # A task hands back what it has after this long, so that little is lost when a run is killed.
 _TASK_SECONDS = 0.5

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from simstudy.checks import Count, InputError, Positive, Range, unknown
-from simstudy.components.catalogue import Catalogue, Choice
 from simstudy.config import sweeps
 from simstudy.config.experiments import Experiment
 from simstudy.config.settings import CHOOSING, GROUPS, Settings, flatten
 from simstudy.config.yaml_files import CONF, read_yaml
+from simstudy.usercode.catalogue import Catalogue, Choice
+from simstudy.validation import Count, InputError, Positive, Range, unknown
 
 Replicates = Annotated[int, Range(1, 1e8)]
 RULES: dict[str, Any] = {

@@ -10,22 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.blas import one_blas_thread
-from simstudy.checks import InputError, checked, finite_array
-from simstudy.components.catalogue import Catalogue, Choice, Component
-from simstudy.components.describing import find_file
+from simstudy._numerics.blas import one_blas_thread
 from simstudy.config import sweeps
 from simstudy.config.experiments import Experiment
 from simstudy.config.grammar import MAX_CELLS, Glob
 from simstudy.config.settings import GROUPS, Settings
 from simstudy.engine import eligibility
 from simstudy.engine.cells import Cell, Job, Offer, named_params
+from simstudy.engine.first_draw import survey
 from simstudy.engine.options import RULES, Option, Options, default_settings, resolve
 from simstudy.engine.sampling import MAX_DESIGN_ENTRIES
-from simstudy.engine.survey import survey
 from simstudy.models.designs import Design, Layout
 from simstudy.results.records import CONTROLS, KEPT, Record, kept_name, show
 from simstudy.results.results import RESERVED_NAMES
+from simstudy.usercode.catalogue import Catalogue, Choice, Component
+from simstudy.usercode.describing import find_file
+from simstudy.validation import InputError, checked, finite_array
 
 MAX_JOBS = 1_000_000
 MAX_VALUES = 200_000_000
@@ -249,7 +249,7 @@ class _Planner:
 
     def _own_design(self, source: Any) -> Design:
         if isinstance(source, str):
-            from simstudy.sheets import read_matrix
+            from simstudy.data.reading import read_matrix
 
             try:
                 path = find_file(source, self.folders)

@@ -5,15 +5,15 @@ from typing import Any
 
 from numpy.random import Generator
 
-from simstudy.blas import one_blas_thread
-from simstudy.checks import Array, InputError
-from simstudy.components.calling import Context
+from simstudy._numerics.blas import one_blas_thread
 from simstudy.engine.batches import Batch
 from simstudy.engine.cells import Job
+from simstudy.engine.first_draw import isolated
 from simstudy.engine.plan import Plan
 from simstudy.engine.sampling import make_sampler
-from simstudy.engine.survey import isolated
 from simstudy.models.draws import stream
+from simstudy.usercode.calling import Context
+from simstudy.validation import Array, InputError
 
 
 @dataclass

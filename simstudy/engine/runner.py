@@ -16,7 +16,7 @@ from simstudy.engine.executors import Executor
 from simstudy.engine.plan import Plan, Planned, require_values_fit
 from simstudy.engine.progress import Progress
 from simstudy.engine.provenance import provenance
-from simstudy.engine.trust import Auditor
+from simstudy.engine.recheck import Auditor
 from simstudy.outputs import csv_bytes, publish, require_free
 from simstudy.results.migration import migrate
 from simstudy.results.records import Record, Request

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import Array, InputError
-from simstudy.components.answers import Entries, Numbers
-from simstudy.components.calling import Call, Context, call
-from simstudy.components.catalogue import Component
 from simstudy.engine.cells import Cell, Offer, site
 from simstudy.models.designs import Design, Layout, times
 from simstudy.models.draws import Model, NoiseKey, StandardNoise, padded, pooled_head, stream
 from simstudy.models.noise import Noise
 from simstudy.models.replicate_streams import replicate_streams
 from simstudy.models.signals import Signal
+from simstudy.usercode.answers import Entries, Numbers
+from simstudy.usercode.calling import Call, Context, call
+from simstudy.usercode.catalogue import Component
+from simstudy.validation import Array, InputError
 
 MAX_FULL_P = 10**8
 MAX_POOLED_HEAD = 10**7

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 _FEW = 25
 _MOST_ROWS = 500

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
-from simstudy.sums import energy
+from simstudy.validation import Array
 
 Fit = tuple[Array, Array]  # λᵢ + A, and each observation's share in μ.
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simstudy.checks import Array, InputError, checked, finite_array, real_array
-from simstudy.sums import all_within, squared_distance
+from simstudy._numerics.sums import all_within, squared_distance
+from simstudy.validation import Array, InputError, checked, finite_array, real_array
 
 NoiseVar = float | Array
 Estimator = Callable[..., "Estimate"]

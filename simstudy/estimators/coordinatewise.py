@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from simstudy.checks import Array, NonNegative, Positive
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, Estimator, NoiseVar, estimator, shrunk
 from simstudy.theory import table1
+from simstudy.validation import Array, NonNegative, Positive
 
 
 @kernel

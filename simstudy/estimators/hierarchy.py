@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.blas import one_blas_thread
-from simstudy.checks import Array, InputError
-from simstudy.compiled import kernel
+from simstudy._numerics.blas import one_blas_thread
+from simstudy._numerics.compiled import kernel
 from simstudy.estimators.centre_grid import centre_grid, few_rows_decide
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.mixtures import row_by_row
 from simstudy.estimators.precision_trend import squared_bias
+from simstudy.validation import Array, InputError
 
 _STRAY = 2e-5  # Every prior has this mass on each level, so that one wild row does not decide the shape.
 # The variance of a sparse table's other effects, over the typical noise variance. With 0 they would be missed.

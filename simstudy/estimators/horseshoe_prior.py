@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from simstudy.checks import Array, Range
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.theory.horseshoe import moments
+from simstudy.validation import Array, Range
 
 _NODES_PER_UNIT = 256
 _LOG_TAU_STEP = 0.1

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from simstudy import chain
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics import chain
+from simstudy._numerics.compiled import kernel
+from simstudy._numerics.sums import block_energies, stepwise_distance
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.unordered import Moments, unordered_posterior
-from simstudy.sums import block_energies, stepwise_distance
+from simstudy.validation import Array
 
 
 class Blockwise(Estimate):

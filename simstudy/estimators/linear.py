@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from simstudy.checks import Array, Count, Natural, NonNegative, Positive
 from simstudy.estimators.contract import Estimate, NoiseVar, distinct_rows, estimator, shrunk
 from simstudy.models.signals import Smoothness
 from simstudy.theory import pinsker as pinsker_theory
+from simstudy.validation import Array, Count, Natural, NonNegative, Positive
 
 
 @estimator()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy.validation import Array
 
 
 class Likelihoods(NamedTuple):

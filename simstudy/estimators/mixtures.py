@@ -6,10 +6,10 @@ from typing import Annotated
 
 import numpy as np
 
-from simstudy.checks import Array, InputError, Range
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.mixing import Likelihoods, most_likely_weights
+from simstudy.validation import Array, InputError, Range
 
 Tolerance = Annotated[float, Range(1e-10, 0.1)]
 

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from simstudy.checks import Array, InputError, Positive
 from simstudy.estimators.contract import Estimate, estimator
 from simstudy.theory import variance_components as one_way
+from simstudy.validation import Array, InputError, Positive
 
 
 def _no_posterior(arguments: Mapping[str, Any]) -> str | None:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from simstudy.checks import Array, Count, Natural, NonNegative, Positive, Range
+from simstudy._numerics.sums import energy, stepwise_distance
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator, standardised
 from simstudy.isotonic import Steps, energy_above, last_level
-from simstudy.sums import energy, stepwise_distance
+from simstudy.validation import Array, Count, Natural, NonNegative, Positive, Range
 
 DeatonShape = Annotated[float, Range(0.5, 1e6, open_low=True)]
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from simstudy import chain
-from simstudy.checks import Array
+from simstudy._numerics import chain
 from simstudy.estimators.centre_grid import centre_grid, few_rows_decide
 from simstudy.estimators.contract import Estimate
 from simstudy.estimators.hierarchy import hierarchical
+from simstudy.validation import Array
 
 _STEP = 0.5
 _NODES = _STEP * np.arange(-8, 9)  # The centre is integrated at its mode + sd·sinh(node), which reaches 27 sd.

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 _LEAST_ROWS = 10
 _LOG_PRIOR_ODDS = math.log(0.1)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from simstudy.checks import Array, Range
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.validation import Array, Range
 
 _CERTAIN = 30.0  # Past this many standard deviations the spike has probability below 10⁻¹⁹⁰.
 

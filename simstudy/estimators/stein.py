@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from simstudy.checks import Array, Count, NonNegative
+from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import Estimate, NoiseVar, dimension, estimator, shrunk, standardised
-from simstudy.sums import energy
+from simstudy.validation import Array, Count, NonNegative
 
 
 def _positive_part(threshold: float | Array, observed: Array) -> Array:

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.checks import Array, Count, Positive
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import Estimate, dimension, distinct_rows, estimator
 from simstudy.estimators.ordered import Stepwise
 from simstudy.isotonic import antitonic, energy_above
 from simstudy.models.pooled import chi_square
 from simstudy.models.ziggurat import normal
-from simstudy.sums import energy
+from simstudy.validation import Array, Count, Positive
 
 _PIECE = 2**16
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from simstudy import chain
-from simstudy.checks import Array, Count, Natural
+from simstudy._numerics import chain
+from simstudy._numerics.sums import block_energies
 from simstudy.estimators.contract import Estimate, estimator
 from simstudy.estimators.integrated import either_order
 from simstudy.estimators.ordered import too_few_degrees
 from simstudy.estimators.unordered import Moments
-from simstudy.sums import block_energies
+from simstudy.validation import Array, Count, Natural
 
 _NEGLIGIBLE = 15.0  # A log-probability.
 _BATCH = 2**18  # Coordinates.

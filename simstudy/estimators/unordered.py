@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy.validation import Array
 
 _LOG_VARIANCES = np.arange(-10, 42, 0.5)
 _SPARSE_SLABS = np.array([1.5, 2.5, 3.5, 4.5, 6, 8, 10, 13, 17, 22])  # Values of log(v/λ).

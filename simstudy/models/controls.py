@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.models.draws import Model
 from simstudy.models.noise import gaussian_excess
+from simstudy.validation import Array
 
 _STEP, _KNOT_COUNT = 0.25, 49
 _KNOTS = _STEP * (np.arange(_KNOT_COUNT) - _KNOT_COUNT // 2)

@@ -8,9 +8,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from simstudy.checks import Array, Count, InputError, Range
 from simstudy.models.draws import stream
 from simstudy.models.noise import ar1, normal
+from simstudy.validation import Array, Count, InputError, Range
 
 
 class Design:

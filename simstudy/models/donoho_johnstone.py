@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from simstudy.checks import Array, InputError, Positive
 from simstudy.models.signals import Signal
+from simstudy.validation import Array, InputError, Positive
 
 
 def donoho_johnstone(

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import SFC64, Generator
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.models.noise import Noise, normal
 from simstudy.models.pooled import chi_square, tail_blocks
 from simstudy.models.signals import Signal
+from simstudy.validation import Array
 
 _BLOCK_COORDINATES = 2**18
 _LONGEST_BLOCK = 2048

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.checks import Array, Count, Range
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.models.ziggurat import normal
+from simstudy.validation import Array, Count, Range
 
 _Scale = Annotated[float, Range(1e-25, 1e25)]
 Sigma = _Scale | list[_Scale]  # One for all coordinates, or one for each.

@@ -7,7 +7,7 @@ permutation, and independent increments given those lengths. So about log m draw
 import numpy as np
 from numpy.random import Generator
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 
 def chi_square(rng: Generator, df: Array) -> Array:

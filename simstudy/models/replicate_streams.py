@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import SFC64, Generator, SeedSequence
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
-from simstudy.checks import Array
 from simstudy.models.draws import stream
 from simstudy.models.ziggurat import fill_from
+from simstudy.validation import Array
 
 _STATES_AT_ONCE = 256
 _FEWEST = 200  # Below this, NumPy's own loop is as fast.

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from simstudy.checks import Array, Count, InputError, NonNegative, Positive, Range, Real
 from simstudy.theory import pinsker, rates
+from simstudy.validation import Array, Count, InputError, NonNegative, Positive, Range, Real
 
 Fraction = Annotated[float, Range(0, 1)]
 Decay = Annotated[float, Range(0, 20)]

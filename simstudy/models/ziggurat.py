@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.random import SFC64, Generator
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy.validation import Array
 
 _LAYERS = 256
 _POINTS = 2**52

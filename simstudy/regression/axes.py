@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 _CROWDED = 30  # Times as dense as even x. Among few values less will do.
 _HALF = np.array(0.5)  # NumPy takes arrays sooner than floats, which counts in a short prediction.

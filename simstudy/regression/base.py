@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from simstudy.checks import Array, InputError, Positive, checked, finite_array
 from simstudy.regression.shrinkage import Rule, Shrinkage
 from simstudy.regression.ties import with_copies_aligned
+from simstudy.validation import Array, InputError, Positive, checked, finite_array
 
 _TINY = 1e-5  # Of the weights that a fifth of the rows exceed. Such rows are first left out, to learn σ.
 

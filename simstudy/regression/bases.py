@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.posterior import Posterior
 from simstudy.regression.spline import Curve
+from simstudy.validation import Array
 
 _ORTHOGONALITY = 1e-12
 _MOST_GROWTH = 10  # Of the least-squares variance between points, over that of a lone observation.

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import betainc
 
-from simstudy.checks import Array
 from simstudy.regression.periods import MOST_WAVES
 from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
+from simstudy.validation import Array
 
 _FEW_STEPS = 11, 200
 _CHANCE = 0.08

@@ -5,12 +5,12 @@ from itertools import pairwise
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from simstudy.checks import Array
 from simstudy.regression.knots import spanning
 from simstudy.regression.periods import Swings, likely_cycles
 from simstudy.regression.seasons import Seasons
 from simstudy.regression.spline import Splines
 from simstudy.regression.waves import ENDLESS, lasting
+from simstudy.validation import Array
 
 _LEAST_CYCLES, _KNOTS = 5, 100
 _AMPLE = 5000  # So many rows can tell a change from a drift, and make a false trial costly.

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import median_filter
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 _MEDIAN_SQUARE = 0.455  # Of a standard normal.
 _WINDOW = 61

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from simstudy.checks import Array
 from simstudy.regression.differences import local_noise, squared_differences
 from simstudy.regression.ties import pooled
+from simstudy.validation import Array
 
 _WIDTHS = 3, 6, 12  # Distinct x on either side.
 _MOST_JUMPS = 200

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import uniform_filter1d
 
-from simstudy.checks import Array
 from simstudy.regression.differences import squared_differences
 from simstudy.regression.ties import pooled
+from simstudy.validation import Array
 
 MOST_KNOTS, _MOST_CELLS = 1000, 2**17
 # A squared difference must be so many times the noise nearby, of which a lone outlier reaches 8, and the usual one.

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.jumps import likely_jumps
 from simstudy.regression.knots import MOST_KNOTS, parted
 from simstudy.regression.misfit import Misfit
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter, Series
+from simstudy.validation import Array
 
 _BEND = 20  # The variance of f″ in a peak, over its squared height, times the cube of its width.
 

@@ -6,12 +6,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.noise import noise_by_level
 from simstudy.regression.seasonal import or_seasonal
 from simstudy.regression.spline import Curve
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
+from simstudy.validation import Array
 
 _MOST_STEPS = 12
 _HIGHEST = np.array(100.0)  # Of the log curve, so that a far forecast stays finite.

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.special import ndtri
 
-from simstudy.checks import Array
 from simstudy.regression.differences import local_noise
 from simstudy.regression.ties import pooled
+from simstudy.validation import Array
 
 _FALSE_ALARMS = 0.01  # Of a scan at one width.
 _LOCAL = 32  # Distinct x over which residuals show their correlation.

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import log_softmax, logsumexp, softmax
 
-from simstudy.checks import Array
 from simstudy.regression.posterior import Canonical, Posterior, Prior, posterior, widening
 from simstudy.regression.spline import Splines
+from simstudy.validation import Array
 
 _MOST_BINS, _LEAST_DF = 60, 3
 _PRIOR = Prior((1.0,), powers={1: 0.2, 2: 0.8}, weakest=2, strongest=-5)

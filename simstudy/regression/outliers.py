@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
-from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import Fit
 from simstudy.regression.ties import pooled
+from simstudy.validation import Array
 
 _MOST_SPIKES = 10  # Many would be a skewed law of the noise, whose mean counts where it is.
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from simstudy.checks import Array
 from simstudy.regression.spline import Splines
 from simstudy.regression.ties import pooled
 from simstudy.regression.waves import lasting, waves
+from simstudy.validation import Array
 
 MOST_WAVES, MANY_ROWS = 24, 50_000  # More rows get fewer waves and trials, since each costs a pass over them.
 _LEAST_CYCLES, _MOST_CYCLES = 2.5, 2**15

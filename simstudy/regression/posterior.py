@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, expit, gammaln, ndtri, stdtrit
 
-from simstudy import chain
-from simstudy.checks import Array
+from simstudy._numerics import chain
+from simstudy.validation import Array
 
 _LEAST_NOISE = 1e-30  # For y of size 1: below this, σ² is rounding error.
 _NODES = 12  # Of the grid of log σ².

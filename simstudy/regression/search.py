@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.jumps import recur
 from simstudy.regression.layouts import jumps_of, with_jumps, with_room_for
@@ -16,6 +15,7 @@ from simstudy.regression.periods import MANY_ROWS
 from simstudy.regression.seasonal import or_seasonal
 from simstudy.regression.spline import STIFF
 from simstudy.regression.steps import CLEAR_GAIN, EXACT, Fit, Fitter
+from simstudy.validation import Array
 
 # What roughness must gain to replace changing noise: its freedom is not counted, and its intervals are shorter.
 _NOISE_FIRST = 5.0

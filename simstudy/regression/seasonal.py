@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.calendar import whole_periods
 from simstudy.regression.changes import likely_change, sharpened, waves_between
 from simstudy.regression.periods import MANY_ROWS, Swings, likely_cycles
 from simstudy.regression.spline import Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fit, Fitter
 from simstudy.regression.waves import lasting
+from simstudy.validation import Array
 
 _SLOW = 8  # A wave with fewer cycles may be mere trend.
 _MOST_CHANGES = 3

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.periods import costs_of_search
 from simstudy.regression.spline import Curve, Splines
 from simstudy.regression.waves import ENDLESS, add_waves, waves
+from simstudy.validation import Array
 
 _COST_OF_CHANGE = 8.0
 

@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simstudy.blas import one_blas_thread
-from simstudy.checks import Array, InputError, Natural, checked
+from simstudy._numerics.blas import one_blas_thread
 from simstudy.regression.axes import Axis, logarithmic_if_crowded
 from simstudy.regression.base import Sample, ShrinkageRegressor
 from simstudy.regression.bases import Polynomials
@@ -20,6 +19,7 @@ from simstudy.regression.shrinkage import Rule
 from simstudy.regression.spline import SMOOTH, STIFF, Splines
 from simstudy.regression.steps import CLEAR_GAIN, Fitter, Series
 from simstudy.regression.ties import groups_along, starts_of_ties
+from simstudy.validation import Array, InputError, Natural, checked
 
 Basis = Literal["spline", "cosine", "polynomial"]
 _USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import fdtr
 
-from simstudy.checks import Array, InputError
 from simstudy.regression.posterior import Canonical, Posterior, Prior, log_noise_density, posterior, widening
 from simstudy.regression.ties import count_copies, group_means
+from simstudy.validation import Array, InputError
 
 Rule = Literal["bayes", "isotonic", "deaton", "none"]
 

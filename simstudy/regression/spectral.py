@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.base import ShrinkageRegressor
 from simstudy.regression.posterior import Prior
 from simstudy.regression.shrinkage import LeastSquares, Rule, shrink
 from simstudy.regression.ties import groups_of_rows, log_odds_of_rows
+from simstudy.validation import Array
 
 _EPSILON = np.finfo(np.float64).eps
 _WORST_GRAM_CONDITION = 1e7  # The Gram matrix then still gives nine digits.

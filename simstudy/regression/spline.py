@@ -10,9 +10,9 @@ import numpy as np
 from scipy import linalg
 from scipy.interpolate import CubicSpline, PPoly
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
 from simstudy.regression.posterior import Posterior, Prior
+from simstudy.validation import Array
 
 SMOOTH = Prior((0.5, 0.3, 0.2), powers={1: 0.05, 1.5: 0.15, 2: 0.4, 3: 0.2, 4: 0.2}, weakest=-2, strongest=-5)
 STIFF = SMOOTH._replace(shares=(1.0,), powers={2: 0.5, 3: 0.25, 4: 0.25})

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.regression.base import Sample
 from simstudy.regression.bases import Polynomials
 from simstudy.regression.misfit import Misfit
@@ -17,6 +16,7 @@ from simstudy.regression.seasons import Seasons, WaveDesign
 from simstudy.regression.shrinkage import LeastSquares, Rule, Shrinkage, shrink
 from simstudy.regression.spline import Curve, Splines
 from simstudy.regression.ties import group_means, log_odds_along
+from simstudy.validation import Array
 
 Series = Splines | Polynomials
 CLEAR_GAIN = 2.0  # In log marginal likelihood, for another kind of fit to replace a plain one.

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from simstudy.checks import Array
 from simstudy.regression.differences import squared_differences
+from simstudy.validation import Array
 
 # Log odds that tied rows share errors. Planned replicates are believed, since a rough curve looks the same.
 _PLANNED, _HAPHAZARD_X, _HAPHAZARD_ROWS = -12.0, -6.0, -1.0

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from simstudy.checks import Array
-from simstudy.compiled import kernel
+from simstudy._numerics.compiled import kernel
+from simstudy.validation import Array
 
 ENDLESS = 1e300
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(22))

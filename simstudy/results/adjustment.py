@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.results.records import RARITIES
 from simstudy.results.reliability import doubt
+from simstudy.validation import Array
 
 # n replicates say nothing of events rarer than 1/n, on which the controls may fail. So the share
 # _CAUTION/√n of the plain value stays in, and the standard error does not rest on such events alone.

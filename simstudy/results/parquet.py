@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simstudy.checks import InputError
 from simstudy.results.records import Stretch
+from simstudy.validation import InputError
 
 FORMAT_VERSION = 2
 _TEXT = pa.dictionary(pa.int32(), pa.string())

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.results.statistics import NORMAL_975, Measured, mean_and_se
+from simstudy.validation import Array
 
 
 def _root(square: Measured) -> Measured:

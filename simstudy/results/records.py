@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 KEPT = ("estimate", "variance", "theta")  # What `keep` stores for each of its coordinates.
 CONTROLS = 32  # How many control variates are stored for each replicate.
@@ -38,6 +38,7 @@ class Record:
     heavy_noise: bool = False  # The noise law gives squared errors no variance.
     unrepeatable: dict[str, str] = field(default_factory=dict)  # For a column that did not repeat, the code behind it.
     controls: bool = False
+    told: list[str] = field(default_factory=list)  # What the estimator got from the cell that real data would not give.
     # These two follow from the first replicates, so they make no other request of it.
     pilot: int = field(default=0, compare=False)
     control_key: str = field(default="", compare=False)

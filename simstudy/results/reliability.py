@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 HEAVY_TAILS, RARE_EVENTS = "heavy tails", "rare events"
 _FEWEST_EVENTS = 10  # The usual floor for a normal approximation to a count.

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array, InputError, unknown
 from simstudy.results import performance, reliability, statistics
 from simstudy.results.adjustment import adjusted, adjusted_pair
 from simstudy.results.records import (
@@ -27,6 +26,7 @@ from simstudy.results.records import (
 from simstudy.results.statistics import Measured
 from simstudy.results.values import Values
 from simstudy.theory.rates import BOUNDS
+from simstudy.validation import Array, InputError, unknown
 
 if TYPE_CHECKING:
     import pandas as pd

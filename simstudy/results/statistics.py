@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 NORMAL_975 = 1.959963984540054
 

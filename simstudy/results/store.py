@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from simstudy.checks import InputError
 from simstudy.outputs import make_folder, remaining, replacing, withdraw
 from simstudy.results import parquet
 from simstudy.results.records import Record, Request, Stretch, Trace
 from simstudy.results.values import Values
+from simstudy.validation import InputError
 
 _FLUSH_SECONDS = 1.5
 _MOST_FILES = 8

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from simstudy.checks import Array
 from simstudy.results.records import Stretch
+from simstudy.validation import Array
 
 
 class _Column:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 
 def harmonic(m: float) -> float:

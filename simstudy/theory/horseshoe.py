@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.checks import Array
+from simstudy.validation import Array
 
 STEP = 0.2
 

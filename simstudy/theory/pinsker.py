@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simstudy.checks import Array, InputError
+from simstudy.validation import Array, InputError
 
 _LONGEST_SUPPORT = 2**24
 

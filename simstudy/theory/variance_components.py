@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from simstudy.checks import Array, InputError, NonNegative, Positive, Range, checked, finite_array
+from simstudy.validation import Array, InputError, NonNegative, Positive, Range, checked, finite_array
 
 Prior = Literal["eq8", "eq9", "eq10", "eq11", "eq12", "eq13", "half_cauchy"]
 AtLeastTwo = Annotated[int, Range(2, 1e7)]

@@ -1,0 +1,1 @@
+"""Numerical building blocks of the estimators. They are not public."""

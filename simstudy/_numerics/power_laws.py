@@ -1,0 +1,115 @@
+"""The exact posterior under a prior on profiles vᵢ/λ = (m/i)ᵃ, which meet the noise at m.
+
+A chain of levels learns nothing of the θᵢ far below the noise, and soon takes them for 0. A power law goes on as the
+visible ones fall. Each has a > 1 and so a finite sum, which keeps the posterior trace bounded as p grows.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from simstudy._numerics.compiled import kernel
+from simstudy.validation import Array
+
+DECAYS = np.array([1.1, 1.25, 1.45, 1.7, 2, 2.5, 3.2])
+_STEP = 0.4  # Of log m.
+_NEGLIGIBLE = 20.0  # A log-probability.
+
+
+def profiles(ends: Array) -> tuple[Array, Array, Array]:
+    """For blocks with these ends: the step of each, the (steps, profiles) variances, and the profiles' log masses.
+
+    A profile is constant on steps of whole blocks, eight to a unit of log i. The densities are like 1/a², and
+    3/(2 + log m)² from log m = 1. Profiles that meet the noise well past the last block are left to the chains.
+    """
+    _, first, steps = np.unique(np.floor(8 * np.log(ends)), return_index=True, return_inverse=True)
+    edges = np.append(0.0, ends)[np.append(first, len(ends))]
+    log_places, log_meetings = np.log((edges[:-1] + 1) * edges[1:]) / 2, np.arange(1, math.log(ends[-1]) + 1.1, _STEP)
+    variances = np.exp((log_meetings - log_places[:, None])[..., None] * DECAYS).reshape(len(first), -1)
+    by_decay, by_meeting = np.gradient(DECAYS) / DECAYS**2, 3 / (2 + log_meetings) - 3 / (2 + log_meetings + _STEP)
+    return steps, variances, np.log(np.outer(by_meeting, by_decay / by_decay.sum())).ravel()
+
+
+@lru_cache(maxsize=64)
+def _for_blocks(packed_ends: bytes) -> tuple[Array, Array, Array, Array]:
+    steps, variances, log_mass = profiles(ends := np.frombuffer(packed_ends, np.int64))
+    sizes = np.bincount(steps, np.diff(ends, prepend=0))
+    log_base = log_mass - np.sum(sizes[:, None] * np.log(2 * np.pi * (1 + variances)), axis=0) / 2
+    return steps, log_base, -0.5 / (1 + variances), (variances / (1 + variances)).T.copy()
+
+
+def by_block(energies: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """The log evidence, and by block the mean and variance of w = v/(v + λ), from sums of squares with λ = 1."""
+    steps, log_base, slopes, kept = _for_blocks(ends.astype(np.int64).tobytes())
+    chance = np.tile(log_base, (len(energies), 1))
+    _add_terms(chance, energies, steps, slopes)
+    return _normalise(chance), *_moments(chance, steps, kept)
+
+
+def by_coordinate(squares: Array, noise: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """The same for each coordinate, whose noise variance is its own."""
+    steps, variances, log_mass = profiles(ends)
+    steps, chance = np.repeat(steps, np.diff(ends, prepend=0)), np.tile(log_mass, (len(squares), 1))
+    parts = np.array_split(np.arange(len(noise)), 1 + len(noise) // 256)
+    for part in parts:
+        total = variances[steps[part]] + noise[part, None]
+        chance -= np.log(2 * np.pi * total).sum(axis=0) / 2
+        _add_terms(chance, squares.take(part, axis=1), part - part[0], -0.5 / total)
+    log_evidence, weights, spread = _normalise(chance), *np.empty((2, *squares.shape))
+    for part in parts:
+        kept = 1 / (1 + noise[part] / variances[steps[part]].T.copy())
+        weights[:, part], spread[:, part] = _moments(chance, part - part[0], kept)
+    return log_evidence, weights, spread
+
+
+@kernel
+def _add_terms(log_joint: Array, squares: Array, steps: Array, slopes: Array) -> None:
+    """A matrix product, after pooling each step's squares. BLAS's would depend on the number of rows."""
+    for row in range(len(squares)):
+        pooled = 0.0
+        for i in range(len(steps)):
+            pooled += squares[row, i]
+            if i + 1 == len(steps) or steps[i + 1] != steps[i]:
+                step = np.uint64(steps[i])
+                for k in range(slopes.shape[1]):
+                    log_joint[row, k] += pooled * slopes[step, k]
+                pooled = 0.0
+
+
+@kernel
+def _normalise(chance: Array) -> Array:
+    """Turn rows of logs into probabilities, and return the logs of their totals."""
+    log_totals = np.empty(len(chance))
+    for row in range(len(chance)):
+        best, total = -np.inf, 0.0
+        for k in range(chance.shape[1]):
+            best = chance[row, k] if chance[row, k] > best else best
+        for k in range(chance.shape[1]):
+            gap = chance[row, k] - best
+            chance[row, k] = math.exp(gap) if gap > -_NEGLIGIBLE else 0.0
+            total += chance[row, k]
+        for k in range(chance.shape[1]):
+            chance[row, k] /= total
+        log_totals[row] = best + math.log(total)
+    return log_totals
+
+
+@kernel
+def _moments(chance: Array, steps: Array, kept: Array) -> tuple[Array, Array]:
+    """`kept` is w by profile and step."""
+    weights, spread = np.empty((len(chance), len(steps))), np.empty((len(chance), len(steps)))
+    mean, square = np.empty(kept.shape[1]), np.empty(kept.shape[1])
+    for row in range(len(chance)):
+        for step in range(len(mean)):
+            mean[step] = square[step] = 0.0
+        for k in range(len(kept)):
+            share = chance[row, k]
+            for step in range(len(mean) if share else 0):
+                part = share * kept[k, step]
+                mean[step] += part
+                square[step] += part * kept[k, step]
+        for i in range(len(steps)):
+            at = np.uint64(steps[i])
+            weights[row, i], spread[row, i] = min(mean[at], 1.0), max(square[at] - mean[at] ** 2, 0.0)
+    return weights, spread

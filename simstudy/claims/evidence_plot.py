@@ -1,0 +1,101 @@
+"""The evidence for a claim: ratios along rays, or the two sides of each comparison."""
+
+import math
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from simstudy.reporting.plots.style import BLUE, GREY, TEXT_WIDTH, VERMILION, literal, look
+
+_SIDES = {
+    "supported": ("holds", BLUE, "o"),
+    "contradicted": ("fails", VERMILION, "X"),
+    "inconclusive": ("undecided", GREY, "s"),
+}
+_COURSES = {"supported": ("bounded", "-"), "contradicted": ("grows", "--"), "inconclusive": ("undecided", ":")}
+_NAMED_RAYS = 3
+
+
+class Panel(NamedTuple):
+    title: str
+    ratio_name: str
+    curves: Sequence[tuple[Any, ...]]  # Name, t, ratio, standard error, verdict. The most suspect is first.
+    comparisons: Sequence[tuple[float, float, float, str]]  # Left, right, standard error, verdict.
+
+
+def draw(panels: list[Panel]) -> Figure:
+    """Laid out by hand, since a report has dozens of these and automatic layout doubles their cost."""
+    lines, legend = math.ceil(len(panels) / 2), 0.19 * (_NAMED_RAYS + 1)
+    line_height = 3.2 + legend
+    figure = Figure((TEXT_WIDTH * 1.15, lines * line_height))
+    figure.set_layout_engine("none")
+    for index, panel in enumerate(panels):
+        bottom = ((lines - 1 - index // 2) * line_height + legend + 0.6) / (lines * line_height)
+        axes = figure.add_axes((0.1 + 0.5 * (index % 2), bottom, 0.38, 2.1 / (lines * line_height)))
+        axes.set_title(literal(panel.title), fontsize=9)
+        if panel.curves:
+            _ratios(axes, panel)
+        elif panel.comparisons:
+            _sides(axes, panel)
+        else:
+            axes.set_axis_off()
+            continue
+        axes.legend(loc="upper left", bbox_to_anchor=(-0.14, -0.22), fontsize=8, handlelength=2.6, labelspacing=0.35)
+    return figure
+
+
+def _scale(axes: Axes, which: str, values: Any) -> None:
+    values = np.asarray(values, dtype=float)
+    logarithmic = values.min() > 0 and values.max() > 30 * values.min()
+    axes.set(**{f"{which}scale": "log" if logarithmic else "linear"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_locator(LogLocator(numticks=6) if logarithmic else MaxNLocator(5))
+    axis.set_minor_locator(NullLocator())
+    if not logarithmic and which == "y" and values.min() >= 0:
+        axes.set_ylim(-0.03 * values.max(), 1.1 * values.max() or 1)
+
+
+def _ratios(axes: Axes, panel: Panel) -> None:
+    """Ratios that are infinite, or far below all that matter, fall outside the axes."""
+    named, others = panel.curves[:_NAMED_RAYS], panel.curves[_NAMED_RAYS:]
+    for index, (name, t, ratio, se, verdict) in enumerate(named):
+        course, dashes = _COURSES[verdict]
+        style = {"ls": dashes, "lw": 1.4, "ms": 3.5, **look(index)}
+        axes.plot(t, ratio, label=literal(textwrap.fill(f"{name}: {course}", 62)), **style)
+        axes.vlines(t, ratio - 2 * se, ratio + 2 * se, color=style["color"], lw=0.8)
+    if others:
+        counts = Counter(_COURSES[curve[4]][0] for curve in others)
+        label = "other rays: " + ", ".join(f"{course} ({count})" for course, count in counts.items())
+        paths = [np.column_stack(curve[1:3]) for curve in others]
+        styles = [_COURSES[curve[4]][1] for curve in others]
+        axes.add_collection(LineCollection(paths, colors=GREY, lw=0.5, linestyles=styles, label=label, zorder=1))
+    ratios = np.concatenate([curve[2] for curve in panel.curves])
+    ratios = ratios[np.isfinite(ratios)]
+    top, typical = (ratios.max(), np.median(ratios)) if ratios.any() else (1, 1)
+    _scale(axes, "x", np.concatenate([curve[1] for curve in panel.curves]))
+    _scale(axes, "y", [typical / 20 if top > 30 * typical else 0, top])
+    if axes.get_yscale() == "log":
+        axes.set_ylim(typical / 20, 3 * top)
+    axes.set_xlabel("Ray parameter $t$")
+    axes.set_ylabel(literal(textwrap.fill(panel.ratio_name, 40)), fontsize=9)
+
+
+def _sides(axes: Axes, panel: Panel) -> None:
+    everything = [side for left, right, *_ in panel.comparisons for side in (left, right)]
+    ends = min(everything), max(everything)
+    axes.plot(ends, ends, color=GREY, lw=0.7, label="equality")
+    for verdict, (word, colour, marker) in _SIDES.items():
+        if chosen := [each[:3] for each in panel.comparisons if each[3] == verdict]:
+            left, right, se = np.array(chosen, dtype=float).T
+            axes.plot(right, left, marker, color=colour, ms=4, label=f"{word} ({len(chosen)})")
+            axes.vlines(right[se > 0], (left - 2 * se)[se > 0], (left + 2 * se)[se > 0], color=colour, lw=0.8)
+    for which in "xy":
+        _scale(axes, which, everything)
+    axes.set(xlabel="Right-hand side", ylabel="Left-hand side")

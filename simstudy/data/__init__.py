@@ -1,0 +1,1 @@
+"""People's own tables: reading them, `fit` and `shrink`."""

@@ -1,0 +1,1 @@
+"""`simstudy shrink`: from a table of estimates to shrunk ones with intervals."""

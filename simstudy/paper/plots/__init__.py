@@ -1,0 +1,1 @@
+"""Drawing the paper's figures from their numbers."""

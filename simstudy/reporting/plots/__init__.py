@@ -1,0 +1,1 @@
+"""A study's plots, and the style that every plot shares."""
