@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from simstudy.validation import Array
 
-KEPT = ("estimate", "variance", "theta")  # What `keep` stores for each of its coordinates.
+KEPT = ("estimate", "variance", "theta", "lower", "upper")  # What `keep` stores for each of its coordinates.
 CONTROLS = 32  # How many control variates are stored for each replicate.
 # The first replicates are run again with rare noise put in, of each sign. These are the chances of noise that rare.
 RARITIES = tuple(4.0 ** -(3 + number // 2) for number in range(16))
@@ -38,7 +38,10 @@ class Record:
     heavy_noise: bool = False  # The noise law gives squared errors no variance.
     unrepeatable: dict[str, str] = field(default_factory=dict)  # For a column that did not repeat, the code behind it.
     controls: bool = False
-    told: list[str] = field(default_factory=list)  # What the estimator got from the cell that real data would not give.
+    # What the estimator got from the cell that real data would not give. None if an older version did not record it.
+    told: list[str] | None = field(default_factory=list)
+    level: float = 0.95  # Of every interval.
+    tuned: list[str] = field(default_factory=list)  # The metrics that hold the values which tuning chose.
     # These two follow from the first replicates, so they make no other request of it.
     pilot: int = field(default=0, compare=False)
     control_key: str = field(default="", compare=False)
@@ -69,23 +72,35 @@ class Trace:
 
 
 class Stretch(NamedTuple):
-    """Values of one column from replicate `start` on. `errors` is keyed by replicate, whose value is NaN."""
+    """Values of one column from replicate `start` on.
+
+    `errors` is keyed by replicate, whose value is NaN. A NaN without an error is a measure that does not apply.
+    `warnings` is keyed by replicate too, and has one line for each distinct warning of users' code.
+    """
 
     series: str
     column: str
     start: int
     values: Array
     errors: dict[int, str]
+    warnings: Mapping[int, str] = {}
 
     def between(self, start: int, stop: int) -> "Stretch":
         start = max(start, self.start)
-        errors = {replicate: error for replicate, error in self.errors.items() if start <= replicate < stop}
-        return self._replace(start=start, values=self.values[start - self.start : stop - self.start], errors=errors)
+        values = self.values[start - self.start : stop - self.start]
+        errors, warnings = _within(self.errors, start, stop), _within(self.warnings, start, stop)
+        return Stretch(self.series, self.column, start, values, errors, warnings)
 
     def successes(self) -> list["Stretch"]:
         edges = [self.start - 1, *sorted(self.errors), self.start + len(self.values)]
         values = self._replace(errors={})
         return [values.between(before + 1, after) for before, after in pairwise(edges) if before + 1 < after]
+
+
+def _within(texts: Mapping[int, str], start: int, stop: int) -> dict[int, str]:
+    if len(texts) > stop - start:
+        return {replicate: texts[replicate] for replicate in range(start, stop) if replicate in texts}
+    return {replicate: text for replicate, text in texts.items() if start <= replicate < stop}
 
 
 def kept_name(what: str, coordinate: int) -> str:

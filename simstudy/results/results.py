@@ -343,7 +343,7 @@ class Results:
 
     def kept(self, record: Record, coordinate: int) -> tuple[Array, Array, Array]:
         """The estimate, its standard deviation and the truth in each replicate, for a coordinate named in `keep`."""
-        estimate, variance, theta = (self.values(record, kept_name(what, coordinate)) for what in KEPT)
+        estimate, variance, theta = (self.values(record, kept_name(what, coordinate)) for what in KEPT[:3])
         return estimate, np.sqrt(variance), theta
 
     @cached_property
