@@ -8,6 +8,7 @@ import numpy as np
 from simstudy._numerics.compiled import kernel
 from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.estimators.marginals import NORMAL
 from simstudy.validation import Array
 
 Fit = tuple[Array, Array]  # λᵢ + A, and each observation's share in μ.
@@ -21,7 +22,9 @@ def efron_morris(y: Array, noise_var: NoiseVar) -> Estimate:
     """
     if y.shape[1] <= 3:
         shape = y.shape
-        return Estimate(y.copy(), lambda: np.full(shape, noise_var), lambda: np.ones(shape), centre=y.mean(axis=1))
+        return Estimate(
+            y.copy(), lambda: np.full(shape, noise_var), lambda: np.ones(shape), marginals=NORMAL, centre=y.mean(axis=1)
+        )
     return _toward_centre(y, noise_var, y.shape[1] - 3, _matching_variance)
 
 
@@ -52,6 +55,7 @@ def _toward_centre(y: Array, noise_var: NoiseVar, df: int, solve: Callable[[Arra
         # After Morris (1983): the second term allows for the error in μ and in A.
         lambda: (1 - removed) * noise_var + removed**2 * (centre_var + 2 / df * residual**2),
         lambda: np.broadcast_to(1 - removed, residual.shape).copy(),
+        marginals=NORMAL,
         centre=centre[:, 0],
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy._numerics.sums import all_within, squared_distance
+from simstudy.estimators.marginals import AS_GIVEN, NORMAL, Interval, Level, Marginals
 from simstudy.validation import Array, InputError, checked, finite_array, real_array
 
 NoiseVar = float | Array
@@ -22,18 +23,38 @@ _VARIANCE_RANGE = (1e-120, 1e120)
 class Estimate:
     """An estimate of θ.
 
-    Attributes
+    Parameters
     ----------
-    mean : array with the shape of y
-    variance : the posterior variance of each coordinate, or None
-    weights : the fraction of each observation that is kept, or None
+    mean : array of shape (p,) or (replicates, p)
+        The estimate itself.
+    variance : array like `mean`, optional
+        The posterior variance of each coordinate.
+    weights : array like `mean`, optional
+        The fraction of each observation that is kept.
+    marginals : Marginals, optional
+        The posterior behind `interval` and `selection`. The built-in rules set it.
+    **details
+        Further attributes, such as a fitted `tau`. `lower` and `upper` are the limits of your own intervals, and
+        `selected` marks the coordinates that you select.
 
-    An estimator may add attributes of its own, such as a fitted `tau`. Each attribute may be given
-    as a function without arguments, which is called when it is first read.
+    Notes
+    -----
+    Each attribute may be given as a function without arguments, which is called when it is first read.
+
+    Examples
+    --------
+    >>> fit = Estimate(np.array([3.0, 0.0]), variance=np.array([1.0, 0.25]))
+    >>> np.round(fit.interval(), 2).tolist()
+    [[1.04, -0.98], [4.96, 0.98]]
+    >>> fit.selection().tolist()
+    [True, False]
     """
 
-    def __init__(self, mean: Any, variance: Any = None, weights: Any = None, **details: Any) -> None:
+    def __init__(
+        self, mean: Any, variance: Any = None, weights: Any = None, *, marginals: Marginals = AS_GIVEN, **details: Any
+    ) -> None:
         self._fields = {"mean": mean, "variance": variance, "weights": weights, **details}
+        self._marginals = marginals
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._fields:
@@ -43,32 +64,104 @@ class Estimate:
         return self._fields[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_fields": {name: getattr(self, name) for name in self._fields}}
+        return {"_fields": {name: getattr(self, name) for name in self._fields}, "_marginals": self._marginals}
 
     def __repr__(self) -> str:
         return f"Estimate(mean={self.mean!r}; also {', '.join(list(self._fields)[1:])})"
+
+    @property
+    def has_interval(self) -> bool:
+        """False for a rule with no posterior, such as `soft_threshold`."""
+        return self._marginals.exist(self)
+
+    def interval(self, level: float = 0.95) -> Interval | None:
+        """An interval for each θᵢ.
+
+        A built-in Bayesian rule gives its equal-tailed posterior interval. Another estimate gives its own `lower`
+        and `upper`, whatever the level, or else mean ± z·sd.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval, between 0 and 1.
+
+        Returns
+        -------
+        (lower, upper), two arrays shaped like `mean`, or None for a rule with no posterior.
+        """
+        tail = _tail(level)
+        if not self.has_interval:
+            return None
+        lower, upper = self._marginals.interval(self, tail)
+        shape = np.shape(self.mean)
+        return np.broadcast_to(lower, shape).astype(np.float64), np.broadcast_to(upper, shape).astype(np.float64)
+
+    def covers(self, theta: ArrayLike, level: float = 0.95) -> Array | None:
+        """Whether each interval holds θᵢ. This needs no quantiles, so it costs less than `interval`.
+
+        Parameters
+        ----------
+        theta : array that broadcasts to the shape of `mean`
+        level : float
+            The probability of each interval, between 0 and 1.
+
+        Returns
+        -------
+        A boolean array shaped like `mean`, or None for a rule with no posterior.
+        """
+        tail = _tail(level)
+        if not self.has_interval:
+            return None
+        return self._marginals.cover(self, np.asarray(theta, dtype=np.float64), tail)
+
+    def selection(self, level: float = 0.95) -> Array:
+        """Which θᵢ are declared nonzero.
+
+        A built-in Bayesian rule selects where its interval leaves out 0. Another estimate gives its own
+        `selected`, or else its nonzero entries.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval, between 0 and 1.
+
+        Returns
+        -------
+        A boolean array shaped like `mean`.
+        """
+        return self._marginals.select(self, _tail(level))
 
     def loss(self, head: Array, counts: Array | None = None) -> Array:
         """‖mean − θ‖² for each replicate of a batch, where `head` is θ without its trailing zeros."""
         return squared_distance(self.mean, head, counts)
 
     def detached(self, rows: int | slice) -> "Estimate":
-        """These rows, with the mean computed now, before the caller can change y."""
+        """The only row (0) or all rows, with the mean computed now, before the caller can change y."""
 
         def part(name: str) -> Any:
             value = getattr(self, name)
             return None if value is None else value[rows]
 
-        return Estimate(**{name: functools.partial(part, name) for name in self._fields} | {"mean": self.mean[rows]})
+        fields: dict[str, Any] = {name: functools.partial(part, name) for name in self._fields}
+        fields["mean"] = self.mean[rows]
+        return Estimate(**fields, marginals=self._marginals.detached())
 
 
-def shrunk(y: Array, weights: float | Array, noise_var: NoiseVar, **details: Any) -> Estimate:
+def _tail(level: float) -> float:
+    """The probability on each side of an interval."""
+    return (1 - checked("level", level, Level)) / 2
+
+
+def shrunk(
+    y: Array, weights: float | Array, noise_var: NoiseVar, marginals: Marginals = NORMAL, **details: Any
+) -> Estimate:
     """w·y with variance w·λ: the Gaussian posterior under the prior variance that implies w (eq. 41)."""
     shape = y.shape
     return Estimate(
         weights * y,
         lambda: np.broadcast_to(weights * noise_var, shape).copy(),
         lambda: np.broadcast_to(weights, shape).copy(),
+        marginals=marginals,
         **details,
     )
 

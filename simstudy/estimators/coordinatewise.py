@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, Estimator, NoiseVar, estimator, shrunk
+from simstudy.estimators.marginals import NO_POSTERIOR
 from simstudy.theory import table1
 from simstudy.validation import Array, NonNegative, Positive
 
@@ -18,7 +19,7 @@ def _t_squared(y: Array, noise_var: NoiseVar) -> Array:
 
 def _from_table1(weight: table1.Weight, source: str) -> Estimator:
     def rule(y: Array, noise_var: NoiseVar) -> Estimate:
-        return shrunk(y, weight(_t_squared(y, noise_var)), noise_var)
+        return shrunk(y, weight(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
 
     rule.__name__ = rule.__qualname__ = weight.__name__
     rule.__doc__ = f"Table 1's {weight.__name__.upper()} ({source}): weight {weight.__doc__}."
@@ -35,7 +36,7 @@ grc = _from_table1(table1.grc, "Mallows")
 @estimator()
 def garotte(y: Array, noise_var: NoiseVar, *, penalty: Positive = 1.0) -> Estimate:
     """Breiman's nonnegative garotte: (1 − penalty/t²)₊·y. Section 3.1.1's marginal likelihood gives penalty 1."""
-    return shrunk(y, table1.grc(_t_squared(y, penalty * noise_var)), noise_var)
+    return shrunk(y, table1.grc(_t_squared(y, penalty * noise_var)), noise_var, NO_POSTERIOR)
 
 
 def _universal(p: int) -> float:
@@ -49,7 +50,7 @@ def hard_threshold(
     """Keep y where |t| exceeds `threshold`, √(2 log p) by default."""
     level = _universal(y.shape[1]) if isinstance(threshold, str) else threshold
     kept = np.abs(y) > level * np.sqrt(noise_var)
-    return Estimate(y * kept, lambda: kept * noise_var, lambda: kept.astype(np.float64))
+    return Estimate(y * kept, lambda: kept * noise_var, lambda: kept.astype(np.float64), marginals=NO_POSTERIOR)
 
 
 @estimator()
@@ -68,7 +69,7 @@ def soft_threshold(
     def weights() -> Array:
         return np.abs(mean) / np.maximum(np.abs(mean) + cut, 5e-324)
 
-    return Estimate(mean, lambda: weights() * noise_var, weights, threshold=level)
+    return Estimate(mean, lambda: weights() * noise_var, weights, marginals=NO_POSTERIOR, threshold=level)
 
 
 def _sure_threshold(t2: Array) -> Array:

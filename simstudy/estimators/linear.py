@@ -3,6 +3,7 @@
 import numpy as np
 
 from simstudy.estimators.contract import Estimate, NoiseVar, distinct_rows, estimator, shrunk
+from simstudy.estimators.marginals import NO_POSTERIOR
 from simstudy.models.signals import Smoothness
 from simstudy.theory import pinsker as pinsker_theory
 from simstudy.validation import Array, Count, Natural, NonNegative, Positive
@@ -50,7 +51,7 @@ def pcr(y: Array, noise_var: NoiseVar, *, components: Natural = 10, d: Array | N
     """
     weights = np.zeros(y.shape[1])
     weights[slice(components) if d is None else np.argsort(-d, kind="stable")[:components]] = 1
-    return shrunk(y, weights, noise_var)
+    return shrunk(y, weights, noise_var, NO_POSTERIOR)
 
 
 @estimator()

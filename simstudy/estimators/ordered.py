@@ -8,6 +8,7 @@ import numpy as np
 
 from simstudy._numerics.sums import energy, stepwise_distance
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator, standardised
+from simstudy.estimators.marginals import NO_POSTERIOR, NORMAL, Marginals
 from simstudy.isotonic import Steps, energy_above, last_level
 from simstudy.validation import Array, Count, Natural, NonNegative, Positive, Range
 
@@ -24,12 +25,14 @@ class Stepwise(Estimate):
         block_weights: Array,
         noise_var: NoiseVar,
         mean_squares: Array | None = None,
+        marginals: Marginals = NORMAL,
         **details: Any,
     ) -> None:
         super().__init__(
             lambda: steps.expand(block_weights, times=y),
             lambda: steps.expand(block_weights) * noise_var,
             lambda: steps.expand(block_weights),
+            marginals=marginals,
             **details,
         )
         self._blocks = y, block_weights, steps.ends, steps.starts, np.empty(0) if mean_squares is None else mean_squares
@@ -58,7 +61,7 @@ def cp_truncation(
     """Keep the first k coordinates, with k chosen by Mallows' Cp: it maximises Σ_{i≤k} (yᵢ²/λ − penalty)."""
     z, unit = standardised(y, noise_var)
     steps = energy_above(z, penalty * unit, counts)  # That sum peaks where antitonic(y²) falls to the penalty.
-    return Stepwise(y, steps, np.ones_like(steps.levels), noise_var)
+    return Stepwise(y, steps, np.ones_like(steps.levels), noise_var, marginals=NO_POSTERIOR)
 
 
 def _above_fitted_noise(y: Array, fitted: int, final_sum: Array, final_mass: float, scale: float = 1.0) -> Estimate:

@@ -6,6 +6,7 @@ import numpy as np
 
 from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import Estimate, NoiseVar, dimension, estimator, shrunk, standardised
+from simstudy.estimators.marginals import NO_POSTERIOR
 from simstudy.validation import Array, Count, NonNegative
 
 
@@ -43,7 +44,7 @@ def block_james_stein(
     weights = np.empty_like(y)
     weights[:, :whole] = np.repeat(_positive_part(threshold * length * unit, energies), length, axis=1)
     weights[:, whole:] = _positive_part(threshold * (p - whole) * unit, energy(z, start=whole))[:, None]
-    return shrunk(y, weights, noise_var)
+    return shrunk(y, weights, noise_var, NO_POSTERIOR)
 
 
 @estimator()

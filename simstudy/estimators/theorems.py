@@ -10,6 +10,7 @@ from numpy.random import Generator
 from simstudy._numerics.compiled import kernel
 from simstudy._numerics.sums import energy
 from simstudy.estimators.contract import Estimate, dimension, distinct_rows, estimator
+from simstudy.estimators.marginals import NORMAL
 from simstudy.estimators.ordered import Stepwise
 from simstudy.isotonic import antitonic, energy_above
 from simstudy.models.pooled import chi_square
@@ -153,5 +154,6 @@ def crossfit_eb(
         padded(weights * y[:, :s]),
         lambda: padded(weights * noise),
         lambda: padded(weights),
+        marginals=NORMAL,
         fitted_noise_var=fitted_var,
     )

@@ -27,7 +27,8 @@ def gaussian_excess(k: Any) -> Any:
 class Noise:
     """`law` keys the random stream of `standardised`, which fills a (rows, p) array row by row.
 
-    `excess(k)` is E(z − k)₊ for one standardised coordinate z, whose law is symmetric.
+    `excess(k)` is E(z − k)₊ for one standardised coordinate z, whose law is symmetric. `squares_have_variance` says
+    whether E z⁴ is finite. If it is not, a squared error has no variance and its mean no standard error.
     """
 
     sigma: Any
@@ -37,6 +38,7 @@ class Noise:
     singular_values: Callable[[int], Array] | None = None
     excess: Callable[[Array], Array] = gaussian_excess
     independent: bool = True
+    squares_have_variance: bool = True
 
     @property
     def variance(self) -> float:
@@ -69,7 +71,10 @@ def student_t(*, sigma: Sigma = 1.0, n: Count = 1, df: Annotated[float, Range(2,
         density = poch(df / 2, 0.5) / math.sqrt(df * math.pi) * np.exp(-(df + 1) / 2 * np.log1p(t * t / df))
         return scale * (df + t * t) / (df - 1) * density - k * stdtr(df, -t)
 
-    return Noise(sigma, n, f"student_t({df!r})", lambda rng, shape: rng.standard_t(df, shape) * scale, excess=excess)
+    def standardised(rng: Generator, shape: Shape) -> Array:
+        return rng.standard_t(df, shape) * scale
+
+    return Noise(sigma, n, f"student_t({df!r})", standardised, excess=excess, squares_have_variance=df > 4)
 
 
 def laplace(*, sigma: Sigma = 1.0, n: Count = 1) -> Noise:

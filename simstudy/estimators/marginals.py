@@ -1,0 +1,75 @@
+"""What an estimate knows of each θᵢ beyond its mean: an interval, and whether θᵢ is selected."""
+
+from statistics import NormalDist
+from typing import Annotated, Protocol
+
+import numpy as np
+
+from simstudy.validation import Array, Range
+
+Level = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
+Interval = tuple[Array, Array]
+
+
+class Summary(Protocol):
+    """The part of an `Estimate` that its marginals may read."""
+
+    def __getattr__(self, name: str) -> Array: ...
+
+
+def critical_value(tail: float) -> float:
+    """The z that a standard normal exceeds with probability `tail`."""
+    return -NormalDist().inv_cdf(tail)
+
+
+class Marginals:
+    """The posterior of each θᵢ. `tail` is the probability that an interval leaves on each side.
+
+    This base class reads the estimate's own `lower`, `upper`, `variance` and `selected`, as a user gives them.
+    """
+
+    def exist(self, fit: Summary) -> bool:
+        return _has_limits(fit) or fit.variance is not None
+
+    def interval(self, fit: Summary, tail: float) -> Interval:
+        if _has_limits(fit):
+            return fit.lower, fit.upper
+        half_length = critical_value(tail) * np.sqrt(fit.variance)
+        return fit.mean - half_length, fit.mean + half_length
+
+    def cover(self, fit: Summary, theta: Array, tail: float) -> Array:
+        lower, upper = self.interval(fit, tail)
+        return (lower <= theta) & (theta <= upper)
+
+    def select(self, fit: Summary, tail: float) -> Array:
+        selected = getattr(fit, "selected", None)
+        if selected is None:
+            return np.not_equal(fit.mean, 0)
+        return np.asarray(selected, dtype=bool)
+
+    def detached(self) -> "Marginals":
+        """The same marginals, safe from a later change to y."""
+        return self
+
+
+def _has_limits(fit: Summary) -> bool:
+    return getattr(fit, "lower", None) is not None and getattr(fit, "upper", None) is not None
+
+
+class NoPosterior(Marginals):
+    """For a rule such as a threshold. It has no interval, and selects its nonzero entries."""
+
+    def exist(self, fit: Summary) -> bool:
+        return False
+
+
+class NormalMarginals(Marginals):
+    """θᵢ ~ N(mean, variance), and θᵢ is selected where its interval leaves out 0."""
+
+    def select(self, fit: Summary, tail: float) -> Array:
+        return np.abs(fit.mean) > critical_value(tail) * np.sqrt(fit.variance)
+
+
+AS_GIVEN = Marginals()
+NO_POSTERIOR = NoPosterior()
+NORMAL = NormalMarginals()
