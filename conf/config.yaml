@@ -15,3 +15,6 @@ precision: null
 max_replicates: 1000000
 controls: false
 timeout: null
+level: 0.95
+tune: []
+tune_by: null

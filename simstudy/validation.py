@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,6 +41,7 @@ Positive = Annotated[float, Range(1e-50, 1e50)]
 NonNegative = Annotated[float, Range(0, 1e50)]
 Count = Annotated[int, Range(1, 1e15)]
 Natural = Annotated[int, Range(0, 1e15)]
+Name = NewType("Name", str)
 
 
 def _is_sequence(value: Any) -> bool:
@@ -61,6 +62,8 @@ def _rule(annotation: Any) -> tuple[Callable[[Any], Any], str]:
         return lambda value: require(value is None, None), "null"
     if annotation is bool:
         return lambda value: bool(require(isinstance(value, bool | np.bool_), value)), "true or false"
+    if annotation is Name:
+        return lambda value: require(isinstance(value, str) and value != "", value), "a name"
     if origin is Literal:
         return lambda value: require(isinstance(value, str) and value in arguments, value), " or ".join(arguments)
     if origin is Annotated:

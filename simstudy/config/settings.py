@@ -66,7 +66,7 @@ def _is_matrix(value: Any) -> bool:
 def _read(key: str, item: Any) -> Iterable[Any]:
     """Text is one value, unless it names choices or is written as a sweep."""
     if isinstance(item, str) and (
-        key in CHOOSING
+        key in (*CHOOSING, "tune")
         or key.startswith(_AS_TYPED)
         or _SWEEP_FUNCTION.fullmatch(item)
         or (isinstance(item, Unquoted) and _COMMA_LIST.fullmatch(item))

@@ -10,7 +10,7 @@ from simstudy.config.experiments import Experiment
 from simstudy.config.settings import CHOOSING, GROUPS, Settings, flatten
 from simstudy.config.yaml_files import CONF, read_yaml
 from simstudy.usercode.catalogue import Catalogue, Choice
-from simstudy.validation import Count, InputError, Positive, Range, unknown
+from simstudy.validation import Count, InputError, Name, Positive, Range, unknown
 
 Replicates = Annotated[int, Range(1, 1e8)]
 RULES: dict[str, Any] = {
@@ -24,6 +24,9 @@ RULES: dict[str, Any] = {
     "controls": bool,
     "keep": list[Count],
     "timeout": Positive | None,
+    "level": Annotated[float, Range(0, 1, True, True)],
+    "tune": list[Name],
+    "tune_by": Literal["thinning", "cv", "oracle"] | None,
 }
 # Functions from memory take the place of these groups' defaults. Estimators join theirs.
 _REPLACED_BY_FUNCTIONS = ("model", "signal", "noise", "loss")
