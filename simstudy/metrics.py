@@ -79,6 +79,16 @@ def kept_variance(variance: Array, coordinate: Count) -> Array:
 
 
 @batched
+def kept_lower(lower: Array, coordinate: Count) -> Array:
+    return lower[:, coordinate - 1]
+
+
+@batched
+def kept_upper(upper: Array, coordinate: Count) -> Array:
+    return upper[:, coordinate - 1]
+
+
+@batched
 def kept_theta(theta: Array, coordinate: Count) -> Array:
     return theta[:, coordinate - 1]
 

@@ -148,7 +148,11 @@ class _Planner:
 
     def add_cell(self, choices: dict[str, Choice], values: dict[str, Any], options: Options, entry: Settings) -> None:
         keep = list(dict.fromkeys(values["keep"] and checked("keep", values["keep"], RULES["keep"])))
-        common = {key: checked(key, values[key], rule) for key, rule in RULES.items() if key != "keep"}
+        common = {
+            key: checked(key, values[key], rule)
+            for key, rule in RULES.items()
+            if key not in ("keep", "level", "tune", "tune_by")
+        }
         timeout = common.pop("timeout")
         effort = {key: common.pop(key) for key in ("replicates", "precision", "max_replicates", "controls")}
         if effort["controls"] and effort["precision"] and "replicates" not in entry:
