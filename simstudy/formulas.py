@@ -19,7 +19,10 @@ _CONSTANTS = {"e": math.e, "pi": math.pi}
 _OPERATORS: dict[type, Any] = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
 _OPERATORS |= {ast.Pow: np.float_power, ast.USub: np.negative}
 _FUNCTIONS: dict[str, Any] = {
-    **{name: lambda x, name=name: getattr(np, name)(x) for name in ("log", "exp", "sqrt", "floor", "ceil")},
+    **{
+        name: lambda x, name=name: getattr(np, name)(x)
+        for name in ("log", "exp", "sqrt", "floor", "ceil", "round", "abs")
+    },
     "min": lambda *terms: functools.reduce(np.minimum, terms),
     "max": lambda *terms: functools.reduce(np.maximum, terms),
 }
@@ -38,7 +41,7 @@ class Formula:
     def __call__(self, symbols: Symbols) -> Array:
         self._evaluator.names = {**_CONSTANTS, **symbols}
         with np.errstate(all="ignore"):
-            return self._evaluator.eval("", self.tree) + np.zeros(np.shape(symbols["p"]))
+            return self._evaluator.eval("", self.tree) + np.zeros(np.broadcast_shapes(*map(np.shape, symbols.values())))
 
     def __str__(self) -> str:
         return ast.unparse(self.tree).replace(" ** ", "**").replace(" * ", "*").replace(" / ", "/")

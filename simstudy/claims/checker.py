@@ -3,6 +3,7 @@
 import functools
 import math
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from simstudy.caching.fingerprints import digest
 from simstudy.claims import report
 from simstudy.claims.bounds import check_bound
 from simstudy.claims.budget import Budget
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 Source = str | PathLike[str] | Mapping[str, Any]
 Folder = str | PathLike[str]
 
+_LONGEST_NAME = 60
 _KEYS = {"seed": Natural, "replicates": Annotated[int, Range(1000, 1e6)], "budget": Annotated[float, Range(1, 1e7)]}
 
 
@@ -112,6 +115,18 @@ def check_all(
             lab.write_summary()
             report.write(results, out, lab.provenance)
     return results
+
+
+def default_folder(words: Sequence[str]) -> Path:
+    """results/claims for the whole paper, and otherwise a folder that is named for the claims and the estimator."""
+    naming = [word for word in words if word.partition("=")[0] not in _KEYS]
+    if not naming:
+        return Path("results", "claims")
+    parts = [re.sub(r"^estimator[=.]|\.(ya?ml|py|r)\b", "", word, flags=re.IGNORECASE) for word in naming]
+    name = re.sub(r"\W+", "-", " ".join(parts)).strip("-")
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[-_LONGEST_NAME:].strip('-')}-{digest(naming)[:6]}"
+    return Path("results", f"check-{name}")
 
 
 def _say(text: str) -> None:

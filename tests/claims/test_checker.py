@@ -147,11 +147,11 @@ def test_a_file_is_checked_from_any_folder(cli, write):
         """,
     )
     result = cli("check", "there/mine.yaml", "replicates=1000", "--jobs", 1)
-    (row,) = pd.read_csv("results/claims/claims.csv").itertuples()
+    (row,) = pd.read_csv("results/check-there-mine/claims.csv").itertuples()
     assert (row.claim, row.verdict, row.sharpest_rate) == ("mine", "supported", "k*lam")
     assert "signal.height=3" in row.worst_theta
     assert "Not needed: log(e*p)" in result.out and "to 1e+07, k" in result.out
-    assert "&lt;b&gt;k" in Path("results/claims/report.html").read_text("utf-8")
+    assert "&lt;b&gt;k" in Path("results/check-there-mine/report.html").read_text("utf-8")
 
 
 def test_slips_of_scale_and_leaks_are_caught():
@@ -264,3 +264,12 @@ def test_a_failure_at_p_equal_to_s_or_at_a_high_beta_is_found(claim):
 def test_erratic_means_are_no_counterexample():
     ratio = np.array([5.5e3, 2e3, 3.7e4, 4e5, 6.3e6])
     assert not Curve("", 10.0 ** np.array([4, 8, 11, 13, 16]), ratio, 0.9 * ratio).grows(0)
+
+
+def test_a_check_leaves_the_output_of_another_alone(cli):
+    for name in ("lemma13", "lemma19"):
+        assert cli("check", name, "seed=1").code == 0
+    assert [pd.read_csv(f"results/check-{name}/claims.csv")["claim"].item() for name in ("lemma13", "lemma19")] == [
+        "lemma13",
+        "lemma19",
+    ]

@@ -1,16 +1,15 @@
 import sys
 from argparse import Namespace
-from pathlib import Path
 
 from simstudy.claims import report
-from simstudy.claims.checker import check_all
+from simstudy.claims.checker import check_all, default_folder
 from simstudy.results.text import aligned
 
 _DETAILS = {"power": "power", "reach": "reached", "not_followed": "not followed", "counterexample": "counterexample"}
 
 
 def main(arguments: Namespace) -> int:
-    out = arguments.out or Path("results", "claims")
+    out = arguments.out or default_folder(arguments.words)
     results = check_all(
         arguments.words, arguments.quick, out, arguments.jobs, arguments.config_dir, arguments.scheduler
     )
