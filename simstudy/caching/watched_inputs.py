@@ -37,6 +37,9 @@ _VARIABLE = re.compile(r"(?:(?:getenv|environ(?:\.get)?|ENV)\W+|(?<![\w)\]])\$\{
 _WRITING = re.compile(r"\b(cat|write[\w.]*|sink|save\w*)\(|\bappend\b|> *\S+\.\w+ *$")
 _LAUNCHES = {"subprocess.Popen": 1, "os.system": 0, "os.exec": 1, "os.posix_spawn": 1, "os.spawn": 2}
 
+_ignored_folders = [str(CACHE_FOLDER)]
+_files_read: dict[str, tuple[int, ...]] = {}  # By any function in this process, each with its stamp at the time.
+
 
 @lru_cache(maxsize=4096)
 def _content(path: str, stamp: tuple[int, ...]) -> str:
@@ -44,12 +47,32 @@ def _content(path: str, stamp: tuple[int, ...]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _changed_after(status: os.stat_result, moment: float) -> bool:
+    """On Windows st_ctime is the time of creation, so st_mtime counts too, unless a wrong clock put it ahead."""
+    return moment < status.st_ctime or moment < status.st_mtime <= time.time()
+
+
+def is_outdated(modules: Iterable[str], started: float) -> bool:
+    """Whether a watched function read a file that has changed since, or one of these changed after `started`."""
+    try:
+        if any(_stamp(Path(path).stat()) != stamp for path, stamp in _files_read.items()):
+            return True
+        return any(_changed_after(os.stat(path), started) for path in modules if path not in _files_read)  # noqa: PTH116
+    except (OSError, TypeError):
+        return True
+
+
 def _file(path: str) -> str:
     try:
         status = Path(path).stat()
+        stamp = _stamp(status)
         # A file's times have coarse steps, so one that has just changed may change again unseen.
-        recent = time.time_ns() if time.time() - status.st_ctime < 2 else 0
-        stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, recent
+        if _changed_after(status, time.time() - 2):
+            stamp += (time.time_ns(),)
         return _content(path, stamp) if Path(path).is_file() else "not a file"
     except (OSError, ValueError):
         return "absent"
@@ -77,10 +100,15 @@ def _package(name: str) -> str:
     )
 
 
+def ignore_folder(folder: Path) -> None:
+    """Nothing in this folder is an input. A worker keeps its scratch files in one."""
+    _ignored_folders.append(str(folder))
+
+
 def is_data(path: str) -> bool:
     """Not the system's, a package's or our own."""
     absolute = str(Path(path).absolute())
-    return is_local(absolute) and not absolute.startswith((*_SYSTEM, str(CACHE_FOLDER), str(worker.scratch)))
+    return is_local(absolute) and not absolute.startswith((*_SYSTEM, *_ignored_folders, str(worker.scratch)))
 
 
 def state(name: str) -> str:
@@ -122,6 +150,7 @@ class Watch:
             if self._since < (status := Path(what).stat()).st_mtime <= time.time():
                 return  # The function's own product, such as a subprocess's answer.
             worker.files_read[str(Path(what).resolve())] = status.st_ctime
+            _files_read[str(Path(what).resolve())] = _stamp(status)
         self.seen[name] = digest(_FIRST_ENVIRONMENT.get(what)) if kind == "variable" else state(f"{kind}:{what}")
 
     def note_written(self, path: str) -> None:

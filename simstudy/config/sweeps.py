@@ -37,6 +37,11 @@ def is_tie(value: Any) -> bool:
     return isinstance(value, str) and "${" in value
 
 
+def keys_read(value: Any) -> set[str]:
+    """The dotted keys that a tie reads. A plain value reads none."""
+    return set(_TIE.findall(value)) if is_tie(value) else set()
+
+
 def size(axes: Settings) -> int:
     return math.prod(map(len, axes.values()))
 

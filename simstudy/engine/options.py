@@ -39,6 +39,7 @@ class Option:
     choice: Choice
     axes: Settings
     refused: dict[str, str] = field(default_factory=dict)
+    stated: set[str] = field(default_factory=set)  # The dotted keys that the user set, even if to their defaults.
 
 
 Options = dict[str, list[Option]]
@@ -94,6 +95,7 @@ def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings)
         raise unknown(f"key of {choice.name}:", key, keys)
     given = entry | own | overrides
     option = Option(choice, {f"{choice.group}.{key}": [value] for key, value in choice.defaults.items()})
+    option.stated = keys.keys() & given.keys()
     for key in (key for key in keys if key in given):
         values = option.axes[key] = sweeps.alternatives(key, given[key], choice.rules[keys[key]])
         if choice.group == "estimator" and len(values) > 1 and key not in own:
