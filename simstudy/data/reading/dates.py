@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simstudy.data.reading.numbers import Describe, matches
+from simstudy.data.reading.numbers import Describe, first_true, matches
 from simstudy.validation import Array, InputError
 
 _YEAR, _MM, _DD = r"((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
@@ -41,7 +41,7 @@ DATE_IN_DIGITS = f"(?:{'|'.join(_CODES)}){_AS_FLOAT}"
 _WITH_MONTH_NAMES = ("%d _ %Y", "%d-_-%Y", "%d_%Y", "_ %d, %Y", "_ %d %Y", "_ %Y", "_-%Y")
 _DAY_FORMATS = [
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%GW%V-%u"),
-    *(each.replace("_", month) for each in _WITH_MONTH_NAMES for month in ("%b", "%B")),
+    *(form.replace("_", month) for form in _WITH_MONTH_NAMES for month in ("%b", "%B")),
 ]
 _TIME_FORMATS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ":%H:%M:%S"]
 
@@ -70,19 +70,27 @@ def _respelt(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def parse_dates(text: pa.ChunkedArray, describe: Describe) -> Array:
     """Dates and times in UTC, with NaT for null. One format must read the whole column, and only one."""
-    import pandas as pd
-
-    def read(cells: pa.ChunkedArray, form: str) -> pd.Series:
-        return pd.to_datetime(cells.to_pandas(), format=form, errors="coerce", utc=True)
-
     text = _respelt(text)
-    given, example = text.is_valid().to_numpy(), text.filter(matches(text, rf"{DATE}|\d+W.*"))[:1]
-    forms = [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS if read(example, day + time).notna().any()]
-    readings = [read(text, form) for form in ("ISO8601", *forms)]
-    unread = [np.flatnonzero(given & each.isna().to_numpy()) for each in readings]
-    complete = [each.dt.tz_localize(None).to_numpy("datetime64[us]") for each, u in zip(readings, unread) if not len(u)]
+    given = text.is_valid().to_numpy()
+    readings = [_read(text, form) for form in _likely_formats(text)]
+    unread = [np.flatnonzero(given & np.isnat(dates)) for dates in readings]
+    complete = [dates for dates, failures in zip(readings, unread) if not len(failures)]
     if not complete:
         raise InputError(f"{describe(min(unread, key=len)[0])} cannot be read as a date; write dates as 2024-12-31")
-    for position in np.flatnonzero(given & (complete[0] != complete[-1]))[:1]:
+    if (position := first_true(given & (complete[0] != complete[-1]))) is not None:
         raise InputError(f"{describe(position)} could have the day or the month first; write dates as 2024-12-31")
     return complete[0]
+
+
+def _likely_formats(text: pa.ChunkedArray) -> list[str]:
+    """ISO's format, and those that read the first cell that looks like a date."""
+    example = text.filter(matches(text, rf"{DATE}|\d+W.*"))[:1]
+    formats = [day + time for day in _DAY_FORMATS for time in _TIME_FORMATS]
+    return ["ISO8601", *(form for form in formats if not np.isnat(_read(example, form)).all())]
+
+
+def _read(text: pa.ChunkedArray, form: str) -> Array:
+    import pandas as pd
+
+    dates = pd.to_datetime(text.to_pandas(), format=form, errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).to_numpy("datetime64[us]")

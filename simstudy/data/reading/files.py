@@ -31,10 +31,7 @@ def read_sheet(
         raise InputError(f"there is no file {path}")
     suffix = path.suffix.lower()
     try:
-        with _OPENERS.get(suffix, open)(path, "rb") as file:
-            content = file.read(_LARGEST + 1) if path.stat().st_size <= _LARGEST else None
-        if content is None or len(content) > _LARGEST:
-            raise InputError(f"{path} holds more than {_LARGEST // 10**6} MB; work on it from Python")
+        content = _content(path)
         if suffix in (".parquet", ".pq"):
             table = _read_parquet(content)
         elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
@@ -54,14 +51,26 @@ def read_matrix(path: Path) -> Array:
     """A table of numbers, with or without a header. Under a header, row names and columns such as Id are left out."""
     sheet = read_sheet(path, None)
     columns = [i for i, name in enumerate(sheet.names) if name]
-    columns = [i for i in columns if not (sheet.headed and sheet.numbers_the_rows(i, by_name=True))]
+    if sheet.headed:
+        columns = [i for i in columns if not sheet.numbers_the_rows(i, by_name=True)]
     columns = [i for i, kind in zip(columns, sheet.kinds(columns)) if kind != "empty"]
     if not columns:
         raise InputError(f"{path} has no column of numbers")
     values = sheet.numbers(columns, "design")
-    for row, column in np.argwhere(np.isnan(values))[:1]:
-        raise InputError(f"{path} has a missing value in column {sheet.names[columns[column]]}, row {sheet.rows[row]}")
+    if np.isnan(values).any():
+        row, j = np.argwhere(np.isnan(values))[0]
+        raise InputError(f"{path} has a missing value in column {sheet.names[columns[j]]}, row {sheet.rows[row]}")
     return values
+
+
+def _content(path: Path) -> bytes:
+    """The file's bytes, decompressed."""
+    if path.stat().st_size <= _LARGEST:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            content = file.read(_LARGEST + 1)
+        if len(content) <= _LARGEST:
+            return content
+    raise InputError(f"{path} holds more than {_LARGEST // 10**6} MB; work on it from Python")
 
 
 def _read_parquet(content: bytes) -> Sheet:
@@ -69,21 +78,25 @@ def _read_parquet(content: bytes) -> Sheet:
 
     table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
     metadata = table.schema.pandas_metadata or {}
-    stored = {each.get("field_name"): each for each in metadata.get("columns", [])}
-    for j, name in enumerate(table.column_names):
-        # Parquet has both of these as plain integers.
-        if stored.get(name, {}).get("pandas_type") == "categorical":
-            table = table.set_column(j, name, table[j].dictionary_encode())
-        elif period := re.fullmatch(r"period\[(.+)\]", stored.get(name, {}).get("numpy_type") or ""):
-            import pandas as pd
-
-            ordinals = table[j].cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
-            periods = pd.PeriodIndex.from_ordinals(ordinals, freq=period[1])
-            table = table.set_column(j, name, pa.array(periods.astype(str), pa.string()))
+    described = {entry.get("field_name"): entry for entry in metadata.get("columns", [])}
+    columns = [_as_in_pandas(cells, described.get(name, {})) for name, cells in zip(table.column_names, table.columns)]
+    names = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
     # pandas stores an evenly spaced index, such as years, in the metadata alone.
     for index in metadata.get("index_columns", []):
         if isinstance(index, dict) and index["name"] is not None:
-            values = np.arange(index["start"], index["stop"], index["step"])
-            table = table.add_column(0, str(index["name"]), pa.array(values))
-    names = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
-    return Sheet(names, table.columns, np.arange(1, len(table) + 1))
+            names.insert(0, str(index["name"]))
+            columns.insert(0, pa.chunked_array([np.arange(index["start"], index["stop"], index["step"])]))
+    return Sheet(names, columns, np.arange(1, len(table) + 1))
+
+
+def _as_in_pandas(cells: pa.ChunkedArray, description: dict[str, Any]) -> pa.ChunkedArray:
+    """Parquet has categories and periods as plain integers."""
+    if description.get("pandas_type") == "categorical":
+        return cells.dictionary_encode()
+    if period := re.fullmatch(r"period\[(.+)\]", description.get("numpy_type") or ""):
+        import pandas as pd
+
+        ordinals = cells.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+        periods = pd.PeriodIndex.from_ordinals(ordinals, freq=period[1])
+        return pa.chunked_array([pa.array(periods.astype(str), pa.string())])
+    return cells

@@ -42,8 +42,18 @@ def present(text: pa.ChunkedArray, marks: list[str]) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(marks)), pa.scalar(None, text.type), text)
 
 
+def first_true(flags: Array) -> int | None:
+    """The position of the first true flag, if there is one."""
+    return int(np.argmax(flags)) if np.any(flags) else None
+
+
+def spread_sample(cells: pa.ChunkedArray, most: int) -> pa.ChunkedArray:
+    """Up to `most` cells, evenly spaced from the first to the last."""
+    return cells.take(np.linspace(0, len(cells) - 1, min(len(cells), most)).astype(int))
+
+
 class NotANumberError(InputError):
-    pass
+    """A cell is no number, and may be a label."""
 
 
 def not_a_number(cell: str) -> InputError:
@@ -56,39 +66,65 @@ def parse_numbers(
     text: pa.ChunkedArray, height: int, marks: list[str], decimal: str | None, point_is_usual: bool, describe: Describe
 ) -> Array:
     """`text` holds columns of `height` cells end to end, so that a wide table costs no more than a long one."""
+    usual_mark = "." if point_is_usual else None
     # Looking at a few cells settles the decimal mark of most files, and Arrow then refuses any cell that disagrees.
-    sample = text.take(np.linspace(0, len(text) - 1, min(len(text), 2000)).astype(int))
-    sample = present(sample, marks)
-    shown = {mark: ~matches(sample, _pattern(other)) & matches(sample, NUMBER) for mark, other in _OTHER_MARK.items()}
-    mark = decimal or next((each for each in shown if shown[each].any()), "." if point_is_usual else None)
+    sample = present(spread_sample(text, 2000), marks)
+    mark = decimal or _mark_shown_by(sample) or usual_mark
     if mark == "." and not sample.null_count:
         with contextlib.suppress(pa.ArrowInvalid):
-            return text.cast(pa.float64()).to_numpy()
+            return _as_floats(text)
     text = present(text, marks)
     if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
         with contextlib.suppress(pa.ArrowInvalid):
-            return (pc.replace_substring(text, ",", ".") if mark == "," else text).cast(pa.float64()).to_numpy()
+            return _as_floats(pc.replace_substring(text, ",", ".") if mark == "," else text)
 
+    mark = _mark_of_all_cells(text, decimal, describe) or usual_mark
+    if decimal is None:
+        _refuse_doubtful_thousands(text, height, mark, describe)
+    ungrouped = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark or '.']}{_SPACES}]", "")
+    return _as_floats(pc.replace_substring(pc.replace_substring(ungrouped, ",", "."), "−", "-"))
+
+
+def _as_floats(text: pa.ChunkedArray) -> Array:
+    return text.cast(pa.float64()).to_numpy()
+
+
+def _mark_shown_by(sample: pa.ChunkedArray) -> str | None:
+    """The first decimal mark without which some cell would be no number."""
+    is_number = matches(sample, NUMBER)
+    for mark, other in _OTHER_MARK.items():
+        if np.any(is_number & ~matches(sample, _pattern(other))):
+            return mark
+    return None
+
+
+def _mark_of_all_cells(text: pa.ChunkedArray, decimal: str | None, describe: Describe) -> str | None:
+    """The decimal mark that the user names or the cells prove. Every cell must be a number under it."""
     given = text.is_valid().to_numpy()
-    fits = {each: matches(text, _pattern(each)) for each in _OTHER_MARK}
-    for position in np.flatnonzero(given & ~fits["."] & ~fits[","])[:1]:
+    fits = {mark: matches(text, _pattern(mark)) for mark in _OTHER_MARK}
+    if (position := first_true(given & ~fits["."] & ~fits[","])) is not None:
         raise not_a_number(describe(position))
-    proof = {each: np.flatnonzero(given & ~fits[other]) for each, other in _OTHER_MARK.items()}
-    if len(proof["."]) and len(proof[","]):
-        raise InputError(f"the file mixes decimal marks: {describe(proof['.'][0])}, but {describe(proof[','][0])}")
-    mark = decimal or next((each for each in proof if len(proof[each])), "." if point_is_usual else None)
+    point, comma = first_true(given & ~fits[","]), first_true(given & ~fits["."])
+    if point is not None and comma is not None:
+        raise InputError(f"the file mixes decimal marks: {describe(point)}, but {describe(comma)}")
+    for mark, proof in ((".", point), (",", comma)):
+        if proof is None:
+            continue
+        if decimal not in (None, mark):
+            raise InputError(f"{describe(proof)} does not have the decimal mark {decimal!r}")
+        return mark
+    return decimal
+
+
+def _refuse_doubtful_thousands(text: pa.ChunkedArray, height: int, mark: str | None, describe: Describe) -> None:
+    """1,234 is read as a thousand only if its column shows that it groups thousands."""
     doubtful = matches(text, EITHER_WAY)
     if mark is not None:
-        for position in proof[_OTHER_MARK[mark]][:1]:
-            raise InputError(f"{describe(position)} does not have the decimal mark {mark!r}")
-        # 1,234 is read as a thousand only if its column shows that it groups thousands.
         grouped = pc.match_substring(text, _OTHER_MARK[mark]).fill_null(False).to_numpy().reshape(-1, height)
-        grouping = (grouped & ~doubtful.reshape(-1, height)).any(axis=1, keepdims=True)
-        doubtful = (grouped & ~grouping).ravel()
-    for position in np.flatnonzero(doubtful)[: 0 if decimal else 1]:
+        column_groups = (grouped & ~doubtful.reshape(-1, height)).any(axis=1, keepdims=True)
+        doubtful = (grouped & ~column_groups).ravel()
+    if (position := first_true(doubtful)) is not None:
         raise InputError(
             f"{describe(position)} could have a decimal mark or a thousands separator; "
             "name the decimal mark with --decimal . or --decimal ,"
         )
-    text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark or '.']}{_SPACES}]", "")
-    return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-").cast(pa.float64()).to_numpy()

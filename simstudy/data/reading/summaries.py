@@ -1,10 +1,12 @@
 """Rows that summarise the others, known by their numbers. `values` has one row for each column of the table."""
 
+import math
 import warnings
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.data.reading.numbers import first_true
 from simstudy.validation import Array
 
 CLOSING_ROWS = 8  # As many as pandas's `describe` has.
@@ -17,7 +19,8 @@ def total_row(values: Array) -> int | None:
     """The first row, or a closing one, if in most columns it adds up the rows below or above it."""
     height = values.shape[1]
     for row in (0, *range(max(height - CLOSING_ROWS, 1), height)):
-        cells, terms = values[:, row], values[:, :row] if row else values[:, 1:]
+        cells = values[:, row]
+        terms = values[:, 1:] if row == 0 else values[:, :row]
         with np.errstate(all="ignore"):
             error = np.abs(terms.sum(axis=1, where=~np.isnan(terms)) / cells - 1)
         close = error < 0.003
@@ -26,36 +29,45 @@ def total_row(values: Array) -> int | None:
         # Terms that were rounded add up only nearly. Small whole numbers, and few terms, add up by chance.
         exact = (error < 1e-6) & ((size > 1) | (cells % 1 != 0) | (row == height - 1))
         sums = (exact | (size > 3)) & (np.count_nonzero(terms, axis=1) > 3)
-        lone = row == height - 1 > 7 and np.any(sums & exact & (size > 3))  # Beside it may stand a mean, or a rate.
-        if lone or sums.sum() > max(1, np.isfinite(values[:, row]).sum() / 2):
+        # In the last row one sum is enough, since beside it may stand a mean, or a rate.
+        is_lone_sum = row == height - 1 and height > 8 and np.any(sums & exact & (size > 3))
+        if is_lone_sum or sums.sum() > max(1, np.isfinite(values[:, row]).sum() / 2):
             return row
     return None
 
 
-def statistics_row(values: Array, apart: Array, pooled: bool) -> tuple[int, str, bool] | None:
-    """Where closing rows of means or the like begin, what the first holds, and whether chance is ruled out.
+class StatisticsRow(NamedTuple):
+    """Where closing rows of means or the like begin, what the first holds, and whether chance is ruled out."""
+
+    position: int
+    statistic: str
+    is_certain: bool
+
+
+def statistics_row(values: Array, apart: Array, pooled: bool) -> StatisticsRow | None:
+    """The first of the closing rows that holds a statistic of the rows above it.
 
     The response comes first in `values`. If `pooled`, it holds estimates, and their standard errors come next.
     `apart` says, for the closing rows, whether the layout or a label sets each off from the data.
     """
-    values, height, doubtful = values[:20], values.shape[1], None
+    values, height = values[:20], values.shape[1]
     for start in range(max(height - CLOSING_ROWS, 3), height):
         above, below = values[:, :start], values[:, start:]
-        if not any(_agreeing(above[:2], below[:2, :1], pooled)):  # This spares a long table the work below.
+        if not _rows_of_statistics(above[:2], below[:2, :1], pooled):  # This spares a long table the work below.
             continue
-        found = list(_agreeing(above, below, pooled))
-        for name in [name for name, row in found if row == 0][:1]:
-            # The last row of sorted data holds extremes too.
-            telling = {each: below[:, row] for each, row in found if each not in _EXTREMES}
-            chance = np.prod([_chance(above, cells, [*telling] == [_MEANS]) for cells in telling.values()])
-            if chance <= (1 if apart[start - height] else 1e-3 / (height - start) ** 2):
-                return start, name, True
-            if name == _MEANS and start == height - 1 and not np.all(np.any(above == below, axis=1)):
-                doubtful = start, name, False
-    return doubtful
+        found = _rows_of_statistics(above, below, pooled)
+        statistic = next((name for name, row in found.items() if row == 0), None)
+        if statistic is None:
+            continue
+        most_chance = 1 if apart[start - height] else 1e-3 / (height - start) ** 2
+        if _joint_chance(above, below, found) <= most_chance:
+            return StatisticsRow(start, statistic, is_certain=True)
+        if statistic == _MEANS and start == height - 1 and not np.all(np.any(above == below, axis=1)):
+            return StatisticsRow(start, statistic, is_certain=False)
+    return None
 
 
-def _agreeing(above: Array, below: Array, pooled: bool) -> Iterator[tuple[str, int]]:
+def _rows_of_statistics(above: Array, below: Array, pooled: bool) -> dict[str, int]:
     """Each statistic of `above` that a row of `below` holds, up to rounding, and the first such row."""
     with warnings.catch_warnings(action="ignore"):
         count = np.isfinite(above).sum(axis=1)
@@ -65,13 +77,22 @@ def _agreeing(above: Array, below: Array, pooled: bool) -> Iterator[tuple[str, i
             rounded["pooled estimate"] = np.array([weights @ above[0] / weights.sum(), weights.sum() ** -0.5])
         exact = {"counts": count, "minima": np.nanmin(above, axis=1), "maxima": np.nanmax(above, axis=1)}
         # A spreadsheet saves the digits that it shows, but averages those that it holds.
-        slack = _last_digit(below) * (0.5 + (below % 1 != 0) * count[:, None] ** -0.5)
-        agree = {
-            name: np.abs(below[: len(each)] - each[:, None]) <= slack[: len(each)] * (name in rounded)
-            for name, each in (rounded | exact).items()
-        }
-    for name, cells in agree.items():
-        yield from ((name, row) for row in np.flatnonzero(cells.all(axis=0))[:1])
+        slack = _last_digit(below) * np.where(below % 1 == 0, 0.5, 0.5 + count[:, None] ** -0.5)
+        found = {}
+        for name, statistic in (rounded | exact).items():
+            columns = slice(len(statistic))
+            tolerance = slack[columns] if name in rounded else 0
+            agrees = np.abs(below[columns] - statistic[:, None]) <= tolerance
+            if (row := first_true(agrees.all(axis=0))) is not None:
+                found[name] = row
+    return found
+
+
+def _joint_chance(above: Array, below: Array, found: dict[str, int]) -> float:
+    """The chance that observations match all these statistics. The last row of sorted data holds extremes anyway."""
+    telling = {name: row for name, row in found.items() if name not in _EXTREMES}
+    only_means = list(telling) == [_MEANS]
+    return math.prod(_chance(above, below[:, row], only_means) for row in telling.values())
 
 
 def _last_digit(values: Array) -> Array:
@@ -96,8 +117,16 @@ def _chance(above: Array, cells: Array, only_means: bool) -> float:
     with np.errstate(divide="ignore", over="ignore"):
         density = 0.4 / spread  # The normal's peak, widened by the slack for rounding.
     chances = np.clip(np.minimum(own, usual) * density, np.mean(above == cells[:, None], axis=1), 1)
+    if not only_means:
+        return float(chances[0] * np.prod(chances[1:]))
     # A design's centre point is at the predictors' means on purpose, and its response is often near the mean too.
-    middle = np.isclose(cells, (np.nanmin(above, axis=1) + np.nanmax(above, axis=1)) / 2)
-    centre = middle | (np.sum(cells[:, None] == cells[1:], axis=1) > 1)  # A mixture's has equal parts.
-    planned = (centre & only_means & [len(np.unique(each)) <= _DESIGN_LEVELS for each in above])[1:]
-    return float(chances[0] * (100 if only_means and planned.all() else np.prod(chances[1:][~planned])))
+    planned = _at_centre_of_design(above[1:], cells[1:])
+    return float(chances[0] * (100 if planned.all() else np.prod(chances[1:][~planned])))
+
+
+def _at_centre_of_design(predictors: Array, point: Array) -> Array:
+    """For each predictor: whether it has few levels, and the point is midway or, as in a mixture, has equal parts."""
+    has_few_levels = np.array([len(np.unique(levels)) <= _DESIGN_LEVELS for levels in predictors], bool)
+    is_midway = np.isclose(point, (np.nanmin(predictors, axis=1) + np.nanmax(predictors, axis=1)) / 2)
+    has_equal_parts = np.sum(point[:, None] == point, axis=1) > 1
+    return has_few_levels & (is_midway | has_equal_parts)

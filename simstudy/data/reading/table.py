@@ -1,6 +1,7 @@
 """A table's cells as they were typed, and what they mean."""
 
 import contextlib
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -13,7 +14,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simstudy.data.reading.dates import DATE, DATE_IN_DIGITS, code_of, parse_dates
-from simstudy.data.reading.numbers import AMOUNT, MISSING, NUMBER, SIGN, matches, not_a_number, parse_numbers, present
+from simstudy.data.reading.numbers import (
+    AMOUNT,
+    MISSING,
+    NUMBER,
+    SIGN,
+    first_true,
+    matches,
+    not_a_number,
+    parse_numbers,
+    present,
+    spread_sample,
+)
 from simstudy.data.reading.summaries import CLOSING_ROWS, statistics_row, total_row
 from simstudy.data.reading.times import TIME, are_ratios, parse_hours
 from simstudy.validation import Array, InputError, unknown
@@ -48,7 +60,9 @@ def plain(name: str) -> str:
 
 
 def listed(items: Sequence[object], most: int = 10) -> str:
-    return ", ".join(map(str, items[:most])) + f", … ({len(items)} in all)" * (len(items) > most)
+    """The first few items, and their number if there are more."""
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown}, … ({len(items)} in all)" if len(items) > most else shown
 
 
 def _stores_numbers(cells: pa.ChunkedArray) -> bool:
@@ -62,8 +76,62 @@ def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     return pa.chunked_array([pa.concat_arrays(chunks[i : i + 500]) for i in range(0, len(chunks), 500)], pa.string())
 
 
+def _common_signs(text: dict[int, pa.ChunkedArray]) -> dict[int, str]:
+    """For each column whose first cells have a sign such as % or €, that sign."""
+    columns = list(text)
+    top = present(_joined([cells[:100] for cells in text.values()]), [""])
+    signs = {}
+    for position in np.flatnonzero(matches(top, AMOUNT)):
+        column = columns[position * len(columns) // len(top)]
+        signs[column] = pc.extract_regex(top[position], f"(?P<sign>{SIGN})")["sign"].as_py()
+    return signs
+
+
+def _kind_of_text(cells: pa.ChunkedArray, is_factor: bool, has_decimal: bool) -> Kind:
+    """`has_decimal` says that the user has named the decimal mark, so that 12.2024 is a number."""
+    tally = spread_sample(cells, 10_000).value_counts()
+    distinct, counts = pa.chunked_array([tally.field(0)]), tally.field(1).to_numpy()
+
+    def most_match(pattern: str) -> bool:
+        matching = matches(distinct, pattern)
+        return bool(max(matching.mean(), np.average(matching, weights=counts)) >= 0.5)
+
+    if most_match(DATE):
+        return "dates"
+    if is_factor:  # Whatever its labels look like.
+        return "text"
+    if most_match(TIME) and not are_ratios(distinct):
+        return "times"
+    if code_of(distinct) and not (has_decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
+        return "dates"
+    # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `Sheet.numbers` says so.
+    measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
+    return "numbers" if most_match(rf"{measured}|{AMOUNT}|#[A-Z/0]+[!?]|(?i:[+-]?inf)") else "text"
+
+
+def _names_a_counter(name: str) -> bool:
+    if name == "NO":  # Nitric oxide.
+        return False
+    return bool(re.fullmatch(_COUNTER_NAME, plain(name)) or re.fullmatch(_ID_NAME, name))
+
+
+def _adding_up(values: Array, marked: Array) -> int | None:
+    """The first of the `marked` rows that is the sum of its neighbours, if in some column most of them are."""
+    parts = np.pad(np.nan_to_num(values), ((0, 0), (1, 0)))
+    parts[:, marked + 1] = 0
+    starts = np.r_[0, marked + 1]
+    sums, terms = np.add.reduceat(parts, starts, axis=1), np.add.reduceat(parts != 0, starts, axis=1)
+    for side in (slice(-1), slice(1, None)):  # The parts stand above their total, or below it.
+        agree = np.isclose(sums[:, side], values[:, marked], rtol=1e-6, atol=0) & (terms[:, side] > 1)
+        if agree.mean(axis=1).max() > 0.5:
+            return int(marked[agree.any(axis=0)][0])
+    return None
+
+
 @dataclass(frozen=True)
 class Sheet:
+    """A table as it was read. Columns are given by position."""
+
     names: list[str]
     columns: list[pa.ChunkedArray]  # Text, or the type that a workbook or Parquet stored.
     rows: Array  # The row numbers that the user sees in the file.
@@ -77,7 +145,7 @@ class Sheet:
         return self.names[column] or f"column {column + 1}"
 
     def find(self, name: str) -> int:
-        exact = [i for i, each in enumerate(self.names) if each == name]
+        exact = [i for i, own in enumerate(self.names) if own == name]
         similar = exact or [i for i in range(len(self.names)) if plain(self.title(i)) == plain(name)]
         if not similar:
             raise unknown("column", name, filter(None, self.names))
@@ -95,65 +163,77 @@ class Sheet:
     def labels(self, column: int) -> pa.ChunkedArray:
         """Trimmed text, with null for a missing value. Among labels, "none" is one of them, and Na is sodium."""
         text = pc.utf8_trim_whitespace(self.text(column))
-        words = pc.is_in(
-            text, pa.array([each for each in ("Na", "Nan", "Nat") if each not in self.missing], pa.string())
-        )
-        return pc.if_else(words, text, present(text, [mark for mark in MISSING if mark != "none"] + self._own_marks))
+        words = pa.array([word for word in ("Na", "Nan", "Nat") if word not in self.missing], pa.string())
+        marks = [mark for mark in MISSING if mark != "none"] + self._own_marks
+        return pc.if_else(pc.is_in(text, words), text, present(text, marks))
 
     def numbers(self, columns: Sequence[int], use: Use = "estimates") -> Array:
         """A (rows, columns) array, with NaN for a missing value. Any other cell that is no number is an error."""
         self._refuse_summary_label(columns)
-        height = len(self.rows)
-        values = np.empty((len(columns), height))
-        typed = [j for j, column in enumerate(columns) if not _stores_numbers(self.columns[column])]
-        for j in set(range(len(columns))).difference(typed):
-            if self.holds_durations(columns[j]):
-                values[j] = self.columns[columns[j]].to_numpy() / np.timedelta64(1, "D")
-            else:
-                values[j] = self.columns[columns[j]].cast(pa.float64(), safe=False).to_numpy()
-        if typed:
-            values[typed] = parse_numbers(
-                _joined(self._in_digits(columns, typed, use)),
-                height,
-                self._marks,
-                self.decimal,
-                self.separator in (",", ""),
-                lambda position: self.describe(position % height, columns[typed[position // height]]),
-            ).reshape(-1, height)
-        for mark in self.missing:  # -999 is also written -999.0.
-            with contextlib.suppress(ValueError):
-                values[values == float(mark)] = np.nan
-        for j, row in np.argwhere(np.isinf(values))[:1] if np.isinf(values).any() else ():
+        values = self._values(columns, use)
+        if np.isinf(values).any():
+            j, row = np.argwhere(np.isinf(values))[0]
             raise not_a_number(self.describe(row, columns[j]))
         if (total := total_row(values)) is not None:
             raise InputError(f"row {self.rows[total]} holds the total of other rows; remove it")
         self._refuse_subtotals(values, columns)
         if use != "design":  # Without a response, a centre point is a row of means.
-            self._refuse_statistics(values, columns, use == "estimates" and len(columns) > 1)
+            self._refuse_statistics(values, columns, pooled=use == "estimates" and len(columns) > 1)
             self._refuse_nines(values, columns)
         return values.T
 
-    def _in_digits(self, columns: Sequence[int], typed: list[int], use: Use) -> list[pa.ChunkedArray]:
-        """The text of the `typed` among the columns, without a sign such as % that all of a column's cells have."""
-        text = {j: self.text(columns[j]) for j in typed}
-        top = present(_joined([cells[:100] for cells in text.values()]), [""])
-        signs = {}
-        for position in np.flatnonzero(matches(top, AMOUNT)):
-            found = pc.extract_regex(top[position], f"(?P<sign>{SIGN})")
-            signs[typed[position * len(typed) // len(top)]] = found["sign"].as_py()
-        for j, sign in signs.items():
-            cells = present(text[j], self._marks)
-            for row in np.flatnonzero(pc.invert(pc.match_substring(cells, sign)).fill_null(False))[:1]:
-                raise InputError(f"{self.describe(row, columns[j])} lacks the {sign} that others in its column have")
-            text[j] = pc.replace_substring_regex(cells, rf"\pZ?{re.escape(sign)}\pZ?", "", max_replacements=1)
-            self.notes.append(f"{self.title(columns[j])} is counted in {sign}")
-        if use == "estimates" and len(columns) > 1 and (signs.get(0) == "%") != (signs.get(1) == "%"):
-            raise InputError(f"only one of {' and '.join(map(self.title, columns[:2]))} has %; write both alike")
-        if use == "observations" and 0 in text and matches(top[: len(top) // len(typed)], "(?i:true|false)").any():
-            cells = pc.ascii_lower(present(text[0], self._marks))
-            if matches(cells.drop_null(), "true|false").all():
-                text[0] = pc.if_else(pc.equal(cells, "true"), "1", "0")
-        return list(text.values())
+    def _values(self, columns: Sequence[int], use: Use) -> Array:
+        """One row for each of the columns."""
+        values = np.empty((len(columns), len(self.rows)))
+        typed = []
+        for j, column in enumerate(columns):
+            if self.holds_durations(column):
+                values[j] = self.columns[column].to_numpy() / np.timedelta64(1, "D")
+            elif _stores_numbers(self.columns[column]):
+                values[j] = self.columns[column].cast(pa.float64(), safe=False).to_numpy()
+            else:
+                typed.append(j)
+        if typed:
+            values[typed] = self._parsed([columns[j] for j in typed], columns, use)
+        for mark in self.missing:  # -999 is also written -999.0.
+            with contextlib.suppress(ValueError):
+                values[values == float(mark)] = np.nan
+        return values
+
+    def _parsed(self, typed: list[int], used: Sequence[int], use: Use) -> Array:
+        """The `typed` columns, which are those of the `used` ones that hold text."""
+        height = len(self.rows)
+        text = {column: self.text(column) for column in typed}
+        signs = _common_signs(text)
+        for column, sign in signs.items():
+            text[column] = self._without_sign(column, sign)
+        if use == "estimates" and len(used) > 1 and (signs.get(used[0]) == "%") != (signs.get(used[1]) == "%"):
+            raise InputError(f"only one of {' and '.join(map(self.title, used[:2]))} has %; write both alike")
+        if use == "observations" and used[0] in text:
+            text[used[0]] = self._truth_as_digits(text[used[0]])
+
+        def describe(position: int) -> str:
+            return self.describe(position % height, typed[position // height])
+
+        cells, point_is_usual = _joined([text[column] for column in typed]), self.separator in (",", "")
+        return parse_numbers(cells, height, self._marks, self.decimal, point_is_usual, describe).reshape(-1, height)
+
+    def _without_sign(self, column: int, sign: str) -> pa.ChunkedArray:
+        """All of the column's cells must have the sign."""
+        cells = present(self.text(column), self._marks)
+        lacking = pc.invert(pc.match_substring(cells, sign)).fill_null(False).to_numpy()
+        if (row := first_true(lacking)) is not None:
+            raise InputError(f"{self.describe(row, column)} lacks the {sign} that others in its column have")
+        self.notes.append(f"{self.title(column)} is counted in {sign}")
+        return pc.replace_substring_regex(cells, rf"\pZ?{re.escape(sign)}\pZ?", "", max_replacements=1)
+
+    def _truth_as_digits(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """A column of True and False as 1 and 0, and any other as it is."""
+        if matches(present(text[:100], [""]), "(?i:true|false)").any():
+            words = pc.ascii_lower(present(text, self._marks))
+            if matches(words.drop_null(), "true|false").all():
+                return pc.if_else(pc.equal(words, "true"), "1", "0")
+        return text
 
     def holds_durations(self, column: int) -> bool:
         """`numbers` gives these in days."""
@@ -174,52 +254,40 @@ class Sheet:
 
     def kinds(self, columns: Sequence[int]) -> list[Kind]:
         """What half of each column's cells, or of its distinct values, are. So a repeated stray word is no label."""
-        top = present(_joined([self.columns[i][:20].cast(pa.string()) for i in columns if self._is_text(i)]), [""])
-        plainly = map(all, (matches(top, NUMBER) & ~matches(top, DATE_IN_DIGITS)).reshape(-1, min(20, len(self.rows))))
-        return ["numbers" if self._is_text(i) and next(plainly) else self._kind(i) for i in columns]
-
-    def _is_text(self, column: int) -> bool:
-        return self.columns[column].type == pa.string()
+        typed = [i for i in columns if self.columns[i].type == pa.string()]
+        # The first cells of all columns are judged at once, which settles most of a wide table.
+        top = present(_joined([self.columns[i][:20] for i in typed]), [""])
+        are_numbers = (matches(top, NUMBER) & ~matches(top, DATE_IN_DIGITS)).reshape(-1, min(20, len(self.rows)))
+        plainly_numbers = set(itertools.compress(typed, are_numbers.all(axis=1)))
+        return ["numbers" if i in plainly_numbers else self._kind(i) for i in columns]
 
     def _kind(self, column: int) -> Kind:
-        if _stores_numbers(cells := self.columns[column]):
-            if cells.null_count == len(cells):
+        stored = self.columns[column]
+        if _stores_numbers(stored):
+            if stored.null_count == len(stored):
                 return "empty"
-            if self.holds_durations(column) or not re.fullmatch(DATE_IN_DIGITS, str(pc.min(cells))):
+            if self.holds_durations(column) or not re.fullmatch(DATE_IN_DIGITS, str(pc.min(stored))):
                 return "numbers"
         cells = self._spelt_out(column).drop_null()
         if not len(cells):
             return "empty"
-        tally = cells.take(np.linspace(0, len(cells) - 1, min(len(cells), 10_000)).astype(int)).value_counts()
-        distinct, counts = pa.chunked_array([tally.field(0)]), tally.field(1).to_numpy()
-
-        def most(chosen: Array) -> bool:
-            return bool(max(chosen.mean(), np.average(chosen, weights=counts)) >= 0.5)
-
-        if most(matches(distinct, DATE)):
-            return "dates"
-        if pa.types.is_dictionary(self.columns[column].type):  # A factor, whatever its labels look like.
-            return "text"
-        if most(matches(distinct, TIME)) and not are_ratios(distinct):
-            return "times"
-        if code_of(distinct) and not (self.decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
-            return "dates"
-        # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `numbers` says so.
-        measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
-        return "numbers" if most(matches(distinct, rf"{measured}|{AMOUNT}|#[A-Z/0]+[!?]|(?i:[+-]?inf)")) else "text"
+        return _kind_of_text(cells, is_factor=pa.types.is_dictionary(stored.type), has_decimal=bool(self.decimal))
 
     def numbers_the_rows(self, column: int, by_name: bool = False) -> bool:
         """Whether a column counts the rows from 0 or 1, or holds distinct whole numbers under a name such as Id."""
-        name = self.names[column]  # NO is nitric oxide.
-        named = name != "NO" and (re.fullmatch(_COUNTER_NAME, plain(name)) or re.fullmatch(_ID_NAME, name))
-        if not named and (by_name or str(self.columns[column][0]).strip() not in ("0", "1", "0.0", "1.0")):
+        is_named = _names_a_counter(self.names[column])
+        starts_to_count = str(self.columns[column][0]).strip() in ("0", "1", "0.0", "1.0")
+        if not is_named and (by_name or not starts_to_count):
             return False
         try:
             values = self.labels(column).drop_null().cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
             return False
-        distinct = named and np.all(values == np.round(values)) and len(np.unique(values)) == len(values)
-        return bool(len(values) > len(self.rows) / 2 and (distinct or np.all(np.diff(values) == 1)))
+        if len(values) <= len(self.rows) / 2:
+            return False
+        if np.all(np.diff(values) == 1):
+            return True
+        return bool(is_named and np.all(values == np.round(values)) and len(np.unique(values)) == len(values))
 
     def describe(self, row: int, column: int) -> str:
         cell = str(self.columns[column][int(row)])[:40]
@@ -241,29 +309,42 @@ class Sheet:
         if not start or len(self.rows) - start > 50 or len(self.columns) < 2:
             return self
         below = _joined([self.text(i)[start:] for i in range(len(self.columns))])
-        filled, words = (matches(below, each).reshape(len(self.columns), -1) for each in (r".*\S.*", r".*\pL\pL.*"))
+        filled = matches(below, r".*\S.*").reshape(len(self.columns), -1)
+        words = matches(below, r".*\pL\pL.*").reshape(len(self.columns), -1)
         if np.any(filled.sum(axis=0) > 1) or np.any(filled & ~words):
             return self
         note = f"footnotes are skipped: rows {listed(self.rows[start:].tolist())}"
         return replace(self._only(np.arange(start)), notes=[*self.notes, note])
 
-    def without_units(self, most_rows: int = 2) -> "Sheet":
-        """Units stand right under the header: words, and no value, over columns of numbers or dates."""
+    def without_units(self) -> "Sheet":
+        """Without the one or two rows of units right under the header."""
+        sheet = self
+        for _ in range(2):
+            units = sheet._units()
+            if not units:
+                break
+            note = f"row {sheet.rows[0]} is taken for units, and skipped: {listed(units)}"
+            sheet = replace(sheet._below_first_row(), notes=[*sheet.notes, note])
+        return sheet
+
+    def _units(self) -> list[str]:
+        """The units in the first row, if that is what it holds: words, and no value, over numbers or dates."""
         first = present(_joined([self.text(i)[:1] for i in range(len(self.columns))]), self._marks)
         # An error of a spreadsheet or a mistyped number is no unit, but 1/s is.
-        if len(self.rows) < 2 or (matches(first, r"[^\pL(\[]*\d.*|#.+") & ~matches(first, r"1/\pL.*|10\^.*\pL")).any():
-            return self
-        rest = self._only(np.arange(1, len(self.rows)))
+        is_value = matches(first, r"[^\pL(\[]*\d.*|#.+") & ~matches(first, r"1/\pL.*|10\^.*\pL")
         given = np.flatnonzero(first.is_valid()).tolist()
-        measured = [i for i, kind in zip(given, rest.kinds(given)) if kind not in ("text", "empty")] if given else []
+        if len(self.rows) < 2 or is_value.any() or not given:
+            return []
+        kinds = self._below_first_row().kinds(given)
+        measured = [i for i, kind in zip(given, kinds) if kind not in ("text", "empty")]
         units = first.take(pa.array(measured, pa.int64()))
-        # Beside a label, one word is likelier to say that nothing was measured.
-        labelled = np.delete(matches(first, r"[^(\[]*\pL.*"), measured).any()
-        if not matches(units, r".*[\pL%$€£¥°].*").any() or (labelled and len(units.unique()) < 2):
-            return self
-        note = f"row {self.rows[0]} is taken for units, and skipped: {listed(units.to_pylist())}"
-        rest = replace(rest, notes=[*self.notes, note])
-        return rest.without_units(most_rows - 1) if most_rows > 1 else rest
+        has_label = np.delete(matches(first, r"[^(\[]*\pL.*"), measured).any()
+        if has_label and len(units.unique()) < 2:  # One word then more likely says that nothing was measured.
+            return []
+        return units.to_pylist() if matches(units, r".*[\pL%$€£¥°].*").any() else []
+
+    def _below_first_row(self) -> "Sheet":
+        return self._only(np.arange(1, len(self.rows)))
 
     def _only(self, kept: Array) -> "Sheet":
         return replace(self, columns=[cells.take(kept) for cells in self.columns], rows=self.rows[kept])
@@ -292,41 +373,42 @@ class Sheet:
     def _not_an_observation(self, row: int, column: int) -> InputError:
         return InputError(f"{self.describe(row, column)} marks a summary, not an observation; remove or rename the row")
 
+    def _first_unused(self, used: Sequence[int]) -> list[int]:
+        """Where the labels of the rows are likely to be."""
+        return sorted(set(range(len(self.columns))).difference(used))[:3]
+
     def _refuse_subtotals(self, values: Array, used: Sequence[int]) -> None:
         """Among the rows, "total" may be a label like any other, unless most such rows add up their neighbours."""
-        for column in sorted(set(range(len(self.columns))).difference(used))[:3]:
+        for column in self._first_unused(used):
             if _stores_numbers(self.columns[column]):
                 continue
-            for row in np.flatnonzero(matches(self.text(column), rf"\W*(?i:sub\W?totals?){_ASIDE}"))[:1]:
+            labels = self.text(column)
+            if (row := first_true(matches(labels, rf"\W*(?i:sub\W?totals?){_ASIDE}"))) is not None:
                 raise self._not_an_observation(row, column)
-            marked = np.flatnonzero(matches(self.text(column), rf"\W*(?:{_TOTAL}|{_WHOLE_YEAR}){_ASIDE}"))
-            if not len(marked):
-                continue
-            parts = np.pad(np.nan_to_num(values), ((0, 0), (1, 0)))
-            parts[:, marked + 1] = 0
-            sums, terms = (np.add.reduceat(each, np.r_[0, marked + 1], axis=1) for each in (parts, parts != 0))
-            for side in (slice(-1), slice(1, None)):  # The parts stand above their total, or below it.
-                agree = np.isclose(sums[:, side], values[:, marked], rtol=1e-6, atol=0) & (terms[:, side] > 1)
-                if agree.mean(axis=1).max() > 0.5:
-                    raise self._not_an_observation(marked[agree.any(axis=0)][0], column)
+            marked = np.flatnonzero(matches(labels, rf"\W*(?:{_TOTAL}|{_WHOLE_YEAR}){_ASIDE}"))
+            if len(marked) and (row := _adding_up(values, marked)) is not None:
+                raise self._not_an_observation(row, column)
 
     def _refuse_statistics(self, values: Array, used: Sequence[int], pooled: bool) -> None:
         # A row stands apart if it is the first below an empty row, or the first without a proper label.
         marks = [np.diff(self.rows, prepend=self.rows[0])[-100:] > 1]
-        for column in sorted(set(range(len(self.columns))).difference(used))[:3]:
+        for column in self._first_unused(used):
             marks.append(matches(self.text(column)[-100:].fill_null(""), _PERHAPS_SUMMARY))
         apart = np.any(marks & (np.cumsum(marks, axis=1) == 1), axis=0)[-CLOSING_ROWS:]
-        if found := statistics_row(values, apart, pooled):
-            row, name, certain = found
-            finding = f"row {self.rows[row]} holds the {name} of the rows above it"
-            if certain:
-                raise InputError(f"{finding}; remove all summaries or, if it is an observation, move it to the top")
-            self.notes.append(f"{finding}, perhaps by chance, and is used")
+        found = statistics_row(values, apart, pooled)
+        if found is None:
+            return
+        finding = f"row {self.rows[found.position]} holds the {found.statistic} of the rows above it"
+        if found.is_certain:
+            raise InputError(f"{finding}; remove all summaries or, if it is an observation, move it to the top")
+        self.notes.append(f"{finding}, perhaps by chance, and is used")
 
     def _refuse_nines(self, values: Array, used: Sequence[int]) -> None:
         """A value such as -999 is a code if it lies far from all the others, or is the only kind below 0."""
+        if "NA" in self.missing:
+            return
         ends = np.c_[np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
-        for j, end in np.argwhere(np.isin(ends, _NINES)) if "NA" not in self.missing else ():
+        for j, end in np.argwhere(np.isin(ends, _NINES)):
             code, others = ends[j, end], values[j][np.isfinite(values[j]) & ~np.isin(values[j], _NINES)]
             if len(others) > 4 and (code < 0 <= others.min() or np.abs(others - code).min() > 3 * np.ptp(others) > 0):
                 raise InputError(

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simstudy.data.reading.numbers import Describe, matches
+from simstudy.data.reading.numbers import Describe, first_true, matches
 from simstudy.validation import Array, InputError
 
 _STOPWATCH = r"\d{1,3}:[0-5]\d\.\d+"
@@ -28,39 +28,56 @@ def parse_hours(text: pa.ChunkedArray, describe: Describe) -> Array:
     """With NaN for null."""
     text = pc.replace_substring_regex(text, f"^({_STOPWATCH})$", r"0:\1")
     text = pc.replace_substring_regex(text, f"^{_ISO}$", r"\1:\2:\3")
-    for position in np.flatnonzero(text.is_valid().to_numpy() & ~matches(text, _CLOCK))[:1]:
+    if (position := first_true(text.is_valid().to_numpy() & ~matches(text, _CLOCK))) is not None:
         raise InputError(f"{describe(position)} cannot be read as a time; write times as 23:59 or 23:59:59")
-    *parts, half = pc.extract_regex(text, f"^{_CLOCK}$").flatten()
-    for position in np.flatnonzero(matches(text, r"\d+:\d+"))[: int(matches(parts[3], ".+").any())]:
+    *parts, half_of_day = pc.extract_regex(text, f"^{_CLOCK}$").flatten()
+    some_have_seconds = matches(parts[3], ".+").any()
+    if some_have_seconds and (position := first_true(matches(text, r"\d+:\d+"))) is not None:
         raise InputError(f"{describe(position)} could be hours or minutes; write it with three parts, like the others")
-    days, hours, minutes, seconds = (pc.utf8_lpad(each, 1, "0").cast(pa.float64()).to_numpy() for each in parts)
-    hours = np.where(matches(half, ".+"), hours % 12 + 12 * matches(half, "[Pp].*"), hours)
+    days, hours, minutes, seconds = (pc.utf8_lpad(part, 1, "0").cast(pa.float64()).to_numpy() for part in parts)
+    hours = np.where(matches(half_of_day, "[Aa].*"), hours % 12, hours)
+    hours = np.where(matches(half_of_day, "[Pp].*"), hours % 12 + 12, hours)
     return 24 * days + hours + minutes / 60 + seconds / 3600
 
 
 def on_next_day(hours: Array, name: str) -> Array:
     """Which times are past midnight: those that put the rows in better order if they are a day later."""
     given = hours[~np.isnan(hours)]
+    none = np.zeros(len(hours), bool)
     if given.max() >= 24:
-        return hours < 0
-    for way in (1, -1):  # Once round the clock, oldest or newest first.
-        ordered = given[::way]
-        if 0 <= ordered[0] - ordered[-1] <= 1 < np.ptp(given) / 6 and np.sum(np.diff(ordered) < 0) == 1:
+        return none
+    for way in (1, -1):  # Oldest or newest first.
+        if _goes_once_round_the_clock(given[::way]):
             return hours < np.fmax.accumulate(hours[::way])[::way]
     if np.ptp(given) <= 12:
-        return hours < 0
-    moves = np.diff(given)
-    restarts = np.sum((moves == 0) & (given[1:] == given[0]))  # One run closes at the time at which the next opens.
-    if given[0] == given[-1] and 0 < restarts == np.sum(moves < 0) - 1:
+        return none
+    if _goes_several_times_round_the_clock(given):
         raise InputError(f"{name} goes round the clock several times; write a closing 8:00 as 32:00, and so on")
-    gaps = np.diff(distinct := np.unique(given))
+
+    distinct = np.unique(given)
+    gaps = np.diff(distinct)
     starts = [0.0, distinct[gaps.argmax() + 1], given[0]]
-    steps = [np.diff(given + 24 * (given < start)) for start in starts]
-    disorder = [min(np.sum(each < 0), np.sum(each > 0)) for each in steps]
+    disorder = [_steps_out_of_order(np.where(given < start, given + 24, given)) for start in starts]
     if min(disorder) <= len(given) / 4:
         return hours < starts[np.argmin(disorder)]
     if gaps.max() > max(6, 2 * (24 - np.ptp(given))):
         raise InputError(
             f"the times in {name} may run past midnight; if they do, write 1:30 as 25:30, and if not, as 1.5"
         )
-    return hours < 0
+    return none
+
+
+def _goes_once_round_the_clock(hours: Array) -> bool:
+    ends_where_it_began = 0 <= hours[0] - hours[-1] <= 1
+    return bool(ends_where_it_began and np.ptp(hours) > 6 and np.sum(np.diff(hours) < 0) == 1)
+
+
+def _goes_several_times_round_the_clock(hours: Array) -> bool:
+    moves = np.diff(hours)
+    restarts = np.sum((moves == 0) & (hours[1:] == hours[0]))  # One run closes at the time at which the next opens.
+    return bool(hours[0] == hours[-1] and 0 < restarts == np.sum(moves < 0) - 1)
+
+
+def _steps_out_of_order(hours: Array) -> int:
+    steps = np.diff(hours)
+    return int(min(np.sum(steps < 0), np.sum(steps > 0)))

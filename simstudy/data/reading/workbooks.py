@@ -2,17 +2,18 @@
 
 import contextlib
 import datetime
+import posixpath
 import re
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-from simstudy.data.reading.layout import HEADER_WITHIN, headers, no_header
+from simstudy.data.reading.layout import HEADER_WITHIN, Header, Row, column_names, headers, no_header
 from simstudy.data.reading.numbers import EITHER_WAY
 from simstudy.data.reading.table import Sheet, listed, plain
 from simstudy.validation import InputError, unknown
@@ -21,53 +22,91 @@ _HIDDEN_ROW = rb'<row\b(?=[^>]*\bhidden="(?:1|true)")[^>]*\br="(\d+)"'
 _FORMULA = rb'<c r="([A-Z]+)(\d+)"[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)'
 _NO_RESULT = rb"(?:<v ?/>|<v></v>|<v>0</v>)?</c>"
 
+Cells = list[list[Any]]
+CellRange = tuple[tuple[int, int], tuple[int, int]]  # The row and column of two corners.
+
+
+class _Page(NamedTuple):
+    """A sheet of a workbook as it is stored."""
+
+    rows: Cells
+    merged: list[CellRange]
+
 
 def read_workbook(path: Path, column: str | None, chosen: str | None) -> Sheet:
+    """The table under the row that names `column`, on the `chosen` sheet or on the only one that has such a row."""
+    pages = _load(path, chosen)
+    name, header = _find_table(path, pages, column)
+    rows, merged = pages[name]
+    hidden = []
+    if path.suffix.lower() in (".xlsx", ".xlsm"):  # Calamine does not tell these two things.
+        xml, calculates_on_opening = _sheet_xml(path, name)
+        hidden = [int(number) for number in re.findall(_HIDDEN_ROW, xml)]
+        if calculates_on_opening:
+            _mark_uncalculated(rows, xml)
+    _fill_merged(rows, merged, header, column)
+
+    columns = [_column(cells) for cells in zip(*rows[header.body :])]
+    numbers = np.arange(header.body, len(rows)) + 1
+    sheet = Sheet(column_names(header, len(columns)), columns, numbers, headed=header.names is not None)
+    sheet = sheet.without_empty_rows()
+    if hidden := np.intersect1d(hidden, sheet.rows).tolist():
+        sheet.notes.append(f"rows that are hidden or filtered out in the workbook are used: {listed(hidden)}")
+    return sheet
+
+
+def _load(path: Path, chosen: str | None) -> dict[str, _Page]:
+    has_merges = path.suffix.lower() != ".ods"
+    pages = {}
     try:
         with CalamineWorkbook.from_path(str(path)) as workbook:
             if chosen is not None and chosen not in workbook.sheet_names:
                 raise unknown("sheet", chosen, workbook.sheet_names)
-            has_merges = path.suffix.lower() != ".ods"
-            loaded = {
-                name: workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
-                for name in (workbook.sheet_names if chosen is None else [chosen])
-            }
-            sheets: dict[str, list[list[Any]]] = {
-                name: each.to_python(skip_empty_area=False, preserve_errors=True) for name, each in loaded.items()
-            }
+            for name in workbook.sheet_names if chosen is None else [chosen]:
+                page = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
+                rows = page.to_python(skip_empty_area=False, preserve_errors=True)
+                pages[name] = _Page(rows, page.merged_cell_ranges if has_merges else [])
     except CalamineError as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    tops = {name: [list(map(_text, row)) for row in rows[: HEADER_WITHIN + 20]] for name, rows in sheets.items()}
-    found = {name: each for name, rows in tops.items() if (each := list(headers(rows, column)))}
+    return pages
+
+
+def _find_table(path: Path, pages: dict[str, _Page], column: str | None) -> tuple[str, Header]:
+    """The one sheet that has a header, and its best one."""
+    tops: list[Row] = []
+    found = {}
+    for name, page in pages.items():
+        top = [list(map(_text, row)) for row in page.rows[: HEADER_WITHIN + 20]]
+        tops += top
+        if candidates := headers(top, column):
+            found[name] = max(candidates, key=lambda header: header.merit)
     if not found:
-        raise no_header(path, column, (row for rows in tops.values() for row in rows))
+        raise no_header(path, column, tops)
     if len(found) > 1:
         problem = f"a column {column}; choose one with --sheet" if column else "a table; keep one"
         raise InputError(f"the sheets {' and '.join(found)} all have {problem}")
-    ((name, candidates),) = found.items()
-    header, rows = max(candidates, key=lambda each: each.merit), sheets[name]
-    hidden = _inspect(path, name, rows) if path.suffix.lower() in (".xlsx", ".xlsm") else []
-    response = [j for j, each in enumerate(header.names or ()) if column and plain(each) == plain(column)]
-    for (top, j), (bottom, _) in loaded[name].merged_cell_ranges if has_merges else ():
-        # A label holds for all the rows that it spans. A response was observed once, and an empty row is layout.
-        if header.body <= top < len(rows) and j < len(rows[top]) and j not in response:
+    return found.popitem()
+
+
+def _fill_merged(rows: Cells, merged: list[CellRange], header: Header, response: str | None) -> None:
+    """A label holds for all the rows that it spans. A response was observed once, and an empty row is layout."""
+    observed_once = []
+    if response and header.names:
+        observed_once = [j for j, name in enumerate(header.names) if plain(name) == plain(response)]
+    for (top, j), (bottom, _) in merged:
+        if header.body <= top < len(rows) and j < len(rows[top]) and j not in observed_once:
             for row in rows[top + 1 : bottom + 1]:
-                row[j] = rows[top][j] if any(cell != "" for cell in row) else ""
-    columns = [_column(cells) for cells in zip(*rows[header.body :])]
-    names = header.names or [str(j + 1) for j in range(len(columns))]
-    numbers = np.arange(header.body, len(rows)) + 1
-    sheet = Sheet([each.strip() for each in names], columns, numbers, headed=bool(header.names)).without_empty_rows()
-    if len(hidden := np.intersect1d(hidden, sheet.rows).tolist()):
-        sheet.notes.append(f"rows that are hidden or filtered out in the workbook are used: {listed(hidden)}")
-    return sheet
+                if row.count("") < len(row):
+                    row[j] = rows[top][j]
 
 
 def _text(cell: Any) -> str:
     if isinstance(cell, CellError):
         return cell.value
     if isinstance(cell, float):
-        # A stored 1.234 is no thousand, and its last 0 says so.
-        return repr(cell).removesuffix(".0") + "0" * bool(re.fullmatch(EITHER_WAY, repr(cell)))
+        if re.fullmatch(EITHER_WAY, repr(cell)):
+            return f"{cell!r}0"  # A stored 1.234 is no thousand, and its last 0 says so.
+        return repr(cell).removesuffix(".0")
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
@@ -84,19 +123,22 @@ def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
     return pa.chunked_array([list(map(_text, cells))])
 
 
-def _inspect(path: Path, name: str, rows: list[list[Any]]) -> list[int]:
-    """Two things that Calamine does not tell: marks formulas that have no result, and returns the hidden rows."""
+def _sheet_xml(path: Path, name: str) -> tuple[bytes, bool]:
+    """The XML of a sheet, and whether the workbook asks to be calculated on opening."""
     with zipfile.ZipFile(path) as archive:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == name)
-        key = next(value for attribute, value in entry.items() if attribute.endswith("}id"))
-        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    # A program that cannot calculate stores 0 or nothing, and asks the spreadsheet to calculate on opening.
-    if any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr")):
-        for letters, number in re.findall(_FORMULA + _NO_RESULT, xml):
-            j = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters))) - 1
-            if int(number) <= len(rows) and j < len(rows[0]):
-                rows[int(number) - 1][j] = "#UNCALCULATED!"
-    return [int(number) for number in re.findall(_HIDDEN_ROW, xml)]
+        entries = {entry.get("name"): entry for entry in book.iterfind(".//{*}sheet")}
+        targets = {link.get("Id"): link.attrib["Target"] for link in links}
+        key = next(value for attribute, value in entries[name].items() if attribute.endswith("}id"))
+        xml = archive.read(posixpath.join("/xl", targets[key]).removeprefix("/"))
+    return xml, any(setting.get("fullCalcOnLoad") in ("1", "true") for setting in book.iterfind("{*}calcPr"))
+
+
+def _mark_uncalculated(rows: Cells, xml: bytes) -> None:
+    """A program that cannot calculate stores 0 or nothing as a formula's result."""
+    for letters, number in re.findall(_FORMULA + _NO_RESULT, xml):
+        i = int(number) - 1
+        j = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))) - 1
+        if i < len(rows) and j < len(rows[0]):
+            rows[i][j] = "#UNCALCULATED!"
