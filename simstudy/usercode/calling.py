@@ -218,7 +218,7 @@ class _Calls:
         worker.place[1], worker.place[2], worker.place[0] = request.first + rows[0], 1, request.site
         # Seeds are consecutive, so that no two replicates share one of the 2³¹ that R has.
         start, replicates = generators.seed_for(*request.key) % 2**30, [request.first + row for row in rows]
-        outcomes, seconds = self.function.map(
+        outcomes, seconds, *_ = self.function.map(
             each, self.shared, replicates, [start + i for i in replicates], request.timed
         )
         for row, outcome in zip(rows, outcomes):
