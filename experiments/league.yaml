@@ -4,7 +4,7 @@ report: true
 estimator:
   - isotonic_eb
   - isotonic_eb: {margin: 0.25}
-  - glob(*, exclude=random_effects)
+  - glob(*, exclude=[random_effects,hierarchical])
   - soft_threshold: {threshold: sure}
   - spike_and_slab: {summary: median}
 cells:

@@ -8,7 +8,7 @@ Nothing here checks its input.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +16,6 @@ import numpy as np
 
 from simstudy._numerics import power_laws
 from simstudy._numerics.chain_passes import by_block, by_coordinate, mix_in
-from simstudy._numerics.sums import block_energies
 from simstudy.validation import Array
 
 
@@ -50,6 +49,7 @@ _IF_SHORT = {
 # Values of log(v/λ): closest near 0, where the level matters most, and reaching past any y²/λ that is accepted.
 NODES = np.r_[2 * np.sinh(np.arange(-6, 16) / 5), 26, 36, 60, 150, 645]
 _BLOCK_GROWTH = 40  # A block is at most 1/40 of what precedes it, so a cut-off inside one costs at most 2.5%.
+_NOT_KEPT = np.empty((0, 0, 0))
 
 
 class Levels(NamedTuple):
@@ -112,14 +112,22 @@ def _drops(ends: Array, prior: Prior) -> tuple[Array, tuple[float, float]]:
     return stay, (float(prior.ending), float(prior.holding))
 
 
-def block_posterior(energies: Array, ends: Array, levels: Levels, prior: Prior) -> Shrinkage:
-    """One chain's posterior by block, for data of unit noise variance with these (rows, blocks) sums of squares."""
-    return Shrinkage(*by_block(energies, ends - np.append(0.0, ends[:-1]), *levels, *_drops(ends, prior)))
+def block_posterior(
+    energies: Array, ends: Array, levels: Levels, prior: Prior, chances: Array = _NOT_KEPT
+) -> Shrinkage:
+    """One chain's posterior by block, for data of unit noise variance with these (rows, blocks) sums of squares.
+
+    `chances`, if given, are zeros of shape (rows, blocks, levels), and get the posterior probabilities of the levels.
+    """
+    sizes = ends - np.append(0.0, ends[:-1])
+    return Shrinkage(*by_block(energies, sizes, *levels, *_drops(ends, prior), chances))
 
 
-def coordinate_posterior(squares: Array, noise: Array, ends: Array, levels: Levels, prior: Prior) -> Shrinkage:
+def coordinate_posterior(
+    squares: Array, noise: Array, ends: Array, levels: Levels, prior: Prior, chances: Array = _NOT_KEPT
+) -> Shrinkage:
     """One chain's posterior for these (rows, p) values of y², with noise variances in the unit of the levels."""
-    return Shrinkage(*by_coordinate(squares, noise, ends, *levels, *_drops(ends, prior)))
+    return Shrinkage(*by_coordinate(squares, noise, ends, *levels, *_drops(ends, prior), chances))
 
 
 def averaged(fits: Sequence[tuple[Array, Array, Array]], odds: Sequence[float]) -> Shrinkage:
@@ -132,14 +140,15 @@ def averaged(fits: Sequence[tuple[Array, Array, Array]], odds: Sequence[float]) 
     return Shrinkage(log_evidence, weights, spread)
 
 
-def _over_all(p: int, fit: Callable[[Prior], Shrinkage], power_law: tuple[Array, Array, Array]) -> Shrinkage:
-    return averaged([*map(fit, chains(p)), power_law], [*(prior.odds for prior in chains(p)), 1])
+def _odds(p: int) -> list[float]:
+    """Those of the two chains and the power laws."""
+    return [*(prior.odds for prior in chains(p)), 1]
 
 
 def ordered_blocks(energies: Array, ends: Array, nodes: Array = NODES) -> Shrinkage:
     """`block_posterior` under the mixture of the two chains and the power laws."""
-    power_law = power_laws.by_block(energies, ends)
-    return _over_all(ends[-1], lambda prior: block_posterior(energies, ends, levels_at(nodes, prior), prior), power_law)
+    fits = [block_posterior(energies, ends, levels_at(nodes, prior), prior) for prior in chains(ends[-1])]
+    return averaged([*fits, power_laws.by_block(energies, ends)], _odds(ends[-1]))
 
 
 def stretched(prior: Prior, low: float, high: float) -> tuple[Levels, Prior]:
@@ -150,28 +159,91 @@ def stretched(prior: Prior, low: float, high: float) -> tuple[Levels, Prior]:
     return levels_at(np.unique(nodes), prior), prior
 
 
+def _stretched_chains(noise: Array) -> list[tuple[Levels, Prior]]:
+    return [stretched(prior, math.log(noise.min()), math.log(noise.max())) for prior in chains(len(noise))]
+
+
+def ordered_coordinates(squares: Array, noise: Array) -> Shrinkage:
+    """`ordered_blocks` for (rows, p) values of y² with unequal noise variances, and the prior on θ itself.
+
+    Both are in the unit of the levels, which is the median noise variance.
+    """
+    ends = block_ends(len(noise))
+    fits = [coordinate_posterior(squares, noise, ends, levels, prior) for levels, prior in _stretched_chains(noise)]
+    return averaged([*fits, power_laws.by_coordinate(squares, noise, ends)], _odds(len(noise)))
+
+
+class LevelChances(NamedTuple):
+    """One prior's posterior: chances (rows, blocks, levels) of the prior variances (blocks, levels)."""
+
+    log_evidence: Array
+    chances: Array
+    variances: Array
+
+
+class Profiles(NamedTuple):
+    """The whole posterior of each block's prior variance, under a mixture of priors with these odds."""
+
+    parts: list[LevelChances]
+    odds: list[float]
+    ends: Array
+
+    def at(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """The probabilities and the values of these coordinates' prior variances, each with a row for each."""
+        log_joint = np.array([part.log_evidence + math.log(odds) for part, odds in zip(self.parts, self.odds)])
+        shares = np.exp(log_joint - np.logaddexp.reduce(log_joint))
+        blocks = block_of(columns, self.ends)
+        chances = [share[rows, None] * part.chances[rows, blocks] for share, part in zip(shares, self.parts)]
+        return np.hstack(chances), np.hstack([part.variances[blocks] for part in self.parts])
+
+    def with_part(self, part: LevelChances, odds: float) -> "Profiles":
+        """With one more prior, at these odds against all the others together."""
+        return Profiles([*self.parts, part], [*self.odds, odds * sum(self.odds)], self.ends)
+
+
+def block_of(columns: Array, ends: Array) -> Array:
+    """Each coordinate's block. Those past the last block count as in it."""
+    return np.searchsorted(ends[:-1], columns, side="right")
+
+
+def block_chances(energies: Array, ends: Array, levels: Levels, prior: Prior) -> LevelChances:
+    """The posterior of the levels behind `block_posterior`."""
+    chances = np.zeros((len(energies), len(ends), len(levels.mass)))
+    fit = block_posterior(energies, ends, levels, prior, chances)
+    return LevelChances(fit.log_evidence, chances, np.broadcast_to(levels.variances, chances.shape[1:]))
+
+
+def coordinate_chances(squares: Array, noise: Array, ends: Array, levels: Levels, prior: Prior) -> LevelChances:
+    """The posterior of the levels behind `coordinate_posterior`."""
+    chances = np.zeros((len(squares), len(ends), len(levels.mass)))
+    fit = coordinate_posterior(squares, noise, ends, levels, prior, chances)
+    return LevelChances(fit.log_evidence, chances, np.broadcast_to(levels.variances, chances.shape[1:]))
+
+
+def _power_law_chances(log_evidence: Array, chances: Array, ends: Array) -> LevelChances:
+    """A power law holds in all blocks at once, so each block has the same chances."""
+    variances = power_laws.block_variances(ends)
+    return LevelChances(log_evidence, np.broadcast_to(chances[:, None], (len(chances), *variances.shape)), variances)
+
+
+def block_profiles(energies: Array, ends: Array, nodes: Array = NODES) -> Profiles:
+    """The whole posterior behind `ordered_blocks`."""
+    parts = [block_chances(energies, ends, levels_at(nodes, prior), prior) for prior in chains(ends[-1])]
+    parts.append(_power_law_chances(*power_laws.block_chances(energies, ends), ends))
+    return Profiles(parts, _odds(ends[-1]), ends)
+
+
+def coordinate_profiles(squares: Array, noise: Array) -> Profiles:
+    """The whole posterior behind `ordered_coordinates`."""
+    ends = block_ends(len(noise))
+    parts = [coordinate_chances(squares, noise, ends, levels, prior) for levels, prior in _stretched_chains(noise)]
+    parts.append(_power_law_chances(*power_laws.coordinate_chances(squares, noise, ends), ends))
+    return Profiles(parts, _odds(len(noise)), ends)
+
+
 class Posterior(NamedTuple):
     """Each row's log density under the prior. With the shape of y: w, where θ̂ = w·y, and the variance of θᵢ."""
 
     log_evidence: Array
     weights: Array
     variance: Array
-
-
-def posterior(y: Array, noise_var: float | Array) -> Posterior:
-    """Under `ordered_blocks`'s prior, for y of shape (rows, p) with yᵢ ~ N(θᵢ, λᵢ) and the prior on θ itself.
-
-    `noise_var` is one number or has shape (p,). Levels are multiples of its median.
-    """
-    p, unit = y.shape[1], float(np.median(noise_var))
-    ends, noise = block_ends(p), np.broadcast_to(noise_var, p) / unit
-
-    def unequal(prior: Prior) -> Shrinkage:
-        levels, prior = stretched(prior, math.log(noise.min()), math.log(noise.max()))
-        return coordinate_posterior(y * y / unit, noise, ends, levels, prior)
-
-    if np.all(noise == 1):
-        fit = ordered_blocks(block_energies(y, ends) / unit, ends).by_coordinate(ends)
-    else:
-        fit = _over_all(p, unequal, power_laws.by_coordinate(y * y / unit, noise, ends))
-    return Posterior(fit.log_evidence - p / 2 * math.log(unit), fit.weights, fit.variance(y, noise_var))

@@ -14,9 +14,18 @@ _TAYLOR = tuple(1 / math.factorial(n) for n in range(12))
 
 @kernel
 def by_block(
-    energies: Array, sizes: Array, variances: Array, mass: Array, stay: Array, extra: tuple[float, float]
+    energies: Array,
+    sizes: Array,
+    variances: Array,
+    mass: Array,
+    stay: Array,
+    extra: tuple[float, float],
+    chances: Array,
 ) -> tuple[Array, Array, Array]:
-    """For unit noise variance, where a block's size and sum of squares are all that matters."""
+    """For unit noise variance, where a block's size and sum of squares are all that matters.
+
+    `chances` has no rows, or is zero with shape (rows, blocks, levels) and gets the posterior of the levels.
+    """
     log_evidence, weights, spread = np.empty(len(energies)), np.empty(energies.shape), np.empty(energies.shape)
     table, work = np.empty((len(sizes), len(mass))), np.empty((3, len(sizes) * len(mass)))
     log_density, removed, kept = np.empty(len(mass)), np.empty(len(mass)), np.empty(len(mass))
@@ -36,12 +45,21 @@ def by_block(
         log_evidence[row] = _smooth(table, mass, stay, extra, tops, work)
         for block in range(len(sizes)):
             weights[row, block], spread[row, block] = _moments(table, block, tops[block], kept, removed)
+        if len(chances):
+            _keep(table, tops, chances[row])
     return log_evidence, weights, spread
 
 
 @kernel
 def by_coordinate(
-    squares: Array, noise: Array, ends: Array, variances: Array, mass: Array, stay: Array, extra: tuple[float, float]
+    squares: Array,
+    noise: Array,
+    ends: Array,
+    variances: Array,
+    mass: Array,
+    stay: Array,
+    extra: tuple[float, float],
+    chances: Array,
 ) -> tuple[Array, Array, Array]:
     """For unequal noise variances, where each coordinate has a weight of its own."""
     log_evidence, weights, spread = np.empty(len(squares)), np.empty(squares.shape), np.empty(squares.shape)
@@ -58,7 +76,10 @@ def by_coordinate(
             for i in range(ends[block - 1] if block else 0, ends[block]):
                 for k in range(len(mass)):
                     table[block, k] -= 0.5 * squares[row, i] / (variances[k] + noise[i])
-        log_evidence[row] = _smooth(table, mass, stay, extra, np.full(len(ends), len(mass) - 1), work)
+        tops = np.full(len(ends), len(mass) - 1)
+        log_evidence[row] = _smooth(table, mass, stay, extra, tops, work)
+        if len(chances):
+            _keep(table, tops, chances[row])
         for block in range(len(ends)):
             for i in range(ends[block - 1] if block else 0, ends[block]):
                 for k in range(len(mass)):
@@ -66,6 +87,13 @@ def by_coordinate(
                     removed[k], kept[k] = noise[i] * inverse, variances[k] * inverse
                 weights[row, i], spread[row, i] = _moments(table, block, len(mass) - 1, kept, removed)
     return log_evidence, weights, spread
+
+
+@kernel
+def _keep(table: Array, tops: Array, chances: Array) -> None:
+    for block in range(len(tops)):
+        for k in range(tops[block] + 1):
+            chances[block, k] = table[block, k]
 
 
 @kernel

@@ -39,28 +39,59 @@ def _for_blocks(packed_ends: bytes) -> tuple[Array, Array, Array, Array]:
     return steps, log_base, -0.5 / (1 + variances), (variances / (1 + variances)).T.copy()
 
 
-def by_block(energies: Array, ends: Array) -> tuple[Array, Array, Array]:
-    """The log evidence, and by block the mean and variance of w = v/(v + λ), from sums of squares with λ = 1."""
-    steps, log_base, slopes, kept = _for_blocks(ends.astype(np.int64).tobytes())
+def block_variances(ends: Array) -> Array:
+    """The variances by block and profile."""
+    return _block_variances(ends.astype(np.int64).tobytes())
+
+
+@lru_cache(maxsize=64)
+def _block_variances(packed_ends: bytes) -> Array:
+    steps, variances, _ = profiles(np.frombuffer(packed_ends, np.int64))
+    return variances[steps]
+
+
+def block_chances(energies: Array, ends: Array) -> tuple[Array, Array]:
+    """The log evidence, and the (rows, profiles) posterior probabilities, from sums of squares with λ = 1."""
+    steps, log_base, slopes, _ = _for_blocks(ends.astype(np.int64).tobytes())
     chance = np.tile(log_base, (len(energies), 1))
     _add_terms(chance, energies, steps, slopes)
-    return _normalise(chance), *_moments(chance, steps, kept)
+    return _normalise(chance), chance
 
 
-def by_coordinate(squares: Array, noise: Array, ends: Array) -> tuple[Array, Array, Array]:
-    """The same for each coordinate, whose noise variance is its own."""
+def by_block(energies: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """The log evidence, and by block the mean and variance of w = v/(v + λ), from sums of squares with λ = 1."""
+    steps, _, _, kept = _for_blocks(ends.astype(np.int64).tobytes())
+    log_evidence, chance = block_chances(energies, ends)
+    weights, spread = _moments(chance, steps, kept)
+    return log_evidence, weights, spread
+
+
+def coordinate_chances(squares: Array, noise: Array, ends: Array) -> tuple[Array, Array]:
+    """`block_chances` for coordinates whose noise variances are their own."""
     steps, variances, log_mass = profiles(ends)
     steps, chance = np.repeat(steps, np.diff(ends, prepend=0)), np.tile(log_mass, (len(squares), 1))
-    parts = np.array_split(np.arange(len(noise)), 1 + len(noise) // 256)
-    for part in parts:
+    for part in _pieces(len(noise)):
         total = variances[steps[part]] + noise[part, None]
         chance -= np.log(2 * np.pi * total).sum(axis=0) / 2
         _add_terms(chance, squares.take(part, axis=1), part - part[0], -0.5 / total)
-    log_evidence, weights, spread = _normalise(chance), *np.empty((2, *squares.shape))
-    for part in parts:
+    return _normalise(chance), chance
+
+
+def by_coordinate(squares: Array, noise: Array, ends: Array) -> tuple[Array, Array, Array]:
+    """`by_block` for coordinates whose noise variances are their own."""
+    steps, variances, _ = profiles(ends)
+    steps = np.repeat(steps, np.diff(ends, prepend=0))
+    log_evidence, chance = coordinate_chances(squares, noise, ends)
+    weights, spread = np.empty((2, *squares.shape))
+    for part in _pieces(len(noise)):
         kept = 1 / (1 + noise[part] / variances[steps[part]].T.copy())
         weights[:, part], spread[:, part] = _moments(chance, part - part[0], kept)
     return log_evidence, weights, spread
+
+
+def _pieces(p: int) -> list[Array]:
+    """The coordinates, in runs short enough that a table of them by profile stays in the processor's cache."""
+    return np.array_split(np.arange(p), 1 + p // 256)
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy._numerics.sums import all_within, squared_distance
-from simstudy.estimators.marginals import AS_GIVEN, NORMAL, Interval, Level, Marginals
+from simstudy.estimators.marginals import AS_GIVEN, NORMAL, Interval, Marginals, critical_value, tail_of
 from simstudy.validation import Array, InputError, checked, finite_array, real_array
 
 NoiseVar = float | Array
@@ -54,7 +54,7 @@ class Estimate:
         self, mean: Any, variance: Any = None, weights: Any = None, *, marginals: Marginals = AS_GIVEN, **details: Any
     ) -> None:
         self._fields = {"mean": mean, "variance": variance, "weights": weights, **details}
-        self._marginals = marginals
+        self.marginals = marginals
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._fields:
@@ -64,7 +64,7 @@ class Estimate:
         return self._fields[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_fields": {name: getattr(self, name) for name in self._fields}, "_marginals": self._marginals}
+        return {"_fields": {name: getattr(self, name) for name in self._fields}, "marginals": self.marginals}
 
     def __repr__(self) -> str:
         return f"Estimate(mean={self.mean!r}; also {', '.join(list(self._fields)[1:])})"
@@ -72,7 +72,7 @@ class Estimate:
     @property
     def has_interval(self) -> bool:
         """False for a rule with no posterior, such as `soft_threshold`."""
-        return self._marginals.exist(self)
+        return self.marginals.exist(self)
 
     def interval(self, level: float = 0.95) -> Interval | None:
         """An interval for each θᵢ.
@@ -89,10 +89,10 @@ class Estimate:
         -------
         (lower, upper), two arrays shaped like `mean`, or None for a rule with no posterior.
         """
-        tail = _tail(level)
+        tail = tail_of(level)
         if not self.has_interval:
             return None
-        lower, upper = self._marginals.interval(self, tail)
+        lower, upper = self.marginals.interval(self, tail)
         shape = np.shape(self.mean)
         return np.broadcast_to(lower, shape).astype(np.float64), np.broadcast_to(upper, shape).astype(np.float64)
 
@@ -109,10 +109,10 @@ class Estimate:
         -------
         A boolean array shaped like `mean`, or None for a rule with no posterior.
         """
-        tail = _tail(level)
+        tail = tail_of(level)
         if not self.has_interval:
             return None
-        return self._marginals.cover(self, np.asarray(theta, dtype=np.float64), tail)
+        return self.marginals.cover(self, np.asarray(theta, dtype=np.float64), tail)
 
     def selection(self, level: float = 0.95) -> Array:
         """Which θᵢ are declared nonzero.
@@ -129,7 +129,16 @@ class Estimate:
         -------
         A boolean array shaped like `mean`.
         """
-        return self._marginals.select(self, _tail(level))
+        return self.marginals.select(self, tail_of(level))
+
+    def false_sign_rate(self) -> Array | None:
+        """Stephens's local false sign rate: the lesser of P(θᵢ ≤ 0 | y) and P(θᵢ ≥ 0 | y).
+
+        Returns
+        -------
+        An array shaped like `mean`, or None for a rule with no posterior.
+        """
+        return self.marginals.false_sign_rate(self) if self.has_interval else None
 
     def loss(self, head: Array, counts: Array | None = None) -> Array:
         """‖mean − θ‖² for each replicate of a batch, where `head` is θ without its trailing zeros."""
@@ -144,26 +153,35 @@ class Estimate:
 
         fields: dict[str, Any] = {name: functools.partial(part, name) for name in self._fields}
         fields["mean"] = self.mean[rows]
-        return Estimate(**fields, marginals=self._marginals.detached())
+        return Estimate(**fields, marginals=self.marginals.detached(rows))
 
 
-def _tail(level: float) -> float:
-    """The probability on each side of an interval."""
-    return (1 - checked("level", level, Level)) / 2
+class _Shrunk(Estimate):
+    """The result of `shrunk`. Its selection needs no full array of variances."""
+
+    def __init__(self, y: Array, weights: float | Array, noise_var: NoiseVar, **details: Any) -> None:
+        shape = y.shape
+        super().__init__(
+            weights * y,
+            lambda: np.broadcast_to(weights * noise_var, shape).copy(),
+            lambda: np.broadcast_to(weights, shape).copy(),
+            **details,
+        )
+        self._factors = weights, noise_var
+
+    def selection(self, level: float = 0.95) -> Array:
+        if not self.has_interval:
+            return super().selection(level)
+        weights, noise_var = self._factors
+        half_length = critical_value(tail_of(level)) * np.sqrt(weights * noise_var)
+        return (self.mean > half_length) | (self.mean < -half_length)
 
 
 def shrunk(
     y: Array, weights: float | Array, noise_var: NoiseVar, marginals: Marginals = NORMAL, **details: Any
 ) -> Estimate:
     """w·y with variance w·λ: the Gaussian posterior under the prior variance that implies w (eq. 41)."""
-    shape = y.shape
-    return Estimate(
-        weights * y,
-        lambda: np.broadcast_to(weights * noise_var, shape).copy(),
-        lambda: np.broadcast_to(weights, shape).copy(),
-        marginals=marginals,
-        **details,
-    )
+    return _Shrunk(y, weights, noise_var, marginals=marginals, **details)
 
 
 def standardised(y: Array, noise_var: NoiseVar) -> tuple[Array, float]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.estimators.horseshoe_marginals import HorseshoeMarginals
 from simstudy.theory.horseshoe import moments
 from simstudy.validation import Array, Range
 
@@ -37,11 +38,13 @@ def horseshoe(
     log_marginal, log_kept, log_variance = _tables(low, high, cells, nodes, largest_z)
     best = _most_likely(position, log_marginal, cells) if cells else np.zeros(len(y))
     weights = np.minimum(np.exp(_read_off(log_kept, position, best)), 1)
+    log_tau = low + best * (high - low) / max(cells, 1)
     return Estimate(
         weights * y,
         lambda: np.exp(_read_off(log_variance, position, best)) * noise_var,
         weights,
-        tau=np.exp(low + best * (high - low) / max(cells, 1)),
+        marginals=HorseshoeMarginals(y, noise_var, log_tau),
+        tau=np.exp(log_tau),
     )
 
 

@@ -10,22 +10,25 @@ from simstudy._numerics import chain
 from simstudy._numerics.compiled import kernel
 from simstudy._numerics.sums import block_energies, stepwise_distance
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.estimators.exact_marginals import AveragedMarginals
+from simstudy.estimators.ordered_marginals import OrderedMarginals
 from simstudy.estimators.unordered import Moments, unordered_posterior
+from simstudy.estimators.unordered_marginals import UnorderedMarginals
 from simstudy.validation import Array
 
 
 class Blockwise(Estimate):
-    """`ordered_bayes` with one noise variance. Its loss needs no full array."""
+    """An estimate whose weights are constant on blocks, for one noise variance. Its loss needs no full array."""
 
-    def __init__(self, y: Array, noise_var: float) -> None:
-        ends = chain.block_ends(y.shape[1])
-        sizes, energies = np.diff(ends, prepend=0), block_energies(y, ends)
-        fit = chain.ordered_blocks(energies / noise_var, ends)
+    def __init__(self, y: Array, noise_var: float, energies: Array, marginals: OrderedMarginals) -> None:
+        fit, ends = marginals.fit, marginals.ends
+        sizes = np.diff(ends, prepend=0)
         data = functools.cache(y.copy)  # Copied with the mean, so the variance survives a later change to y.
         super().__init__(
             lambda: np.repeat(fit.weights, sizes, 1) * data(),
             lambda: np.repeat(fit.weights * noise_var, sizes, 1) + np.repeat(fit.spread, sizes, 1) * data() * data(),
             lambda: np.repeat(fit.weights, sizes, 1),
+            marginals=marginals,
         )
         starts = np.arange(len(y) + 1) * len(ends)
         self._blocks = y, fit.weights.ravel(), np.tile(ends, len(y)), starts, (energies / sizes).ravel()
@@ -34,17 +37,31 @@ class Blockwise(Estimate):
         return stepwise_distance(*self._blocks, head)
 
 
-def _ordered(z: Array) -> tuple[chain.Shrinkage, Array]:
-    ends = chain.block_ends(z.shape[1])
-    return chain.ordered_blocks(block_energies(z, ends), ends), ends
+def _ordered(y: Array, noise_var: NoiseVar, energies: Array) -> OrderedMarginals:
+    """The posterior under the ordered prior on θᵢ/√λᵢ, from the blocks' sums of y²/λ."""
+    ends = chain.block_ends(y.shape[1])
+    profiles = functools.partial(chain.block_profiles, ends=ends)
+    return OrderedMarginals(y, noise_var, chain.ordered_blocks(energies, ends), ends, energies, profiles, noise_var)
 
 
-def either_order(z: Array, ordered: chain.Shrinkage, ends: Array, dense: bool = True) -> tuple[Moments, Array]:
-    """The posterior under an even mixture of the ordered prior and those without order, and the first's probability."""
-    other, shift, variance = unordered_posterior(z, ordered.log_evidence, dense)
-    chance = 1 / (1 + np.exp(np.minimum(other - ordered.log_evidence, 700)))
-    _mix_in(shift, variance, chance, z, ordered.weights, ordered.spread, ends)
-    return Moments(np.logaddexp(ordered.log_evidence, other) - math.log(2), shift, variance), chance
+def _ordered_on_theta(y: Array, noise_var: Array) -> OrderedMarginals:
+    """The posterior under the ordered prior on θ itself, whose levels are multiples of the median noise variance."""
+    p, unit = y.shape[1], float(np.median(noise_var))
+    squares, noise = y * y / unit, noise_var / unit
+    fit, profiles = chain.ordered_coordinates(squares, noise), functools.partial(chain.coordinate_profiles, noise=noise)
+    # Each piece of a row runs the chains over all of it, so the pieces must be few.
+    return OrderedMarginals(y, noise_var, fit, np.arange(1, p + 1), squares, profiles, unit, at_once=max(1024, p // 64))
+
+
+def either_order(z: Array, ordered: OrderedMarginals, dense: bool = True) -> tuple[Moments, AveragedMarginals]:
+    """The posterior under an even mixture of the ordered prior and those without order. z is y/√λ."""
+    fit = ordered.fit
+    (other, shift, variance), kept = unordered_posterior(z, fit.log_evidence, dense)
+    chance = 1 / (1 + np.exp(np.minimum(other - fit.log_evidence, 700)))
+    _mix_in(shift, variance, chance, z, fit.weights, fit.spread, ordered.ends)
+    moments = Moments(np.logaddexp(fit.log_evidence, other) - math.log(2), shift, variance)
+    unordered = UnorderedMarginals(ordered.y, ordered.noise_var, kept)
+    return moments, AveragedMarginals(ordered.y, ordered, unordered, chance)
 
 
 @kernel
@@ -68,14 +85,18 @@ def ordered_bayes(
 
     With unequal noise variances it is vᵢ/λᵢ that does not rise, as in `isotonic_eb`, or with `prior_on="theta"` vᵢ.
     """
+    ends = chain.block_ends(y.shape[1])
     if not isinstance(noise_var, np.ndarray):
-        return Blockwise(y, noise_var)
+        energies = block_energies(y, ends)
+        return Blockwise(y, noise_var, energies, _ordered(y, noise_var, energies / noise_var))
     if prior_on == "theta":
-        _, weights, variance = chain.posterior(y, noise_var)
-        return Estimate(weights * y, variance, weights)
+        marginals = _ordered_on_theta(y, noise_var)
+        fit = marginals.fit
+        return Estimate(fit.weights * y, fit.variance(y, noise_var), fit.weights, marginals=marginals)
     z = y / np.sqrt(noise_var)
-    fit = chain.Shrinkage.by_coordinate(*_ordered(z))
-    return Estimate(fit.weights * y, lambda: fit.variance(z, 1.0) * noise_var, fit.weights)
+    marginals = _ordered(y, noise_var, block_energies(z, ends))
+    fit = marginals.fit.by_coordinate(ends)
+    return Estimate(fit.weights * y, lambda: fit.variance(z, 1.0) * noise_var, fit.weights, marginals=marginals)
 
 
 @estimator()
@@ -86,5 +107,10 @@ def global_local(y: Array, noise_var: NoiseVar) -> Estimate:
     so the result has no `weights`. Its `ordered_probability` is the posterior probability of the ordered prior.
     """
     z = y / np.sqrt(noise_var)
-    fit, chance = either_order(z, *_ordered(z))
-    return Estimate(y + np.sqrt(noise_var) * fit.shift, lambda: fit.variance * noise_var, ordered_probability=chance)
+    fit, marginals = either_order(z, _ordered(y, noise_var, block_energies(z, chain.block_ends(y.shape[1]))))
+    return Estimate(
+        y + np.sqrt(noise_var) * fit.shift,
+        lambda: fit.variance * noise_var,
+        marginals=marginals,
+        ordered_probability=marginals.chance,
+    )

@@ -5,7 +5,7 @@ from typing import Annotated, Protocol
 
 import numpy as np
 
-from simstudy.validation import Array, Range
+from simstudy.validation import Array, Range, checked
 
 Level = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
 Interval = tuple[Array, Array]
@@ -15,6 +15,11 @@ class Summary(Protocol):
     """The part of an `Estimate` that its marginals may read."""
 
     def __getattr__(self, name: str) -> Array: ...
+
+
+def tail_of(level: float) -> float:
+    """The probability that an interval of this level leaves on each side."""
+    return (1 - checked("level", level, Level)) / 2
 
 
 def critical_value(tail: float) -> float:
@@ -47,8 +52,17 @@ class Marginals:
             return np.not_equal(fit.mean, 0)
         return np.asarray(selected, dtype=bool)
 
-    def detached(self) -> "Marginals":
-        """The same marginals, safe from a later change to y."""
+    def false_sign_rate(self, fit: Summary) -> Array | None:
+        if fit.variance is None or _has_limits(fit):
+            return None
+        from scipy.special import ndtr
+
+        size, sd = np.broadcast_arrays(np.abs(fit.mean), np.sqrt(fit.variance))
+        certain = np.where(size > 0, np.inf, -np.inf)  # A point mass at 0 lies in both tails.
+        return ndtr(-np.divide(size, sd, out=certain, where=sd > 0))
+
+    def detached(self, rows: int | slice) -> "Marginals":
+        """The marginals of the only row (0) or of all rows, safe from a later change to y."""
         return self
 
 

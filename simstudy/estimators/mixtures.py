@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from simstudy._numerics.compiled import kernel
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
+from simstudy.estimators.exact_marginals import FittedPriorMarginals
+from simstudy.estimators.marginals import NORMAL
 from simstudy.estimators.mixing import Likelihoods, most_likely_weights
 from simstudy.validation import Array, InputError, Range
 
@@ -73,11 +75,20 @@ def adaptive_shrinkage(
     return row_by_row(fit, y, noise_var)
 
 
-def row_by_row(fit: Callable[[Array, Array], dict[str, Array | float]], y: Array, noise_var: NoiseVar) -> Estimate:
-    """Stack the named results of a rule for one vector and its p variances."""
+def row_by_row(fit: Callable[[Array, Array], dict[str, Any]], y: Array, noise_var: NoiseVar) -> Estimate:
+    """Stack the named results of a rule for one vector and its p variances.
+
+    The result `prior`, if there is one, has rows of masses, centres and variances, and gives the marginals.
+    """
     variances = np.full(y.shape[1], noise_var)
     rows = [fit(row, variances) for row in y]
-    return Estimate(**{name: np.array([row[name] for row in rows]) for name in rows[0]})
+    fields = {name: np.array([row[name] for row in rows]) for name in rows[0] if name != "prior"}
+    if "prior" not in rows[0]:
+        return Estimate(**fields, marginals=NORMAL)
+    priors = np.zeros((3, len(y), max(row["prior"].shape[1] for row in rows)))
+    for number, row in enumerate(rows):
+        priors[:, number, : row["prior"].shape[1]] = row["prior"]
+    return Estimate(**fields, marginals=FittedPriorMarginals(y, noise_var, *priors))
 
 
 def _fitted(
@@ -101,7 +112,8 @@ def _fitted(
     log_scale = _fill(*likelihoods, y, noise_var, centres, variances)
     weights, gap = most_likely_weights(likelihoods, start, tolerance)
     mean, variance, log_density = _posterior(*likelihoods, y, noise_var, centres, variances, weights)
-    return {"mean": mean, "variance": variance, "log_likelihood": log_scale + log_density, "gap": gap}
+    prior = np.array([weights, centres, variances])[:, weights > 0]
+    return {"mean": mean, "variance": variance, "log_likelihood": log_scale + log_density, "gap": gap, "prior": prior}
 
 
 @kernel

@@ -1,13 +1,20 @@
 """Group effects in the one-way random-effects model (Section 2.3)."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from simstudy.estimators.contract import Estimate, estimator
+from simstudy.estimators.exact_marginals import MixtureMarginals, RowByRowMarginals
+from simstudy.estimators.marginals import NO_POSTERIOR
+from simstudy.estimators.normal_mixture import Mixture
 from simstudy.theory import variance_components as one_way
 from simstudy.validation import Array, InputError, Positive
+
+_NEGLIGIBLE = 1e-11  # A posterior probability.
 
 
 def _no_posterior(arguments: Mapping[str, Any]) -> str | None:
@@ -49,4 +56,52 @@ def random_effects(
             within, between = posterior.within.mean, posterior.between.mean
             kept = np.sum(posterior.masses * posterior.ratios / (posterior.ratios + 1 / per_group))
         fits[row] = within, between, kept
-    return Estimate(grand_mean + fits[:, 2:] * deviations, within_var=fits[:, 0], between_var=fits[:, 1])
+    marginals = (
+        NO_POSTERIOR if prior == "anova" or prior == "reml" else _GroupMarginals(y, rss, per_group, prior, scale)
+    )
+    mean = grand_mean + fits[:, 2:] * deviations
+    return Estimate(mean, marginals=marginals, within_var=fits[:, 0], between_var=fits[:, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class _GroupMarginals(RowByRowMarginals):
+    """Given σ² and the kept fraction w, a group's true mean is N(ȳ + w·(yᵢ − ȳ), (w + (1 − w)/groups)·σ²/per_group)."""
+
+    rss: Array
+    per_group: int
+    prior: one_way.Prior
+    scale: float
+
+    def of_row(self, row: int) -> "_OneTable":
+        y = self.y[row]
+        data = one_way.OneWay(len(y), self.per_group, self.rss[row], self.per_group * np.sum((y - y.mean()) ** 2))
+        posterior = one_way.posterior(data, self.prior, beta=self.scale)
+        gammas, gamma_masses = _gamma_nodes(posterior.within.shape)
+        mass = np.outer(posterior.masses, gamma_masses)
+        ratio, gamma = np.nonzero(mass > _NEGLIGIBLE)
+        kept = posterior.ratios[ratio] / (posterior.ratios[ratio] + 1 / self.per_group)
+        within = posterior.within.scales[ratio] / gammas[gamma]
+        sd = np.sqrt((kept + (1 - kept) / len(y)) * within / self.per_group)
+        return _OneTable(y[None], mass[ratio, gamma], kept, sd, at_once=128)
+
+
+def _gamma_nodes(shape: float) -> tuple[Array, Array]:
+    """The trapezoid rule for a gamma law, in its logarithm."""
+    reach = 8 / math.sqrt(shape)
+    logs = np.arange(-reach - 25 / shape, reach, min(0.5, 0.9 / math.sqrt(shape)))
+    masses = np.exp(shape * (logs - np.expm1(logs)))
+    return shape * np.exp(logs), masses / masses.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class _OneTable(MixtureMarginals):
+    """All groups share the masses, kept fractions and standard deviations of their components."""
+
+    mass: Array
+    kept: Array
+    sd: Array
+
+    def laws(self, rows: Array, columns: Array) -> Mixture:
+        grand_mean = self.y.mean()
+        means = grand_mean + self.kept * (self.y[rows, columns, None] - grand_mean)
+        return Mixture(*np.broadcast_arrays(self.mass, means, self.sd))

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from simstudy._numerics.compiled import kernel
 from simstudy._numerics.sums import energy, stepwise_distance
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator, standardised
-from simstudy.estimators.marginals import NO_POSTERIOR, NORMAL, Marginals
+from simstudy.estimators.marginals import NO_POSTERIOR, NORMAL, Marginals, critical_value, tail_of
 from simstudy.isotonic import Steps, energy_above, last_level
 from simstudy.validation import Array, Count, Natural, NonNegative, Positive, Range
 
@@ -35,10 +36,31 @@ class Stepwise(Estimate):
             marginals=marginals,
             **details,
         )
+        self._noise_var = noise_var
         self._blocks = y, block_weights, steps.ends, steps.starts, np.empty(0) if mean_squares is None else mean_squares
 
     def loss(self, head: Array, counts: Array | None = None) -> Array:
         return stepwise_distance(*self._blocks, head) if counts is None else super().loss(head, counts)
+
+    def selection(self, level: float = 0.95) -> Array:
+        if not self.has_interval or isinstance(self._noise_var, np.ndarray):
+            return super().selection(level)
+        y, weights, ends, starts, _ = self._blocks
+        return _stand_out(y, weights, ends, starts, critical_value(tail_of(level)) ** 2 * self._noise_var)
+
+
+@kernel
+def _stand_out(y: Array, weights: Array, ends: Array, starts: Array, least_square: float) -> Array:
+    """Whether w·y² exceeds `least_square`. After a row's last block it cannot."""
+    large = np.zeros(y.shape, np.bool_)
+    for row in range(len(y)):
+        first = np.uint64(0)  # Unsigned indices spare numba its test for negative ones.
+        for block in range(starts[row], starts[row + 1]):
+            weight, last = weights[block], np.uint64(ends[block])
+            for i in range(first, last):
+                large[row, i] = weight * y[row, i] * y[row, i] > least_square
+            first = last
+    return large
 
 
 @estimator()

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
 from simstudy._numerics import chain
 from simstudy._numerics.sums import block_energies
 from simstudy.estimators.contract import Estimate, estimator
+from simstudy.estimators.exact_marginals import MixtureMarginals, RowByRowMarginals
 from simstudy.estimators.integrated import either_order
+from simstudy.estimators.normal_mixture import Mixture, joined
 from simstudy.estimators.ordered import too_few_degrees
+from simstudy.estimators.ordered_marginals import OrderedMarginals
 from simstudy.estimators.unordered import Moments
 from simstudy.validation import Array, Count, Natural
 
@@ -60,65 +65,161 @@ def _each_row(y: Array, rss: Array | None, df: int, n: int | None, unordered: bo
     p = y.shape[1]
     free = p if df else p - math.ceil(p / 40)
     mean, variance, fitted = np.empty_like(y), np.empty_like(y), np.empty(len(y))
-    for row, squares in enumerate(y * y):
+    lattices = []
+    for row in range(len(y)):
         residual = 0.0 if rss is None else rss[row] / (n or p + df)
-        rough = residual / df if df else squares[free:].mean()
-        if rough == 0:  # That would send λ to 0, so the noise is put down to rounding: of the data, or of floats.
-            rough = 1e-32 * squares.max() if df else squares[squares > 0].min(initial=squares.max()) / 12
-            residual = rough * (df + p - free)
-        if unordered and not df:  # The last coordinates may hold a signal.
-            rough = min(rough, np.median(squares) or rough)
-        zeros = np.count_nonzero(squares[:free] == 0)
-        if unordered and 0 < zeros < free and (df or squares[free:].any()):
-            # Else they would pass for a spike without noise.
-            residual += zeros * min(squares[squares > 0].min() / 12, rough if df else np.inf)
-        rough = max(rough, 1e-300)
+        rough, residual = _rough_noise(y[row] * y[row], free, residual, df, unordered)
         z = np.clip(y[row] / math.sqrt(rough), -_UNSHRUNK, _UNSHRUNK)
-        shift, spread, scale = _integrated(z, free, residual / rough, df, unordered)
+        data = _Row(z, math.sqrt(rough), free, residual / rough, df, unordered)
+        log_noise, chance = data.noise_posterior()
+        shift, spread = data.moments(log_noise, chance)
         mean[row] = np.where(np.abs(z) < _UNSHRUNK, math.sqrt(rough) * (z + shift), y[row])
-        variance[row], fitted[row] = rough * spread, rough * scale
-    return Estimate(mean, variance, fitted_noise_var=fitted)
+        variance[row], fitted[row] = rough * spread, rough * math.exp((chance * log_noise).sum())
+        lattices.append((data, log_noise, chance))
+    return Estimate(mean, variance, marginals=_UnknownNoiseMarginals(y, lattices), fitted_noise_var=fitted)
 
 
-def _integrated(y: Array, free: int, residual: float, df: int, unordered: bool) -> tuple[Array, Array, float]:
-    """E θ − y, Var θ and exp E log λ for one row, whose noise variance is roughly 1. `residual` is λχ² on df."""
-    p, ends = len(y), chain.block_ends(free)
-    energies, trailing = block_energies(y[None], ends), np.sum(y[free:] ** 2)
+def _rough_noise(squares: Array, free: int, residual: float, df: int, unordered: bool) -> tuple[float, float]:
+    """A first guess at λ, which sets the unit, and the residual sum of squares with what rounding adds to it."""
+    rough = residual / df if df else squares[free:].mean()
+    if rough == 0:  # That would send λ to 0, so the noise is put down to rounding: of the data, or of floats.
+        rough = 1e-32 * squares.max() if df else squares[squares > 0].min(initial=squares.max()) / 12
+        residual = rough * (df + len(squares) - free)
+    if unordered and not df:  # The last coordinates may hold a signal.
+        rough = min(rough, np.median(squares) or rough)
+    zeros = np.count_nonzero(squares[:free] == 0)
+    if unordered and 0 < zeros < free and (df or squares[free:].any()):
+        # Else they would pass for a spike without noise.
+        residual += zeros * min(squares[squares > 0].min() / 12, rough if df else np.inf)
+    return max(rough, 1e-300), residual
 
-    def given(log_noise: Array) -> Moments:
-        """In units of each noise level's standard deviation."""
-        noise = np.exp(log_noise)
-        blocks = chain.ordered_blocks(scaled := energies / noise[:, None], ends, NODES)
-        if df:
-            lasting = chain.block_posterior(scaled, ends, chain.levels_at(NODES, LASTING), LASTING)
-            blocks = chain.averaged([blocks, lasting], [df, 3])
-        log_evidence, *moments = blocks
-        log_evidence -= (trailing / noise + (p - free) * math.log(2 * math.pi)) / 2
+
+def _profiles(energies: Array, ends: Array, df: int) -> chain.Profiles:
+    """The whole posterior behind `_Row.ordered`."""
+    profiles = chain.block_profiles(energies, ends, NODES)
+    if not df:
+        return profiles
+    return profiles.with_part(chain.block_chances(energies, ends, chain.levels_at(NODES, LASTING), LASTING), 3 / df)
+
+
+@dataclass(frozen=True, eq=False)
+class _Row:
+    """One row y in units of `unit`, so that its noise variance is roughly 1.
+
+    Coordinates from `free` on stand in for noise, and `residual` is λχ² on `df` degrees of freedom.
+    """
+
+    y: Array
+    unit: float
+    free: int
+    residual: float
+    df: int
+    unordered: bool
+
+    @cached_property
+    def energies(self) -> Array:
+        return block_energies(self.y[None], chain.block_ends(self.free))
+
+    @cached_property
+    def trailing(self) -> float:
+        return np.sum(self.y[self.free :] ** 2)
+
+    def ordered(self, noise: Array) -> OrderedMarginals:
+        """The ordered prior's posterior, with a row for each noise variance, in units of its standard deviation."""
+        p, ends = len(self.y), chain.block_ends(self.free)
+        energies = self.energies / noise[:, None]
+        fit = chain.ordered_blocks(energies, ends, NODES)
+        if self.df:
+            lasting = chain.block_posterior(energies, ends, chain.levels_at(NODES, LASTING), LASTING)
+            fit = chain.averaged([fit, lasting], [self.df, 3])
+        log_evidence = fit.log_evidence - (self.trailing / noise + (p - self.free) * math.log(2 * math.pi)) / 2
+        fit = fit._replace(log_evidence=log_evidence)
         # Taking the trailing θᵢ for 0 fixes λ, but is no knowledge of them. They get the highest level they can have.
-        ordered, reach = chain.Shrinkage(log_evidence, *moments), np.append(ends[:-1], p)
-        z = y / np.sqrt(noise)[:, None]
-        if unordered:
-            fit, _ = either_order(z, ordered, reach, dense=df > 0)
+        reach = np.append(ends[:-1], p)
+        z = self.y / np.sqrt(noise)[:, None]
+        return OrderedMarginals(z, 1.0, fit, reach, energies, partial(_profiles, ends=ends, df=self.df), 1.0)
+
+    def given(self, log_noise: Array) -> Moments:
+        """With a row for each noise level, in units of its standard deviation."""
+        noise = np.exp(log_noise)
+        ordered = self.ordered(noise)
+        z = ordered.y
+        if self.unordered:
+            fit, _ = either_order(z, ordered, dense=self.df > 0)
         else:
-            ordered = ordered.by_coordinate(reach)
-            fit = Moments(log_evidence, (ordered.weights - 1) * z, ordered.variance(z, 1.0))
-        return fit._replace(log_evidence=fit.log_evidence - ((p + df) * log_noise + residual / noise) / 2)
+            kept = ordered.fit.by_coordinate(ordered.ends)
+            fit = Moments(kept.log_evidence, (kept.weights - 1) * z, kept.variance(z, 1.0))
+        log_evidence = fit.log_evidence - ((len(self.y) + self.df) * log_noise + self.residual / noise) / 2
+        return fit._replace(log_evidence=log_evidence)
 
-    def batches(values: Array) -> list[Array]:
-        return np.array_split(values, min(len(values), math.ceil(len(values) * p / _BATCH)))
+    def marginals(self, log_noise: Array) -> MixtureMarginals:
+        """Those that go with `given`."""
+        ordered = self.ordered(np.exp(log_noise))
+        return either_order(ordered.y, ordered, dense=self.df > 0)[1] if self.unordered else ordered
 
-    log_noise, chance = _quadrature(
-        lambda values: np.concatenate([given(batch).log_evidence for batch in batches(values)]),
-        math.log((df + p - free) / (p + df)),
-        math.log(max(energies.sum() + trailing + residual, df + p - free) / (p + df)),
-        p + df,
-    )
-    mean, square = np.zeros((2, p))
-    for batch, share in zip(batches(log_noise), batches(chance[:, None])):
-        (_, shift, variance), sd = given(batch), np.exp(batch / 2)[:, None]
-        mean += (share * sd * shift).sum(axis=0)
-        square += (share * sd * sd * (variance + shift * shift)).sum(axis=0)
-    return mean, np.maximum(square - mean * mean, 0), math.exp((chance * log_noise).sum())
+    def noise_posterior(self) -> tuple[Array, Array]:
+        """Values of log λ, and their probabilities."""
+        degrees, noise_degrees = len(self.y) + self.df, self.df + len(self.y) - self.free
+        total = self.energies.sum() + self.trailing + self.residual
+        return _quadrature(
+            lambda values: np.concatenate([self.given(batch).log_evidence for batch in self._batches(values)]),
+            math.log(noise_degrees / degrees),
+            math.log(max(total, noise_degrees) / degrees),
+            degrees,
+        )
+
+    def moments(self, log_noise: Array, chance: Array) -> tuple[Array, Array]:
+        """E θ − y and Var θ, with λ integrated out."""
+        mean, square = np.zeros((2, len(self.y)))
+        for batch, share in zip(self._batches(log_noise), self._batches(chance[:, None])):
+            _, shift, variance = self.given(batch)
+            sd = np.exp(batch / 2)[:, None]
+            mean += (share * sd * shift).sum(axis=0)
+            square += (share * sd * sd * (variance + shift * shift)).sum(axis=0)
+        return mean, np.maximum(square - mean * mean, 0)
+
+    def _batches(self, values: Array) -> list[Array]:
+        return np.array_split(values, min(len(values), math.ceil(len(values) * len(self.y) / _BATCH)))
+
+
+@dataclass(frozen=True, eq=False)
+class _UnknownNoiseMarginals(RowByRowMarginals):
+    lattices: list[tuple[_Row, Array, Array]]  # Each row, its values of log λ, and their probabilities.
+
+    def of_row(self, row: int) -> "_OverNoiseLevels":
+        data, log_noise, chance = self.lattices[row]
+        y = self.y[row]
+        cut_off = np.where(np.abs(data.y) < _UNSHRUNK, 0.0, y - data.unit * data.y)
+        sds = data.unit * np.exp(log_noise / 2)
+        return _OverNoiseLevels(y[None], data.marginals(log_noise), sds, chance, cut_off, at_once=256)
+
+
+@dataclass(frozen=True, eq=False)
+class _OverNoiseLevels(MixtureMarginals):
+    """One row. `given` has a row for each noise sd in `sds`, in that unit. `cut_off` is what clipping took from y."""
+
+    given: MixtureMarginals
+    sds: Array
+    chance: Array
+    cut_off: Array
+
+    def laws(self, rows: Array, columns: Array) -> Mixture:
+        given = self.given.laws(*self._at_every_level(columns))
+        mass, mean, sd = (part.reshape(len(self.sds), len(columns), -1) for part in given)
+        sds, cut_off = self.sds[:, None, None], self.cut_off[columns, None]
+        return joined([*map(Mixture, self.chance[:, None, None] * mass, sds * mean + cut_off, sds * sd)])
+
+    def candidates(self, tail: float) -> Array:
+        # An average is below `tail` only if one of its terms is.
+        return np.logical_or.reduce(self.given.candidates(tail), keepdims=True)
+
+    def zero_tail_bounds(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        bounds = np.array(self.given.zero_tail_bounds(*self._at_every_level(columns)))
+        least, most = (bounds.reshape(2, 2, len(self.sds), len(columns)) * self.chance[:, None]).sum(axis=2)
+        return least, most
+
+    def _at_every_level(self, columns: Array) -> tuple[Array, Array]:
+        return np.repeat(np.arange(len(self.sds)), len(columns)), np.tile(columns, len(self.sds))
 
 
 def _quadrature(log_density: Callable[[Array], Array], low: float, high: float, degrees: int) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ _BOTH_SIGNS = 4 * 1.8 ** np.arange(6)
 _SIDED_SCALES = 1.8 ** np.arange(0.5, 6)
 _OUTLIERS = 0.01  # The share of each normal slab that is a horseshoe, so that one large θᵢ cannot rule it out.
 _DISSENT = 0.05  # The odds of the other sign in a broad slab of one sign.
-_UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
+UNSHRUNK = 1e6  # Past this z the posterior is N(z, 1), and every marginal density falls as 1/z².
 _NEGLIGIBLE = 12.0  # Priors that trail the best by this log-probability are left out.
 
 # The normals that all slabs are made of. The first is the spike.
@@ -49,6 +49,15 @@ class Moments(NamedTuple):
     log_evidence: Array
     shift: Array
     variance: Array
+
+
+class UnorderedFit(NamedTuple):
+    """Row r keeps the priors `priors[starts[r]:starts[r + 1]]`, whose posterior probabilities are in `chances`."""
+
+    priors: Array
+    chances: Array
+    starts: Array
+    dense: bool
 
 
 def _horseshoes(log_scales: Array) -> Array:
@@ -89,40 +98,67 @@ def families(p: int, dense: bool) -> list[Family]:
     ]
 
 
-def unordered_posterior(z: Array, rival: Array, dense: bool = True) -> Moments:
+def unordered_posterior(z: Array, rival: Array, dense: bool = True) -> tuple[Moments, UnorderedFit]:
     """For z of shape (rows, p) with unit noise variance.
 
     `rival` is each row's log evidence under another prior that has equal odds. Priors that are negligible beside it
     are left out, and if all are, the row's moments are 0.
     """
-    # The larger p is, the sparser a prior can be, and the more suddenly its weight rises with z.
-    per_unit = min(max(z.shape[1] // 8, 32), 128)
+    p = z.shape[1]
     beyond = np.zeros(len(z))
-    if max(z.max(), -z.min()) > _UNSHRUNK:
-        beyond = -2 * np.log(np.maximum(np.abs(z) / _UNSHRUNK, 1)).sum(axis=1)
-        z = np.clip(z, -_UNSHRUNK, _UNSHRUNK)
-    position = np.arcsinh(z / 4) * per_unit
-    log_evidence, shift, variance = _average(position, rival - beyond, *_tables(z.shape[1], dense, per_unit))
+    if max(z.max(), -z.min()) > UNSHRUNK:
+        beyond = -2 * np.log(np.maximum(np.abs(z) / UNSHRUNK, 1)).sum(axis=1)
+        z = np.clip(z, -UNSHRUNK, UNSHRUNK)
+    log_evidence, shift, variance, priors, chances, starts = _average(
+        positions(z, p), rival - beyond, *_tables(p, dense)
+    )
     if not z[:, 0].all():  # On a row of zeros, slabs of opposite signs cancel only to rounding.
         shift[~z.any(axis=1)] = 0.0
-    return Moments(log_evidence + beyond, shift, variance)
+    return Moments(log_evidence + beyond, shift, variance), UnorderedFit(priors, chances, starts, dense)
+
+
+def nodes_per_unit(p: int) -> int:
+    """The larger p is, the sparser a prior can be, and the more suddenly its weight rises with z."""
+    return min(max(p // 8, 32), 128)
+
+
+def positions(z: Array, p: int) -> Array:
+    """Where each z lies among the tables' nodes, counted from the middle one."""
+    return np.arcsinh(z / 4) * nodes_per_unit(p)
+
+
+def table_nodes(p: int) -> Array:
+    """The values of z in the tables."""
+    reach = math.ceil(math.asinh(UNSHRUNK / 4) * nodes_per_unit(p)) + 2
+    return 4 * np.sinh(np.arange(-reach, reach + 1) / nodes_per_unit(p))
+
+
+def normal_densities(z: Array) -> tuple[Array, Array, Array]:
+    """For each normal and each z: the marginal density, the fraction removed, and the centre less z."""
+    gap = CENTRES[:, None] - z
+    removed = 1 / (1 + VARIANCES[:, None])
+    return np.sqrt(removed / (2 * np.pi)) * np.exp(np.maximum(-removed * gap * gap / 2, -400)), removed, gap
+
+
+def by_prior(by_normal: Array, p: int, dense: bool) -> Array:
+    """Integrate tables of shape (tables, normals, z) over each prior, to get (tables, priors, z)."""
+    parts = []
+    for family in families(p, dense):
+        slabs = np.einsum("sk,mkz->msz", family.slabs, by_normal)  # Not BLAS, whose threads change the last bits.
+        parts += [(1 - share) * by_normal[:, :1] + share * slabs for share in family.shares]
+    return np.concatenate(parts, axis=1)
 
 
 @lru_cache(maxsize=4)
-def _tables(p: int, dense: bool, per_unit: int) -> tuple[Array, Array, Array, Array]:
+def _tables(p: int, dense: bool) -> tuple[Array, Array, Array, Array]:
     """The priors' log probabilities; the log marginal by (z, prior); E(θ − z) and E(θ − z)² by (prior, z)."""
-    reach = math.ceil(math.asinh(_UNSHRUNK / 4) * per_unit) + 2
-    gap = CENTRES[:, None] - 4 * np.sinh(np.arange(-reach, reach + 1) / per_unit)
-    removed = 1 / (1 + VARIANCES[:, None])
-    density = np.sqrt(removed / (2 * np.pi)) * np.exp(np.maximum(-removed * gap * gap / 2, -400))
-    normals = density * np.array([np.ones_like(gap), removed * gap, 1 - removed + (removed * gap) ** 2])
-    parts, odds = [], []
+    density, removed, gap = normal_densities(table_nodes(p))
+    moments = np.array([np.ones_like(gap), removed * gap, 1 - removed + (removed * gap) ** 2])
+    marginal, first, second = by_prior(density * moments, p, dense)
+    odds = []
     for family in families(p, dense):
-        slabs = np.einsum("sk,mkz->msz", family.slabs, normals)  # Not BLAS, whose thread count changes the last bits.
-        parts += [(1 - share) * normals[:, :1] + share * slabs for share in family.shares]
         count = len(family.shares) * len(family.slabs)
         odds += [family.odds / count] * count
-    marginal, first, second = np.concatenate(parts, axis=1)
     return np.log(np.array(odds) / sum(odds)), np.log(marginal).T.copy(), first / marginal, second / marginal
 
 
@@ -152,12 +188,17 @@ def _add_rows(total: Array, table: Array, rows: Array, factors: Array, count: in
 @kernel
 def _average(
     position: Array, rival: Array, log_prior: Array, log_marginal: Array, shifts: Array, squares: Array
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, ...]:
+    """The log evidence, the moments, and the first three fields of an `UnorderedFit`."""
     u, (nodes, priors) = np.uint64, log_marginal.shape
     log_evidence, shift, variance = np.empty(len(position)), np.zeros(position.shape), np.zeros(position.shape)
     usage, mean, spread, log_joint = np.zeros(nodes), np.empty(nodes), np.empty(nodes), np.empty(priors)
     chosen, factors = np.zeros(max(nodes, priors) + 3, np.int64), np.empty(max(nodes, priors) + 3)
+    # Room for the worst case. Pages that no row reaches are never touched.
+    kept_priors, kept_chances = np.empty(len(position) * priors, np.int16), np.empty(len(position) * priors)
+    starts = np.zeros(len(position) + 1, np.int64)
     for row in range(len(position)):
+        starts[row + 1] = starts[row]
         low, high = u(nodes), u(0)
         for i in range(position.shape[1]):
             first, shares = _stencil(position[row, i], nodes // 2)
@@ -189,6 +230,8 @@ def _average(
         log_evidence[row] += math.log(total)
         for k in range(count):
             factors[k] /= total
+            kept_priors[u(starts[row] + k)], kept_chances[u(starts[row] + k)] = chosen[k], factors[k]
+        starts[row + 1] += count
         _add_rows(mean, shifts, chosen, factors, count, low, high)
         _add_rows(spread, squares, chosen, factors, count, low, high)
         for node in range(low, high):
@@ -200,4 +243,25 @@ def _average(
                 move += shares[k] * mean[first + u(k)]
                 square += shares[k] * spread[first + u(k)]
             shift[row, i], variance[row, i] = move, max(square, 0.0)
-    return log_evidence, shift, variance
+    return log_evidence, shift, variance, kept_priors[: starts[-1]], kept_chances[: starts[-1]], starts
+
+
+@kernel
+def read_off(table: Array, priors: Array, chances: Array, starts: Array, rows: Array, position: Array) -> Array:
+    """A table by (z, prior), averaged over each row's priors, at one `position` for each entry of the rising `rows`."""
+    u, nodes = np.uint64, len(table)
+    values, averages, averaged_for = np.empty(len(rows)), np.empty(nodes), np.full(nodes, -1)
+    for i in range(len(rows)):
+        row = rows[i]
+        first, shares = _stencil(position[i], nodes // 2)
+        value = 0.0
+        for k in range(4):
+            node = first + u(k)
+            if averaged_for[node] != row:
+                average = 0.0
+                for j in range(u(starts[row]), u(starts[row + 1])):
+                    average += chances[j] * table[node, u(priors[j])]
+                averages[node], averaged_for[node] = average, row
+            value += shares[k] * averages[node]
+        values[i] = value
+    return values

@@ -15,11 +15,13 @@ NAMES = sorted(path.stem for path in (CONF / "estimator").glob("*.yaml"))
 THETA = np.r_[5.0, -4, 3, 2, np.zeros(36)]
 Y = THETA + np.random.default_rng(0).standard_normal((5, 40))
 # These shrink toward a fitted centre, so only a common sign may change.
-CENTRED = ("random_effects", "npmle", "efron_morris", "sure_centre")
+CENTRED = ("random_effects", "npmle", "efron_morris", "sure_centre", "hierarchical")
 # These learn whether the effects share a sign, so the same holds.
 SIGNED = ("global_local", "global_local_unknown_sigma", *CENTRED)
 # These have their prior on θ itself, and not on θ/√λ.
 UNSCALED = ("mackay", "oracle", "pinsker", "adaptive_shrinkage", *CENTRED)
+WITHOUT_POSTERIOR = ("hard_threshold", "soft_threshold", "garotte", "pcr", "cp_truncation", "block_james_stein")
+WITHOUT_POSTERIOR += ("grc", "gri", "gri1", "grn", "grp")
 
 pytestmark = pytest.mark.parametrize("name", NAMES)
 
@@ -63,6 +65,36 @@ def test_the_input_is_untouched_and_not_kept(name):
     restored = pickle.loads(pickle.dumps(estimate))
     for field in ("mean", "variance", "weights"):
         assert_array_equal(getattr(restored, field), getattr(fit(name, Y), field))
+    assert_array_equal(restored.selection(), fit(name, Y).selection())
+    assert_array_equal(estimate.covers(THETA), fit(name, Y).covers(THETA))
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_intervals_coverage_and_selection_agree(name, level):
+    rule = getattr(simstudy.estimators, name)
+    noise_var = 1.5 if rule.equal_variances or level == 0.95 else np.linspace(0.5, 2, 40)
+    y = Y[:3] * [[1], [2], [0.5]]
+    estimate = fit(name, y, noise_var)
+    if name in WITHOUT_POSTERIOR:
+        assert estimate.interval(level) is estimate.covers(THETA, level) is estimate.false_sign_rate() is None
+        assert_array_equal(estimate.selection(level), estimate.mean != 0)
+        return
+    lower, upper = estimate.interval(level)
+    assert lower.shape == y.shape
+    assert np.all(lower <= upper)
+    assert_array_equal(estimate.selection(level), (lower > 0) | (upper < 0))
+    assert_array_equal(estimate.selection(level), estimate.false_sign_rate() < (1 - level) / 2)
+    assert_array_equal(estimate.covers(THETA, level), (lower <= THETA) & (upper >= THETA))
+    assert_array_equal(fit(name, y[0], noise_var).interval(level), (lower[0], upper[0]))
+
+
+def test_the_engines_shortcuts_select_as_the_public_result_does(name):
+    rule = getattr(simstudy.estimators, name)
+    needed = {key for key, value in parameters(name).items() if value.default is value.empty}
+    if needed == {"y", "noise_var"}:
+        assert_array_equal(rule.core(2 * Y, 1.5).selection(0.8), rule(2 * Y, 1.5).selection(0.8))
+    else:
+        assert fit(name, Y[0]).selection().shape == (40,)
 
 
 def test_signs_are_equivariant(name):

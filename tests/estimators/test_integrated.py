@@ -52,7 +52,7 @@ def test_the_tables_of_the_priors_without_order(p, s, size, dense):
     z = np.random.default_rng(p).standard_normal(p) + size * (np.arange(p) < s)
     masses, probability = priors_without_order(p, dense)
     assert_allclose(np.append(masses.sum(axis=1), probability.sum()), 1)
-    fit = unordered.unordered_posterior(z[None], np.array([-np.inf]), dense)
+    fit, _ = unordered.unordered_posterior(z[None], np.array([-np.inf]), dense)
     log_evidence, mean, variance = without_order(z, dense)
     assert_allclose(fit.log_evidence, log_evidence, atol=0.01)
     assert_allclose(z + fit.shift[0], mean, atol=2e-3)

@@ -53,6 +53,17 @@ def enumerated(y, noise_var, v, log_prior, shrinking=None):
     return special.logsumexp(log_joint), mean, chance @ (w * noise_var + (w * y - mean) ** 2)
 
 
+def posterior(y, noise_var):
+    """The log evidence, the weights and the variances, with the prior on θ itself."""
+    p, unit = y.shape[1], np.median(noise_var)
+    ends = chain.block_ends(p)
+    if np.ndim(noise_var):
+        fit = chain.ordered_coordinates(y * y / unit, noise_var / unit)
+    else:
+        fit = chain.ordered_blocks(np.add.reduceat(y * y / unit, np.r_[0, ends[:-1]], axis=1), ends).by_coordinate(ends)
+    return fit.log_evidence - p / 2 * np.log(unit), fit.weights, fit.variance(y, noise_var)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_blocks_and_levels(seed):
     """Long blocks in a wrong order give likelihoods far past the range of floats, and make levels hopeless."""
@@ -78,11 +89,11 @@ def test_the_posterior(y, noise_var):
     y, unit = np.array(y, dtype=float), np.median(noise_var)
     span = np.log(np.min(noise_var) / unit), np.log(np.max(noise_var) / unit)
     v, log_prior = ordered_prior(3, lambda prior: chain.stretched(prior, *span))
-    fit = chain.posterior(y[None], noise_var)
+    found_evidence, weights, variances = posterior(y[None], noise_var)
     log_evidence, mean, variance = enumerated(y, noise_var, unit * v, log_prior)
-    assert_allclose(fit.log_evidence, log_evidence, rtol=1e-11)
-    assert_allclose(fit.weights[0] * y, mean, rtol=1e-10)
-    assert_allclose(fit.variance[0], variance, rtol=1e-9)
+    assert_allclose(found_evidence, log_evidence, rtol=1e-11)
+    assert_allclose(weights[0] * y, mean, rtol=1e-10)
+    assert_allclose(variances[0], variance, rtol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -92,7 +103,7 @@ def test_skipping_hopeless_levels_changes_nothing(seed):
     theta = 10 ** rng.uniform(0, 6) * np.arange(1, 3001) ** -rng.uniform(0.3, 4) * rng.standard_normal(3000)
     theta[rng.integers(3000)] += seed % 3 * 10
     y = theta + rng.standard_normal((2, 3000))
-    for skipping, full in zip(chain.posterior(y, 1.0), chain.posterior(y, np.r_[np.ones(2999), 1 + 1e-15])):
+    for skipping, full in zip(posterior(y, 1.0), posterior(y, np.r_[np.ones(2999), 1 + 1e-15])):
         assert_allclose(skipping, full, rtol=1e-8, atol=1e-8)
 
 
