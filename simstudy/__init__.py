@@ -9,7 +9,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "run": "api",
     "load": "study",
-    "check": "claims.checker",
+    "check": "checking",
     "replicate": "api",
     "shrink": "data.shrink.analysis",
     "Study": "study",
