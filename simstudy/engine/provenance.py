@@ -1,7 +1,9 @@
 """Which code made a number."""
 
 import platform
+import re
 import subprocess
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -35,3 +37,15 @@ def provenance(overrides: list[str], stored: bool) -> dict[str, Any]:
         "git_commit": _git_commit(Path.cwd()) if stored else None,
         "simstudy_git_commit": _git_commit(_PACKAGE) if stored and (_PACKAGE.parent / ".git").exists() else None,
     }
+
+
+def r_versions(inputs: Iterable[str]) -> dict[str, str]:
+    """The versions of R and of its packages, from the names of the inputs that users' functions read."""
+    versions = {}
+    for name in sorted(inputs):
+        path = Path(name.removeprefix("file:"))
+        if path.name == "DESCRIPTION" and (path.parent / "Meta").is_dir():  # An installed package has that folder.
+            fields = dict(re.findall(r"^(\w+): *(\S+)", path.read_text(errors="replace"), re.MULTILINE))
+            comes_with_r = fields.get("Priority") == "base"
+            versions["R" if comes_with_r else f"R package {fields['Package']}"] = fields["Version"]
+    return versions

@@ -1,6 +1,8 @@
 """Functions in R. A worker keeps one R process for each script, and hands it many replicates at once."""
 
-import io
+import codecs
+import ctypes
+import math
 import os
 import re
 import shutil
@@ -8,74 +10,61 @@ import subprocess
 import sys
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from simstudy.caching.sources import Source
 from simstudy.caching.watched_inputs import Watch, is_data
 from simstudy.usercode import worker
+from simstudy.usercode.r_columns import Column, from_r, text, to_r
+from simstudy.usercode.r_messages import read_message, write_message
+from simstudy.usercode.r_objects import RValue, for_python
 from simstudy.usercode.signatures import Parameter, Signature, plain_default
-from simstudy.validation import InputError
+from simstudy.validation import Array, InputError
 
-_NULL, _NUMBERS, _TEXTS, _LIST, _LOGICALS, _FRAME = range(6)
+__all__ = ["RError", "RFunction", "RValue", "Script", "for_python", "with_shape"]
+
 _DONE = b"\001simstudy"
 _MOST_SESSIONS = 4
 _DEFINITION = re.compile(r"(\w+) (?:<-|=) function")
 _REFLECTION = re.compile(r"\b(m?get0?|eval|source|match\.fun|do\.call)\(")
+# The entries of an answer that simstudy itself reads as numbers in the shape of θ.
+_OF_A_MODEL = ("theta",)
+_OF_AN_ESTIMATE = ("mean", "estimate", "variance", "weights", "lower", "upper", "selected")
 
 
 class RError(Exception):
-    pass
+    """An error that R raised, or a value that could not be sent to it."""
 
 
-def _integers(*values: int) -> bytes:
-    return np.array(values, np.int32).tobytes()
+@cache
+def _watchdog() -> subprocess.Popen[bytes]:
+    """A busy R would not notice that its worker was killed. This shell does, and ends the worker's process group."""
+    return subprocess.Popen(["/bin/sh", "-c", f"read line; kill -s KILL -- -{os.getpid()}"], stdin=subprocess.PIPE)
 
 
-def _texts(values: Sequence[Any]) -> bytes:
-    return _integers(len(values)) + b"".join(str(each).encode(errors="replace") + b"\0" for each in values)
-
-
-def _write(file: Any, value: Any) -> None:
-    if value is None:
-        file.write(_integers(_NULL))
-    elif isinstance(value, Mapping) or hasattr(value, "columns"):
-        file.write(_integers(_LIST if isinstance(value, Mapping) else _FRAME) + _texts(keys := list(value.keys())))
-        file.write(_integers(len(keys)))
-        for key in keys:
-            _write(file, value[key])
-    elif isinstance(value, tuple):
-        file.write(_integers(_LIST, 0, len(value)))
-        for each in value:
-            _write(file, each)
-    elif (array := np.atleast_1d(value)).dtype.kind in "fiub":
-        file.write(_integers(_LOGICALS if array.dtype.kind == "b" else _NUMBERS, array.ndim, *array.shape))
-        file.write(np.ascontiguousarray(array.T, np.float64))
-    else:
-        file.write(_integers(_TEXTS) + _texts(array.ravel().tolist()))
-
-
-def _read(file: io.BufferedReader) -> Any:
-    def integers(count: int = 1) -> list[int]:
-        return np.frombuffer(file.read(4 * count), np.int32).tolist()  # type: ignore[no-any-return]
-
-    (kind,) = integers()
-    if kind == _NULL:
-        return None
-    if kind == _NUMBERS:
-        shape = integers(*integers())
-        return np.frombuffer(file.read(8 * int(np.prod(shape)))).reshape(shape, order="F")
-    words = [b"".join(iter(lambda: file.read(1), b"\0")).decode(errors="replace") for _ in range(*integers())]
-    if kind == _TEXTS:
-        return words[0] if len(words) == 1 else words
-    values = [_read(file) for _ in range(*integers())]
-    return dict(zip(words, values)) if words else values
+def _exit_like(process: subprocess.Popen[bytes]) -> NoReturn:
+    """R has died, and the worker follows, so that its parent can name the replicate and the cause."""
+    code = process.wait()
+    if code < 0:
+        os.kill(os.getpid(), -code)
+        code = 128 - code  # Python survives some signals that R does not.
+    os._exit(ctypes.c_int(code).value)  # Windows reports a crash with a code above 2³¹.
 
 
 class _Session:
-    def __init__(self) -> None:
+    """One R process. Requests and replies pass through one file, and the pipes say whose turn it is."""
+
+    def __init__(self, process: subprocess.Popen[bytes], mailbox: Path, script: bytes) -> None:
+        self.process: Any = process
+        self.mailbox, self.script = mailbox, script
+        self.holder: Script | None = None
+
+    @classmethod
+    def start(cls, script: bytes) -> "_Session":
         program = shutil.which("Rscript")
         if program is None:
             raise InputError(
@@ -83,34 +72,59 @@ class _Session:
             )
         if worker.scratch is None:
             raise InputError("R cannot run beside a function that cannot be sent to a process; put that one in a file")
-        self.files = [worker.scratch / uuid.uuid4().hex for _ in range(2)]
-        command: list[Any] = [program, Path(__file__).with_name("bridge.R"), *self.files, worker.scratch / "place"]
-        self.process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=-1)
-        self.holder: object = None
+        if sys.platform != "win32":
+            _watchdog()
+        mailbox = worker.scratch / uuid.uuid4().hex
+        mailbox.touch()
+        command: list[Any] = [program, Path(__file__).with_name("bridge.R"), mailbox, worker.scratch / "place"]
+        return cls(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE), mailbox, script)
 
-    def ask(self, command: str, watch: Watch, **request: Any) -> Any:
-        with self.files[0].open("wb") as file:
-            _write(file, request)
-        self.process.stdin.write(f"{command}\n".encode())
-        self.process.stdin.flush()
+    def end(self) -> None:
+        self.process.communicate()
+        self.mailbox.unlink()
+
+    def ask(self, watch: Watch, command: str, *arguments: Any) -> Any:
+        """The value of a function of bridge.R. What R read on the way is noted in `watch`."""
+        with self.mailbox.open("r+b") as file:  # Overwriting is twice as fast as making the file anew.
+            write_message(file, arguments)
+        self._take_turns(command)
+        with self.mailbox.open("rb") as file:
+            value, error, packages, files = read_message(file)
+        for folder in packages:
+            watch.note("file", f"{folder}/DESCRIPTION")
+        for path in filter(is_data, files):
+            watch.note("file", path)
+        if error is not None:
+            raise InputError(f"R error: {error[0]}")
+        return value
+
+    def _take_turns(self, command: str) -> None:
+        """Wait for R to finish the command, and pass on what it prints."""
+        try:
+            self.process.stdin.write(f"{command}\n".encode())
+            self.process.stdin.flush()
+        except OSError:
+            _exit_like(self.process)
         while not (line := self.process.stdout.readline()).rstrip().endswith(_DONE):
-            if not line:  # R has died, and the worker follows, so that its parent can name the replicate.
-                code = self.process.wait()
-                os.kill(os.getpid(), -code) if code < 0 else os._exit(code)
+            if not line:
+                _exit_like(self.process)
             sys.stderr.write(line.decode(errors="replace"))
         sys.stderr.write(line.rstrip().removesuffix(_DONE).decode(errors="replace"))
-        with self.files[1].open("rb") as file:
-            answer = _read(file)
-        for folder in answer["packages"]:
-            watch.note("file", f"{folder}/DESCRIPTION")
-        for path in filter(is_data, answer["files"]):
-            watch.note("file", path)
-        if "error" in answer:
-            raise InputError(f"R error: {answer['error']}")
-        return answer["value"]
 
 
-_sessions: dict[tuple[str, Path], _Session] = {}
+_sessions: dict[tuple[str, Path], _Session] = {}  # By script and working folder, the latest used last.
+
+
+def _session_for(source: Source) -> _Session:
+    key = source.path, Path.cwd()
+    session = _sessions.pop(key, None)
+    if session is not None and session.script != source.text:
+        session.end()  # It still has the packages and options of the script before its edit.
+        session = None
+    session = _sessions[key] = session or _Session.start(source.text)
+    if len(_sessions) > _MOST_SESSIONS:
+        _sessions.pop(next(iter(_sessions))).end()
+    return session
 
 
 class Script:
@@ -118,21 +132,26 @@ class Script:
 
     def __init__(self, source: Source, watch: Watch) -> None:
         self.source, self.watch = source, watch
-        self._session()
+        self._statements: list[str] | None = None
 
-    def _session(self) -> _Session:
-        key = self.source.path, Path.cwd()
-        session = _sessions[key] = _sessions.pop(key) if key in _sessions else _Session()
-        if len(_sessions) > _MOST_SESSIONS:
-            _sessions.pop(next(iter(_sessions))).process.communicate()
+    @property
+    def statements(self) -> list[str]:
+        """As R prints them, without comments."""
+        if self._statements is None:
+            self._loaded_session()
+        return self._statements or []
+
+    def _loaded_session(self) -> _Session:
+        session = _session_for(self.source)
         if session.holder is not self:
-            session.holder, text = None, self.source.text.decode("utf-8-sig", "replace")
-            (self.statements,) = session.ask("load_script", self.watch, text="\n".join(text.splitlines()))
+            session.holder = None
+            content, name = self.source.text.removeprefix(codecs.BOM_UTF8), Path(self.source.path).name
+            self._statements = session.ask(self.watch, "load_script", content, name).tolist()
             session.holder = self
         return session
 
-    def ask(self, command: str, **request: Any) -> Any:
-        return self._session().ask(command, self.watch, **request)
+    def ask(self, command: str, *arguments: Any) -> Any:
+        return self._loaded_session().ask(self.watch, command, *arguments)
 
 
 class RFunction:
@@ -141,52 +160,81 @@ class RFunction:
         script.watch.note_script("\n".join(self.reachable()), str(Path(script.source.path).parent))
 
     def reachable(self) -> list[str]:
-        """The script's statements, without comments and without the functions that nothing mentions."""
+        """The script's statements, without the functions that nothing mentions."""
         kept: list[str] = []
         while True:
-            text = " ".join([self.name, *kept])
-            words, everything = set(re.findall(r"\w+", text)), _REFLECTION.search(text)
+            code = " ".join([self.name, *kept])
+            if _REFLECTION.search(code):
+                return self.script.statements
+            words = set(re.findall(r"\w+", code))
             found = [
-                each
-                for each in self.script.statements
-                if everything or not (defined := _DEFINITION.match(each)) or defined[1] in words
+                statement
+                for statement in self.script.statements
+                if not (definition := _DEFINITION.match(statement)) or definition[1] in words
             ]
             if found == kept:
                 return kept
             kept = found
 
     def signature(self) -> Signature:
-        described = self.script.ask("describe", name=self.name)
-        if not described:
+        formals = self.script.ask("describe", self.name)
+        if formals is None:
             raise InputError(f"it defines no function {self.name}")
-        formals, parameters = dict(described[0]), []
-        for name, formal in formals.items():
-            kind, default = formal if isinstance(formal, list) else (formal, ...)
-            if isinstance(default, np.ndarray):
-                number = default.item()
-                default = bool(number) if kind == "logical" else int(number) if number.is_integer() else number
-            parameters += [Parameter(name, True, kind == "required", plain_default(default))] * (name != "...")
-        return Signature(tuple(parameters), takes_any_key="..." in formals)
+        parameters = tuple(
+            Parameter(name, True, kind == "required", _default(value) if kind == "constant" else ...)
+            for (name, kind), value in formals
+            if name != "..."
+        )
+        return Signature(parameters, takes_any_key=len(parameters) < len(formals))
 
     def map(
         self, each: Mapping[str, Any], shared: Mapping[str, Any], replicates: list[int], seeds: list[int], timed: bool
-    ) -> tuple[list[Any], Any]:
-        """The answer or an RError for each replicate, and the seconds that each took."""
-        columns = {
-            name: values.T if isinstance(values, np.ndarray) and values.ndim == 2 else tuple(values)
-            for name, values in each.items()
-        }
-        answers, errors, seconds = self.script.ask(
-            "run", name=self.name, each=columns, shared=shared, replicates=replicates, seeds=seeds, timed=timed
+    ) -> tuple[list[Any], Array, dict[int, str]]:
+        """Call the function once for each replicate. `each` has a value of an argument for each, and `shared` one.
+
+        Returns the answer or an RError for each, the seconds that each took, and the first warning by position.
+        """
+        try:
+            varying = [_argument(name, values) for name, values in each.items()]
+            constant = [_argument(name, [value]) for name, value in shared.items()]
+        except RError as error:
+            return [error] * len(replicates), np.zeros(len(replicates)), {}
+        column, seconds, errors, warnings = self.script.ask(
+            "run", self.name, text(each), varying, text(shared), constant, *map(np.array, (replicates, seeds, [timed]))
         )
-        answers = answers.T if isinstance(answers, np.ndarray) else answers
-        return [RError(error) if error else answer for answer, error in zip(answers, errors)], seconds
+        outcomes = [] if column is None else list(from_r(column))
+        for position, message in _by_position(errors).items():
+            outcomes.insert(position, RError(f"R error: {message}"))
+        return outcomes, seconds, _by_position(warnings)
 
 
-def with_shape(value: Any, shape: tuple[int, ...]) -> Any:
-    """R has no scalar, and its products are one-column matrices, so dimensions of length 1 count for nothing."""
-    if isinstance(value, dict):
-        return {name: with_shape(each, () if name in ("y", "noise_var") else shape) for name, each in value.items()}
-    if not isinstance(value, np.ndarray) or value.shape == shape:
-        return value
-    return value.reshape(shape) if value.size == 1 == np.prod(shape) else value.squeeze()[()]
+def _argument(name: str, values: Sequence[Any]) -> Column:
+    try:
+        return to_r(values)
+    except TypeError as error:
+        raise RError(f"{name} holds {error}, which has no counterpart in R") from None
+
+
+def _by_position(messages: tuple[Array, Array]) -> dict[int, str]:
+    positions, texts = messages
+    return dict(zip(positions.tolist(), texts))
+
+
+def _default(vector: Array | None) -> Any:
+    """R writes a whole number as a double, and a key shows it without a point."""
+    if vector is None:
+        return None
+    value = vector.item()
+    return int(value) if isinstance(value, float) and value.is_integer() else plain_default(value)
+
+
+def with_shape(answer: Any, shape: tuple[int, ...]) -> Any:
+    """An answer of R, with θ or its estimate in `shape`. R has no scalars, so dimensions of length 1 do not count."""
+    if isinstance(answer, dict):
+        names = _OF_A_MODEL if "theta" in answer and "y" in answer else _OF_AN_ESTIMATE
+        return answer | {name: with_shape(answer[name], shape) for name in names if name in answer}
+    answer = for_python(answer)
+    if not isinstance(answer, np.ndarray | np.generic) or answer.shape == shape:
+        return answer
+    lengths = tuple(length for length in shape if length != 1)
+    return answer.reshape(shape) if answer.size == math.prod(shape) and answer.shape == lengths else answer

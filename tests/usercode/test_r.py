@@ -1,8 +1,12 @@
 """Estimators in R."""
 
+import contextlib
 import shutil
+import sys
+import time
 
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -88,6 +92,69 @@ def test_a_design_and_a_model_in_r():
     study = simstudy.run("model=regression", "model.rows=30", *SMALL, "estimator=mine.R:ols,mle")
     assert study.compare("mine.R:ols", "mle")["ratio"].item() == pytest.approx(1)
     assert_agrees(only_row("model=mine.R:model", "p=10", "estimator=ridge"), 5)
+
+
+@needs_r
+def test_a_long_script_as_windows_saves_it(tmp_path):
+    lines = ["k <- 1; rule <- function(y) k * y", *["# " + "é" * 60] * 400, "k <- 0.5"]
+    (tmp_path / "long.R").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    assert_allclose(losses(*SMALL, "estimator=long.R:rule"), ridge_losses(0.5))
+
+
+@needs_r
+def test_the_entries_of_a_model_in_r_reach_r_as_they_were(write):
+    write(
+        "entries.R",
+        """
+        model <- function(p) {
+          signal <- seq_len(p) > p - 2
+          X <- scale(matrix(rnorm(3 * p * p), 3 * p))
+          list(theta = 3 * signal, y = X %*% (3 * signal), X = X, signal = signal, group = gl(2, p), n = 3L * p)
+        }
+        rule <- function(X, y, group, n) {
+          stopifnot(is.factor(group), n == nrow(X), !is.null(attr(X, "scaled:scale")))
+          list(mean = Matrix::solve(Matrix::Matrix(crossprod(X)), crossprod(X, y)), fit = lm(y ~ X))
+        }
+        on_signal <- function(estimate, signal, fit) sum(estimate[signal]) + df.residual(fit)
+        """,
+    )
+    row = only_row(
+        "model=entries.R:model", "estimator=entries.R:rule", "metrics=entries.R:on_signal", p=4, replicates=3
+    )
+    assert (row["risk"], row["entries.R:on_signal"]) == (pytest.approx(0), pytest.approx(6 + 7))
+
+
+@needs_r
+def test_the_kind_of_generator_is_reset_for_each_call(write):
+    write("kinds.R", f"{MINE}\nother <- function(y) {{ RNGkind('Wich', 'Box'); y + rnorm(length(y)) }}")
+    study = simstudy.run(*SMALL, "estimator=kinds.R:other,kinds.R:noisy", jobs=1)
+    write("kinds.R", MINE)
+    assert_array_equal(study.values(study.records[1]), losses(*SMALL, "estimator=kinds.R:noisy"))
+    assert study.summary["repeatable"].all()
+
+
+@needs_r
+def test_a_default_of_na_is_left_to_r(write):
+    write("na.R", "f <- function(y, a = NA) if (is.na(a)) y / 2 else y")
+    assert_allclose(losses(*SMALL, "estimator=na.R:f"), ridge_losses(0.5))
+
+
+@needs_r
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs process groups")
+def test_a_hung_r_ends_with_its_worker(write, tmp_path):
+    write("hang.R", "f <- function(y) { cat(Sys.getpid(), file = 'new'); file.rename('new', 'pid'); Sys.sleep(60) }")
+    with psutil.Popen([sys.executable, "-m", "simstudy", "run", "estimator=hang.R:f", "--jobs", "1"]) as command:
+        while not (tmp_path / "pid").exists() and command.poll() is None:
+            time.sleep(0.05)
+        hung, workers = psutil.Process(int((tmp_path / "pid").read_text())), command.children()
+        command.suspend()  # So that it cannot clean up.
+        for process in (*workers, command):
+            process.kill()
+    deadline = time.monotonic() + 5
+    with contextlib.suppress(psutil.NoSuchProcess):
+        while hung.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 @needs_r

@@ -1,0 +1,176 @@
+"""R values that are more than plain numbers or text, and their counterparts in Python."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simstudy.validation import Array
+
+_CLASSES_OF_PLAIN_VALUES = {"AsIs", "array", "matrix", "mts", "numeric", "table", "ts", "xtabs"}
+_SPARSE_LAYOUTS = {"C", "R", "T"}  # The third letter of a class of the Matrix package.
+_SECONDS_IN_A_DAY = 86400
+
+
+@dataclass(frozen=True)
+class RValue:
+    """A value as R serialised it. R gets these bytes back, and they are converted only if Python asks."""
+
+    serialised: bytes = field(repr=False)
+    r_class: str
+    shape: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def in_python(self) -> Any:
+        from rdata.parser import parse_data
+
+        try:
+            return _counterpart(parse_data(self.serialised, extension=".rds").object)
+        except (NotImplementedError, ValueError, RecursionError):
+            raise TypeError(
+                f"R gave a value of class {self.r_class}, which has no counterpart in Python. "
+                "Return the numbers that you need from it"
+            ) from None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        value = self.in_python
+        if hasattr(value, "toarray"):
+            value = value.toarray()
+        elif np.ma.is_masked(value):
+            value = value.astype(float).filled(np.nan)
+        return np.array(value, dtype)
+
+    def __float__(self) -> float:
+        return float(self.__array__())
+
+    def __deepcopy__(self, memo: Any) -> "RValue":
+        return self
+
+
+def for_python(value: Any) -> Any:
+    """The value as a Python function gets it. The caller copies it, since all who ask share one conversion."""
+    return value.in_python if isinstance(value, RValue) else value
+
+
+def _attributes(node: Any) -> dict[str, Any]:
+    """By name, and not yet converted. R keeps them in a linked list."""
+    attributes, link = {}, node.attributes
+    while link is not None and link.tag is not None:
+        symbol = link.tag.referenced_object or link.tag
+        attributes[symbol.value.value.decode()], link = link.value
+    return attributes
+
+
+def _strings(node: Any) -> list[Any]:
+    from rdata.parser import CharFlags
+
+    return [
+        None if item.value is None else item.value.decode("latin-1" if item.info.gp & CharFlags.LATIN1 else "utf-8")
+        for item in node.value
+    ]
+
+
+def _counterpart(node: Any) -> Any:
+    """Of a node of rdata's tree. Its own converter makes xarray objects, and ignores a class that it does not know."""
+    kind, attributes = node.info.type.name, _attributes(node)
+    classes = _strings(attributes["class"]) if "class" in attributes else []
+    if kind == "NILVALUE":
+        return None
+    if kind == "S4":
+        return _matrix(classes[0], attributes)
+    if "data.frame" in classes:
+        return _data_frame(node, attributes)
+    if kind == "VEC":
+        items = [_counterpart(item) for item in node.value]
+        names = _strings(attributes["names"]) if "names" in attributes else []
+        return dict(zip(names, items)) if names and all(names) and len(set(names)) == len(names) else items
+    values = _vector(node)
+    if "dim" in attributes:
+        return values.reshape(attributes["dim"].value, order="F")
+    if "factor" in classes and "names" not in attributes:
+        return values
+    if len(values) == 1:
+        return None if np.ma.is_masked(values) else values[0]
+    if "names" in attributes:
+        import pandas as pd
+
+        return pd.Series(_nullable(values), index=_strings(attributes["names"]))
+    return values
+
+
+def _vector(node: Any) -> Any:
+    """The entries of an atomic vector, with the type that its class stands for."""
+    kind, attributes = node.info.type.name, _attributes(node)
+    classes = _strings(attributes["class"]) if "class" in attributes else []
+    if "factor" in classes:
+        import pandas as pd
+
+        codes = np.ma.filled(node.value, 0) - 1
+        return pd.Categorical.from_codes(codes, pd.Index(_strings(attributes["levels"])), ordered="ordered" in classes)
+    if "Date" in classes or "POSIXct" in classes:
+        seconds_in_a_unit = _SECONDS_IN_A_DAY if "Date" in classes else 1
+        with np.errstate(invalid="ignore"):  # R's NA is a NaN that signals.
+            seconds = np.ma.filled(node.value.astype(float), np.nan) * seconds_in_a_unit
+        return np.round(seconds * 1e6).astype("datetime64[us]")
+    if not set(classes) <= _CLASSES_OF_PLAIN_VALUES or kind not in ("LGL", "INT", "REAL", "CPLX", "STR"):
+        raise NotImplementedError
+    if kind == "STR":
+        return np.array(_strings(node), dtype=object)
+    return node.value.astype(np.int64) if kind == "INT" else node.value
+
+
+def _nullable(values: Any) -> Any:
+    """pandas has types of its own for whole numbers and logicals with NA."""
+    import pandas as pd
+
+    if not np.ma.is_masked(values):
+        return values
+    nullable = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
+    return nullable(values.data, values.mask)
+
+
+def _data_frame(node: Any, attributes: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    if any("dim" in _attributes(column) for column in node.value):
+        raise NotImplementedError
+    frame = pd.DataFrame(dict(enumerate(_nullable(_vector(column)) for column in node.value)))
+    frame.columns = pd.Index(_strings(attributes["names"]))
+    if attributes["row.names"].info.type.name == "STR":
+        frame.index = pd.Index(_strings(attributes["row.names"]))
+    return frame
+
+
+def _matrix(r_class: str, slots: dict[str, Any]) -> Any:
+    """A class of the Matrix package is named for its type, its structure and its layout, as in dgCMatrix."""
+    from scipy import sparse
+
+    if not (len(r_class) == len("dgCMatrix") and r_class.endswith("Matrix")):
+        raise NotImplementedError
+    structure, layout, shape = r_class[1], r_class[2], tuple(slots["Dim"].value.tolist())
+    has_unit_diagonal = "diag" in slots and _strings(slots["diag"]) == ["U"]
+    values = slots["x"].value if "x" in slots else np.ones(len(slots.get("i", slots.get("j")).value), bool)  # type: ignore[union-attr]
+    if np.ma.is_masked(values):
+        raise NotImplementedError
+    if r_class[1:3] == "ge":
+        return values.reshape(shape, order="F")
+    if r_class[1:3] == "di":
+        return sparse.diags_array(np.ones(shape[0]) if has_unit_diagonal else values, format="csc")
+    if layout not in _SPARSE_LAYOUTS:
+        raise NotImplementedError
+    if layout == "C":
+        matrix = sparse.csc_array((values, slots["i"].value, slots["p"].value), shape)
+    elif layout == "R":
+        matrix = sparse.csr_array((values, slots["j"].value, slots["p"].value), shape)
+    else:
+        matrix = sparse.coo_array((values, (slots["i"].value, slots["j"].value)), shape)
+    if structure == "s":  # Only one triangle of a symmetric matrix is stored.
+        matrix = matrix + sparse.triu(matrix, 1).T + sparse.tril(matrix, -1).T
+    if has_unit_diagonal:
+        matrix = matrix + sparse.eye_array(*shape, dtype=matrix.dtype)
+    return sparse.csc_array(matrix)
