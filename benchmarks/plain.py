@@ -160,7 +160,10 @@ def integrated(either_order):
     def rule(y, v, theta):
         z = y / np.sqrt(v)
         priors = chain.chains(z.shape[1])
-        ordered, odds = (*(one_chain(z, prior) for prior in priors), power_law(z)), [*(each.odds for each in priors), 1]
+        ordered, odds = (
+            (*(one_chain(z, prior) for prior in priors), power_law(z)),
+            [*(prior.odds for prior in priors), 1],
+        )
         fits = [(log_evidence, weights * z) for log_evidence, weights in ordered]
         fits += [zip(*map(without_order, z))] if either_order else []
         shares = odds + [sum(odds)] * either_order

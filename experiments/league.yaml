@@ -1,5 +1,5 @@
 # simstudy run experiment=league
-description: Every estimator on the four signal classes, and under a shuffled order, heavy tails and correlation
+description: Every estimator on the four signal classes and on needles, and under a shuffled order, heavy tails and correlation
 report: true
 estimator:
   - isotonic_eb
@@ -16,3 +16,4 @@ cells:
   - {signal: deaton, p: 20, noise.n: 200, order: shuffled}
   - {signal: xu, noise.n: 10000, noise: *laws}
   - {signal: xu, noise.n: 10000, order: shuffled}
+  - {signal: ordered_sparse, order: shuffled, signal.s: [5, 50, 500], signal.R: [9, 49]}

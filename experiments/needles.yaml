@@ -3,10 +3,12 @@ description: Johnstone and Silverman's needles in a haystack, where 5, 50 or 500
 report: true
 estimator:
   - global_local
+  - global_local_npmle
   - npmle
   - adaptive_shrinkage
   - spike_and_slab
   - spike_and_slab: {summary: median}
+  - spike_and_slab: {summary: median, rate: mmle}
   - horseshoe
   - sure_centre
   - soft_threshold: {threshold: sure}

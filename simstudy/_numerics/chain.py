@@ -89,10 +89,12 @@ def block_ends(p: int) -> Array:
 def chains(p: int) -> list[Prior]:
     """Each constant is a geometric mean of its values for long and for short vectors, with equal weights at p = 100."""
     shortness, haste = 1 / (1 + (p / 100) ** 2), 1 + 40 / p**2
-    fading, abrupt = (
-        Prior(*(a if a == b else a * (b / a) ** shortness for a, b in zip(long, short)))
-        for long, short in _IF_SHORT.items()
-    )
+
+    def blended(long: Prior) -> Prior:
+        pairs = zip(long, _IF_SHORT[long])
+        return Prior(*(own if own == short else own * (short / own) ** shortness for own, short in pairs))
+
+    fading, abrupt = blended(FADING), blended(ABRUPT)
     # Among a handful of coordinates, a signal can only stop at once.
     return [fading, abrupt._replace(rate=abrupt.rate * haste, odds=abrupt.odds * haste)]
 

@@ -136,7 +136,9 @@ def _moments(chance: Array, steps: Array, kept: Array) -> tuple[Array, Array]:
             mean[step] = square[step] = 0.0
         for k in range(len(kept)):
             share = chance[row, k]
-            for step in range(len(mean) if share else 0):
+            if share == 0:
+                continue
+            for step in range(len(mean)):
                 part = share * kept[k, step]
                 mean[step] += part
                 square[step] += part * kept[k, step]

@@ -9,6 +9,7 @@ with root mean square yᵢ.
 from simstudy.estimators.centred import efron_morris, sure_centre
 from simstudy.estimators.contract import Estimate, batched
 from simstudy.estimators.coordinatewise import garotte, grc, gri, gri1, grn, grp, hard_threshold, soft_threshold
+from simstudy.estimators.fitted_mixing import global_local_npmle
 from simstudy.estimators.hierarchy import hierarchical
 from simstudy.estimators.horseshoe_prior import horseshoe
 from simstudy.estimators.integrated import global_local, ordered_bayes

@@ -11,7 +11,7 @@ from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.marginals import NORMAL
 from simstudy.validation import Array
 
-Fit = tuple[Array, Array]  # λᵢ + A, and each observation's share in μ.
+_Pooling = tuple[Array, Array]  # λᵢ + A, and each observation's share in μ.
 
 
 @estimator()
@@ -37,7 +37,7 @@ def sure_centre(y: Array, noise_var: NoiseVar) -> Estimate:
     return _toward_centre(y, noise_var, y.shape[1], _least_risky_variance)
 
 
-def _toward_centre(y: Array, noise_var: NoiseVar, df: int, solve: Callable[[Array, Array], Fit]) -> Estimate:
+def _toward_centre(y: Array, noise_var: NoiseVar, df: int, solve: Callable[[Array, Array], _Pooling]) -> Estimate:
     """`solve` is for unequal variances. With equal ones μ = ȳ, and λ + A is Σ(y − ȳ)²/df."""
     if isinstance(noise_var, np.ndarray):
         total_var, shares = map(np.array, zip(*(solve(row, noise_var) for row in y)))
@@ -76,10 +76,10 @@ def _root(function: Callable[[float], float], low: float, high: float) -> float:
     return brentq(function, low, high, xtol=1e-14)
 
 
-def _matching_variance(y: Array, noise_var: Array) -> Fit:
+def _matching_variance(y: Array, noise_var: Array) -> _Pooling:
     unit = noise_var.min()
 
-    def fit(level: float) -> Fit:
+    def fit(level: float) -> _Pooling:
         """The level is log(1 + A/min λ)."""
         total_var = noise_var + unit * np.expm1(level)
         return total_var, 1 / total_var / (1 / total_var).sum()
@@ -91,11 +91,11 @@ def _matching_variance(y: Array, noise_var: Array) -> Fit:
     return fit(_root(excess, 0, np.log1p(5 * y.var() / unit)) if excess(0) > 0 else 0.0)
 
 
-def _least_risky_variance(y: Array, noise_var: Array) -> Fit:
+def _least_risky_variance(y: Array, noise_var: Array) -> _Pooling:
     """The global minimiser. With unequal variances the risk estimate can have several dips, so all are compared."""
     unit = noise_var.min()
 
-    def fit(level: float) -> Fit:
+    def fit(level: float) -> _Pooling:
         total_var = noise_var + unit * np.expm1(level)
         removed = noise_var / total_var
         shares = (removed / removed.max()) ** 2

@@ -221,21 +221,25 @@ def estimator(
 
     def decorate(core: Estimator) -> Estimator:
         parameters = inspect.signature(core).parameters
-        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+        defaults = {name: value.default for name, value in parameters.items() if value.default is not value.empty}
         required = [name for name in list(parameters)[1:] if name not in defaults]
+
+        def checked_options(options: dict[str, Any], shape: tuple[int, ...]) -> dict[str, Any]:
+            for name, value in options.items():
+                if name not in parameters:
+                    raise TypeError(f"{core.__name__}() has no parameter {name!r}")
+                is_left_out = value is None and name in defaults and defaults[name] is None
+                if not is_left_out:
+                    options[name] = _checked_argument(name, value, parameters[name].annotation, shape)
+            if missing := [name for name in required if name not in options]:
+                raise InputError(f"{core.__name__} needs {' and '.join(missing)}")
+            return options
 
         @functools.wraps(core)
         def public(y: ArrayLike, noise_var: ArrayLike | None = None, **options: Any) -> Estimate:
             data = _checked_data(y)
             rows = data.reshape(-1, data.shape[-1])
-            options["noise_var"] = noise_var
-            for name, value in options.items():
-                if name not in parameters:
-                    raise TypeError(f"{core.__name__}() has no parameter {name!r}")
-                if value is not None or defaults.get(name, ...) is not None:
-                    options[name] = _checked_argument(name, value, parameters[name].annotation, rows.shape)
-            if missing := [name for name in required if name not in options]:
-                raise InputError(f"{core.__name__} needs {' and '.join(missing)}")
+            options = checked_options(options | {"noise_var": noise_var}, rows.shape)
             if equal_variances and isinstance(options["noise_var"], np.ndarray):
                 raise InputError(f"{core.__name__} needs the same noise variance in every coordinate")
             if unmet and (reason := unmet({**defaults, **options, "p": dimension(rows, options.get("counts"))})):

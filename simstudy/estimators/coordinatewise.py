@@ -50,7 +50,12 @@ def hard_threshold(
     """Keep y where |t| exceeds `threshold`, √(2 log p) by default."""
     level = _universal(y.shape[1]) if isinstance(threshold, str) else threshold
     kept = np.abs(y) > level * np.sqrt(noise_var)
-    return Estimate(y * kept, lambda: kept * noise_var, lambda: kept.astype(np.float64), marginals=NO_POSTERIOR)
+    return Estimate(
+        np.where(kept, y, 0.0),
+        lambda: np.where(kept, noise_var, 0.0),
+        lambda: kept.astype(np.float64),
+        marginals=NO_POSTERIOR,
+    )
 
 
 @estimator()
@@ -60,9 +65,10 @@ def soft_threshold(
     """Move t toward 0 by `threshold`: √(2 log p), a number, or the minimiser of SURE up to √(2 log p)."""
     if threshold == "sure":
         level = _sure_threshold(_t_squared(y, noise_var))
+        cut = level[:, None] * np.sqrt(noise_var)
     else:
         level = np.full(len(y), _universal(y.shape[1]) if isinstance(threshold, str) else threshold)
-    cut = (level[:, None] if threshold == "sure" else level[0]) * np.sqrt(noise_var)
+        cut = level[0] * np.sqrt(noise_var)
     mean = np.clip(y, -cut, cut)
     np.subtract(y, mean, out=mean)
 

@@ -12,7 +12,7 @@ from simstudy._numerics.sums import block_energies, stepwise_distance
 from simstudy.estimators.contract import Estimate, NoiseVar, estimator
 from simstudy.estimators.exact_marginals import AveragedMarginals
 from simstudy.estimators.ordered_marginals import OrderedMarginals
-from simstudy.estimators.unordered import Moments, unordered_posterior
+from simstudy.estimators.unordered import ShiftMoments, unordered_posterior
 from simstudy.estimators.unordered_marginals import UnorderedMarginals
 from simstudy.validation import Array
 
@@ -53,15 +53,21 @@ def _ordered_on_theta(y: Array, noise_var: Array) -> OrderedMarginals:
     return OrderedMarginals(y, noise_var, fit, np.arange(1, p + 1), squares, profiles, unit, at_once=max(1024, p // 64))
 
 
-def either_order(z: Array, ordered: OrderedMarginals, dense: bool = True) -> tuple[Moments, AveragedMarginals]:
+def either_order(z: Array, ordered: OrderedMarginals, dense: bool = True) -> tuple[ShiftMoments, AveragedMarginals]:
     """The posterior under an even mixture of the ordered prior and those without order. z is y/√λ."""
     fit = ordered.fit
     (other, shift, variance), kept = unordered_posterior(z, fit.log_evidence, dense)
     chance = 1 / (1 + np.exp(np.minimum(other - fit.log_evidence, 700)))
     _mix_in(shift, variance, chance, z, fit.weights, fit.spread, ordered.ends)
-    moments = Moments(np.logaddexp(fit.log_evidence, other) - math.log(2), shift, variance)
+    moments = ShiftMoments(np.logaddexp(fit.log_evidence, other) - math.log(2), shift, variance)
     unordered = UnorderedMarginals(ordered.y, ordered.noise_var, kept)
     return moments, AveragedMarginals(ordered.y, ordered, unordered, chance)
+
+
+def global_local_posterior(y: Array, noise_var: NoiseVar) -> tuple[ShiftMoments, AveragedMarginals]:
+    """The moments and the evidence for y/√λ, and the marginals for θ itself."""
+    z = y / np.sqrt(noise_var)
+    return either_order(z, _ordered(y, noise_var, block_energies(z, chain.block_ends(y.shape[1]))))
 
 
 @kernel
@@ -70,7 +76,8 @@ def _mix_in(shift: Array, variance: Array, chance: Array, z: Array, weights: Arr
     for row in range(len(z)):
         block = 0
         for i in range(z.shape[1]):
-            block += i == ends[block]
+            if i == ends[block]:
+                block += 1
             gap = (weights[row, block] - 1) * z[row, i] - shift[row, i]
             move, own = chance[row] * gap, weights[row, block] + spread[row, block] * z[row, i] ** 2
             shift[row, i] += move
@@ -106,8 +113,7 @@ def global_local(y: Array, noise_var: NoiseVar) -> Estimate:
     Those are spike-and-slab, horseshoe and normal priors, and all are on θᵢ/√λᵢ. Some slabs lie on one side of 0,
     so the result has no `weights`. Its `ordered_probability` is the posterior probability of the ordered prior.
     """
-    z = y / np.sqrt(noise_var)
-    fit, marginals = either_order(z, _ordered(y, noise_var, block_energies(z, chain.block_ends(y.shape[1]))))
+    fit, marginals = global_local_posterior(y, noise_var)
     return Estimate(
         y + np.sqrt(noise_var) * fit.shift,
         lambda: fit.variance * noise_var,

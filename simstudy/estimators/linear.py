@@ -1,5 +1,8 @@
 """Rules whose weights do not depend on the data."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from simstudy.estimators.contract import Estimate, NoiseVar, distinct_rows, estimator, shrunk
@@ -25,13 +28,14 @@ def oracle(
     return shrunk(y, prior_var / (prior_var + noise_var), noise_var)
 
 
-@estimator(
-    unmet=lambda arguments: (
-        f"has {len(arguments['penalty'])} penalties for p={arguments['p']:g} coordinates"
-        if isinstance(arguments["penalty"], list) and len(arguments["penalty"]) != arguments["p"]
-        else None
-    )
-)
+def _wrong_number_of_penalties(arguments: Mapping[str, Any]) -> str | None:
+    penalty, p = arguments["penalty"], arguments["p"]
+    if isinstance(penalty, list) and len(penalty) != p:
+        return f"has {len(penalty)} penalties for p={p:g} coordinates"
+    return None
+
+
+@estimator(unmet=_wrong_number_of_penalties)
 def ridge(
     y: Array, noise_var: NoiseVar, *, penalty: NonNegative | list[NonNegative] = 1.0, d: Array | None = None
 ) -> Estimate:

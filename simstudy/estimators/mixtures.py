@@ -70,7 +70,8 @@ def adaptive_shrinkage(
         variances = np.append(0.0, largest * 0.5 ** np.arange(halvings, -1, -1))
         lengths = np.repeat([len(variances), 1], [len(y), null_weight - 1])
         start = np.ones(len(variances))
-        return _fitted(y, noise_var, 0 * variances, variances, 0 * lengths, lengths, start, tolerance)
+        centres, first = np.zeros_like(variances), np.zeros_like(lengths)
+        return _fitted(y, noise_var, centres, variances, first, lengths, start, tolerance)
 
     return row_by_row(fit, y, noise_var)
 

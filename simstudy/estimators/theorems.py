@@ -15,7 +15,7 @@ from simstudy.estimators.ordered import Stepwise
 from simstudy.isotonic import antitonic, energy_above
 from simstudy.models.pooled import chi_square
 from simstudy.models.ziggurat import normal
-from simstudy.validation import Array, Count, Positive
+from simstudy.validation import Array, Natural, NonNegative
 
 _PIECE = 2**16
 
@@ -46,23 +46,29 @@ def _clone_and_split(rng: Generator, y: Array, noise_sd: float, fold_scale: floa
     return [result.reshape(y.shape) for result in results]
 
 
+def _theta_is_missing(arguments: Mapping[str, Any]) -> str | None:
+    if arguments["bins"] == "true_scale" and arguments["theta"] is None:
+        return "needs theta for bins=true_scale"
+    return None
+
+
+def _pilot_is_not_pooled(arguments: Mapping[str, Any]) -> str | None:
+    if arguments["bins"] == "pilot":
+        return "its pilot fold reads single coordinates; use estimator.bins=true_scale"
+    return None
+
+
 @estimator(
     equal_variances=True,
     form=lambda arguments: "printed" if arguments["split"] == "printed" else "repaired",
-    unmet=lambda arguments: (
-        "needs theta for bins=true_scale" if arguments["bins"] == "true_scale" and arguments["theta"] is None else None
-    ),
-    not_pooled=lambda arguments: (
-        "its pilot fold reads single coordinates; use estimator.bins=true_scale"
-        if arguments["bins"] == "pilot"
-        else None
-    ),
+    unmet=_theta_is_missing,
+    not_pooled=_pilot_is_not_pooled,
 )
 def cloned_eb(
     y: Array,
     noise_var: float,
     *,
-    R: Positive,
+    R: NonNegative,
     split: Literal["corrected", "printed"] = "corrected",
     bins: Literal["pilot", "true_scale"] = "pilot",
     rng: Generator | int | None = None,
@@ -120,7 +126,7 @@ def crossfit_eb(
     y: Array,
     noise_var: float | None = None,
     *,
-    s: Count,
+    s: Natural,
     fill: Literal["left", "interpolate", "right"] = "left",
     counts: Array | None = None,
 ) -> Estimate:
@@ -143,7 +149,7 @@ def crossfit_eb(
     profile = np.maximum({"left": before, "right": after, "interpolate": (before + after) / 2}[fill], 0)
     weights = profile / np.where(profile > 0, profile + noise, 1)
     if fill == "left":
-        weights[:, 0] = 1
+        weights[:, :1] = 1
 
     def padded(head: Array) -> Array:
         whole = np.zeros(shape)

@@ -15,7 +15,7 @@ from simstudy.estimators.integrated import either_order
 from simstudy.estimators.normal_mixture import Mixture, joined
 from simstudy.estimators.ordered import too_few_degrees
 from simstudy.estimators.ordered_marginals import OrderedMarginals
-from simstudy.estimators.unordered import Moments
+from simstudy.estimators.unordered import ShiftMoments
 from simstudy.validation import Array, Count, Natural
 
 _NEGLIGIBLE = 15.0  # A log-probability.
@@ -83,15 +83,28 @@ def _rough_noise(squares: Array, free: int, residual: float, df: int, unordered:
     """A first guess at λ, which sets the unit, and the residual sum of squares with what rounding adds to it."""
     rough = residual / df if df else squares[free:].mean()
     if rough == 0:  # That would send λ to 0, so the noise is put down to rounding: of the data, or of floats.
-        rough = 1e-32 * squares.max() if df else squares[squares > 0].min(initial=squares.max()) / 12
+        rough = 1e-32 * squares.max() if df else _rounding_variance(squares)
         residual = rough * (df + len(squares) - free)
-    if unordered and not df:  # The last coordinates may hold a signal.
-        rough = min(rough, np.median(squares) or rough)
-    zeros = np.count_nonzero(squares[:free] == 0)
-    if unordered and 0 < zeros < free and (df or squares[free:].any()):
-        # Else they would pass for a spike without noise.
-        residual += zeros * min(squares[squares > 0].min() / 12, rough if df else np.inf)
+    if unordered:
+        if not df:  # The last coordinates may hold a signal.
+            rough = min(rough, np.median(squares) or rough)
+        residual += _rounded_away(squares, free, df, rough)
     return max(rough, 1e-300), residual
+
+
+def _rounding_variance(squares: Array) -> float:
+    """That of rounding to the smallest nonzero |yᵢ|."""
+    return squares[squares > 0].min(initial=squares.max()) / 12
+
+
+def _rounded_away(squares: Array, free: int, df: int, rough: float) -> float:
+    """The noise that values of exactly 0 lost to rounding. Without it they would pass for a spike without noise."""
+    zeros = np.count_nonzero(squares[:free] == 0)
+    if not 0 < zeros < free:
+        return 0.0
+    if df:
+        return zeros * min(_rounding_variance(squares), rough)
+    return zeros * _rounding_variance(squares) if squares[free:].any() else 0.0
 
 
 def _profiles(energies: Array, ends: Array, df: int) -> chain.Profiles:
@@ -139,7 +152,7 @@ class _Row:
         z = self.y / np.sqrt(noise)[:, None]
         return OrderedMarginals(z, 1.0, fit, reach, energies, partial(_profiles, ends=ends, df=self.df), 1.0)
 
-    def given(self, log_noise: Array) -> Moments:
+    def given(self, log_noise: Array) -> ShiftMoments:
         """With a row for each noise level, in units of its standard deviation."""
         noise = np.exp(log_noise)
         ordered = self.ordered(noise)
@@ -148,7 +161,7 @@ class _Row:
             fit, _ = either_order(z, ordered, dense=self.df > 0)
         else:
             kept = ordered.fit.by_coordinate(ordered.ends)
-            fit = Moments(kept.log_evidence, (kept.weights - 1) * z, kept.variance(z, 1.0))
+            fit = ShiftMoments(kept.log_evidence, (kept.weights - 1) * z, kept.variance(z, 1.0))
         log_evidence = fit.log_evidence - ((len(self.y) + self.df) * log_noise + self.residual / noise) / 2
         return fit._replace(log_evidence=log_evidence)
 

@@ -43,7 +43,7 @@ class Family(NamedTuple):
     shares: Array
 
 
-class Moments(NamedTuple):
+class ShiftMoments(NamedTuple):
     """Each row's log density under a prior, and with the shape of z the posterior mean of θ − z and its variance."""
 
     log_evidence: Array
@@ -86,19 +86,22 @@ def _one_sided() -> Array:
 
 def families(p: int, dense: bool) -> list[Family]:
     """Without `dense`, most θᵢ are near 0 under every prior."""
-    shares, whole = 1 / (1 + np.exp(np.arange(-1.6 if dense else 0, math.log(p) + 0.8, 0.8))), np.ones(1)
+    log_odds_of_zero = np.arange(-1.6 if dense else 0, math.log(p) + 0.8, 0.8)
+    shares, whole = 1 / (1 + np.exp(log_odds_of_zero)), np.ones(1)
     signed = np.append(_ONE_SIGN, -_ONE_SIGN)
-    return [
+    sparse = [
         Family(3, _centred(_SPARSE_SLABS), shares),
         Family(2, _with_outliers(np.abs(CENTRES) == _BOTH_SIGNS[:, None], np.log(_BOTH_SIGNS**2)), shares),
         Family(1, _with_outliers(signed[:, None] == CENTRES, np.log(signed**2)), shares),
-        *([Family(1, _one_sided(), np.array([0.7, 1]))] if dense else []),
-        Family(3, _horseshoes(np.arange(6 if dense else 0, -2 * math.log(p) - 0.5, -2 / 3)), whole),
-        *([Family(1, _centred(_DENSE_SLABS), whole)] if dense else []),
     ]
+    horseshoe = Family(3, _horseshoes(np.arange(6 if dense else 0, -2 * math.log(p) - 0.5, -2 / 3)), whole)
+    if not dense:
+        return [*sparse, horseshoe]
+    one_sided, normal = Family(1, _one_sided(), np.array([0.7, 1])), Family(1, _centred(_DENSE_SLABS), whole)
+    return [*sparse, one_sided, horseshoe, normal]
 
 
-def unordered_posterior(z: Array, rival: Array, dense: bool = True) -> tuple[Moments, UnorderedFit]:
+def unordered_posterior(z: Array, rival: Array, dense: bool = True) -> tuple[ShiftMoments, UnorderedFit]:
     """For z of shape (rows, p) with unit noise variance.
 
     `rival` is each row's log evidence under another prior that has equal odds. Priors that are negligible beside it
@@ -114,7 +117,7 @@ def unordered_posterior(z: Array, rival: Array, dense: bool = True) -> tuple[Mom
     )
     if not z[:, 0].all():  # On a row of zeros, slabs of opposite signs cancel only to rounding.
         shift[~z.any(axis=1)] = 0.0
-    return Moments(log_evidence + beyond, shift, variance), UnorderedFit(priors, chances, starts, dense)
+    return ShiftMoments(log_evidence + beyond, shift, variance), UnorderedFit(priors, chances, starts, dense)
 
 
 def nodes_per_unit(p: int) -> int:
@@ -208,7 +211,7 @@ def _average(
         count = 0
         for node in range(low, high):
             chosen[u(count)], factors[u(count)] = node, usage[node]
-            count += usage[node] != 0
+            count += usage[node] != 0  # A branch here would often be mispredicted.
             usage[node] = mean[node] = spread[node] = 0.0
         for prior in range(priors):
             log_joint[prior] = log_prior[prior]

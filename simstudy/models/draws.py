@@ -5,6 +5,8 @@ has its own stream, read row by row, so a replicate never depends on how many ot
 """
 
 import hashlib
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,20 +75,43 @@ def pooled_head(signal: Signal, p: int) -> int:
     return min(p, max(signal.support, signal.facts.get("s", 0)))
 
 
+@dataclass(eq=False)
 class Model:
     """A signal observed in noise."""
 
-    def __init__(self, signal: Signal, noise: Noise, key: NoiseKey, shuffled: bool = False) -> None:
-        self.noise, self.key, self.shuffled, self.random = noise, key, shuffled, signal.random
-        self.amplitudes = np.ascontiguousarray(signal.amplitudes(), dtype=np.float64)[None]
-        self.facts: dict[str, Any] = {"n": noise.n, "noise_var": noise.variances(key.p), **signal.facts}
-        if noise.singular_values is not None:
-            self.facts["d"] = noise.singular_values(key.p)
-        if signal.random and not shuffled:
-            self.facts["prior_var"] = self.amplitudes[0] ** 2
-        self._noise_sd = np.sqrt(self.facts["noise_var"])
-        varies = signal.random or shuffled or "residual_df" in self.facts  # In something besides the noise.
-        self.is_plain = noise.iid_gaussian and key.head is None and not varies
+    signal: Signal
+    noise: Noise
+    key: NoiseKey
+    shuffled: bool = False
+
+    @property
+    def random(self) -> bool:
+        return self.signal.random
+
+    @cached_property
+    def amplitudes(self) -> Array:
+        """The signal's, as one row."""
+        return np.ascontiguousarray(self.signal.amplitudes(), dtype=np.float64)[None]
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What an estimator may ask for by name."""
+        facts = {"n": self.noise.n, "noise_var": self.noise.variances(self.key.p), **self.signal.facts}
+        if self.noise.singular_values is not None:
+            facts["d"] = self.noise.singular_values(self.key.p)
+        if self.random and not self.shuffled:
+            facts["prior_var"] = self.amplitudes[0] ** 2
+        return facts
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether replicates differ only by iid Gaussian noise that is drawn in full."""
+        varies = self.random or self.shuffled or "residual_df" in self.signal.facts
+        return self.noise.iid_gaussian and self.key.head is None and not varies
+
+    @cached_property
+    def _noise_sd(self) -> Any:
+        return np.sqrt(self.facts["noise_var"])
 
     def oracle_risk(self) -> float | None:
         """Σ λθᵢ²/(θᵢ² + λ), with τᵢ² for θᵢ² when θ is random."""

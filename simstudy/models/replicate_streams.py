@@ -44,20 +44,28 @@ class _Generator(Generator):
         return values
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        if (
-            not (_is_plain(loc) and _is_plain(scale))
-            or (scale.min(initial=1) if type(scale) is np.ndarray else scale) <= 0
-        ):
+        shape = _common_shape(loc, scale, size)
+        if shape is None:
             return super().normal(loc, scale, size)
-        shapes = {each.shape for each in (loc, scale) if type(each) is np.ndarray}
-        if size is not None:
-            shapes.add(size if type(size) is tuple else (size,) if type(size) is int else ())
-        if len(shapes) != 1 or () in shapes:
-            return super().normal(loc, scale, size)
-        values = self.standard_normal(*shapes)
+        values = self.standard_normal(shape)
         values *= scale
         values += loc
         return values
+
+
+def _common_shape(loc: Any, scale: Any, size: Any) -> tuple[int, ...] | None:
+    """The shape of the draws, or None where NumPy must convert, broadcast or refuse the arguments."""
+    if not (_is_plain(loc) and _is_plain(scale)):
+        return None
+    least_scale = scale.min(initial=1) if type(scale) is np.ndarray else scale
+    shapes = {value.shape for value in (loc, scale) if type(value) is np.ndarray}
+    if type(size) is int:
+        shapes.add((size,))
+    elif size is not None:
+        shapes.add(size if type(size) is tuple else ())
+    if least_scale <= 0 or len(shapes) != 1:
+        return None
+    return shapes.pop() or None
 
 
 def _is_plain(value: Any) -> bool:

@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from simstudy.theory import pinsker, rates
-from simstudy.validation import Array, Count, InputError, NonNegative, Positive, Range, Real
+from simstudy.validation import Array, Count, InputError, Natural, NonNegative, Positive, Range, Real
 
 Fraction = Annotated[float, Range(0, 1)]
 Decay = Annotated[float, Range(0, 20)]
 Smoothness = Annotated[float, Range(0.5, 10, open_low=True)]
+
+_DEFAULT_R = 16.0
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,20 @@ def ordered_sparse(
     p: int,
     noise_var: float,
     *,
-    s: Count = 10,
-    R: Positive = 16.0,
+    s: Natural = 10,
+    R: Positive | None = _DEFAULT_R,
+    amplitude: Annotated[float, Range(-1e25, 1e25)] | None = None,
     shape: Literal["flat", "linear", "geometric", "spike", "zero"] = "flat",
     height: Fraction = 1.0,
     ratio: Fraction = 0.5,
 ) -> Signal:
-    """A member of Θ↓(s, R), Definition 6, with θ₁² = height·R. `geometric` has θᵢ₊₁² = ratio·θᵢ²."""
+    """A member of Θ↓(s, R), Definition 6, with θ₁² = height·R. `geometric` has θᵢ₊₁² = ratio·θᵢ².
+
+    `amplitude` gives θ₁ itself, and R is then its square. With s = 0, θ is 0: the global null.
+    """
     if s > p:
-        raise InputError(f"signal.s={s} is not allowed: it must be a whole number in [1, p], and p={p}")
+        raise InputError(f"signal.s={s} is not allowed: it must be a whole number in [0, p], and p={p}")
+    first, R = _first_entry_and_bound(R, amplitude, height)
     profiles = {
         "flat": lambda: np.ones(s),
         "linear": lambda: np.arange(s, 0, -1) / s,
@@ -51,9 +58,11 @@ def ordered_sparse(
         "spike": lambda: np.eye(1, s)[0],
         "zero": lambda: np.zeros(s),
     }
+    if s == 0 or R == 0:  # The class holds only θ = 0, of which the rates say nothing.
+        return Signal(s, profiles["zero"], facts={"s": s, "R": R})
     return Signal(
         s,
-        lambda: _root_at_most(height * R) * profiles[shape](),
+        lambda: first * profiles[shape](),
         facts={"s": s, "R": R},
         bounds={
             "rate": rates.theorem7(p, s, R, noise_var),
@@ -61,6 +70,19 @@ def ordered_sparse(
             "lower_bound": rates.lemma21(s, R, noise_var),
         },
     )
+
+
+def _first_entry_and_bound(R: float | None, amplitude: float | None, height: float) -> tuple[float, float]:
+    """θ₁ and R, from whichever of them is given."""
+    if amplitude is None:
+        if R is None:
+            raise InputError("signal=ordered_sparse needs signal.R or signal.amplitude")
+        return _root_at_most(height * R), R
+    if R not in (None, _DEFAULT_R):
+        raise InputError("give signal.R or signal.amplitude, not both: R is the amplitude's square")
+    if height != 1:
+        raise InputError("signal.height scales signal.R, and signal.amplitude is θ₁ itself: give only one of the two")
+    return amplitude, amplitude * amplitude
 
 
 def _root_at_most(square: float) -> float:
@@ -90,7 +112,12 @@ def sobolev(
         index = np.arange(1.0, p + 1)
         return radius / math.sqrt(np.sum(index**-2)) * index ** -(beta + 1)
 
-    support = p if shape == "polynomial" else position if shape == "spike" else len(amplitudes())
+    if shape == "polynomial":
+        support = p
+    elif shape == "spike":
+        support = position
+    else:
+        support = len(amplitudes())
     dimension = math.ceil(rates.sobolev_dimension(beta, radius, noise_var) * (1 - 1e-12))
     return Signal(
         support,

@@ -15,7 +15,7 @@ NAMES = sorted(path.stem for path in (CONF / "estimator").glob("*.yaml"))
 THETA = np.r_[5.0, -4, 3, 2, np.zeros(36)]
 Y = THETA + np.random.default_rng(0).standard_normal((5, 40))
 # These shrink toward a fitted centre, so only a common sign may change.
-CENTRED = ("random_effects", "npmle", "efron_morris", "sure_centre", "hierarchical")
+CENTRED = ("random_effects", "npmle", "efron_morris", "sure_centre", "hierarchical", "global_local_npmle")
 # These learn whether the effects share a sign, so the same holds.
 SIGNED = ("global_local", "global_local_unknown_sigma", *CENTRED)
 # These have their prior on θ itself, and not on θ/√λ.

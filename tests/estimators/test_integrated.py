@@ -247,3 +247,21 @@ def test_a_few_effects_of_the_other_sign_keep_it():
     fit = estimators.global_local(rng.normal(theta), 1.0)
     assert fit.mean[theta < 0].mean() < -1
     assert np.mean(np.abs(fit.mean - theta) < 1.96 * np.sqrt(fit.variance)) > 0.93
+
+
+@pytest.mark.parametrize(("s", "best"), [(150, "npmle"), (2, "global_local")])
+def test_the_fitted_prior_takes_over_only_where_it_is_better(s, best):
+    rng = np.random.default_rng(s)
+    theta = rng.permuted(np.tile(7.0 * (np.arange(300) < s), (40, 1)), axis=1)
+    y, names = rng.normal(theta), ["npmle", "global_local", "global_local_npmle"]
+    risk = {name: np.sum((getattr(estimators, name)(y, 1.0).mean - theta) ** 2) for name in names}
+    assert risk["global_local_npmle"] < 1.2 * risk[best] < max(risk.values())
+
+
+def test_the_fitted_priors_share_does_not_depend_on_the_unit():
+    rng = np.random.default_rng(0)
+    noise_var = rng.uniform(0.5, 2, 100)
+    y = rng.normal(6 * (rng.random((10, 100)) < 0.15), np.sqrt(noise_var))
+    chance = estimators.global_local_npmle(y, noise_var).npmle_probability
+    assert np.any((chance > 0.05) & (chance < 0.95))
+    assert_allclose(estimators.global_local_npmle(8 * y, 64 * noise_var).npmle_probability, chance, atol=1e-5)

@@ -188,7 +188,7 @@ def test_group_means_against_a_grid_of_both_variances(groups, per_group):
 
 
 SKEWED = ["horseshoe", "spike_and_slab", "adaptive_shrinkage", "npmle", "ordered_bayes", "global_local"]
-SKEWED += ["ordered_bayes_unknown_sigma", "global_local_unknown_sigma"]
+SKEWED += ["ordered_bayes_unknown_sigma", "global_local_unknown_sigma", "global_local_npmle"]
 
 
 @pytest.mark.parametrize("name", SKEWED)
@@ -205,7 +205,7 @@ def test_the_shortcuts_of_selection_change_nothing(name, p):
         assert_array_equal(fit.selection(level), false_sign_rate < (1 - level) / 2)
 
 
-@pytest.mark.parametrize("name", [name for name in SKEWED if name != "npmle"])
+@pytest.mark.parametrize("name", [name for name in SKEWED if "npmle" not in name])
 @pytest.mark.parametrize("size", [1e3, -1e9, 1e70])
 def test_a_huge_value_has_the_usual_interval(name, size):
     y = np.r_[size, np.random.default_rng(0).standard_normal(199)]

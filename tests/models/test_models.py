@@ -127,3 +127,28 @@ def test_a_replicates_generator_draws_numpys_numbers(size):
     children = [streams(replicate).spawn(2)[1].random() for replicate in (0, 1, 0)]
     assert children[0] == children[2] != children[1]
     assert len({replicate_streams("test")(replicate).random() for replicate in range(600)}) == 600
+
+
+def test_an_amplitude_is_the_first_entry():
+    signal = signals.ordered_sparse(9, 1.0, s=2, amplitude=-0.3, shape="linear")
+    assert signal.amplitudes().tolist() == [-0.3, -0.15]
+    assert signal.facts == {"s": 2, "R": 0.09}
+    assert signal.bounds == signals.ordered_sparse(9, 1.0, s=2, R=0.09).bounds
+    for other in ({"R": 4.0}, {"height": 0.5}):
+        with pytest.raises(ValueError, match=r"signal\.amplitude"):
+            signals.ordered_sparse(9, 1.0, s=2, amplitude=2.0, **other)
+
+
+@pytest.mark.parametrize("null", ["signal.s=0", "signal.s=0 order=shuffled", "signal.amplitude=0"])
+def test_every_rule_runs_on_the_global_null(null):
+    rules = "estimator=glob(*,exclude=[hierarchical,deaton,pinsker,random_effects])"
+    summary = simstudy.run(*null.split(), "p=30", rules, "replicates=4", jobs=1).summary.set_index("estimator")
+    assert not summary.failures.any()
+    assert summary.risk["oracle"] == 0 < summary.risk["mle"]
+    assert "rate" not in summary or summary.rate.isna().all()
+
+
+@pytest.mark.parametrize(("df", "finite"), [(2.5, False), (4, False), (4.1, True)])
+def test_the_law_says_whether_its_squares_have_a_variance(df, finite):
+    assert noise.student_t(df=df).squares_have_variance is finite
+    assert np.isfinite(stats.t(df).moment(4)) == finite

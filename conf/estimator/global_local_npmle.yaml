@@ -1,0 +1,1 @@
+_target_: simstudy.estimators.global_local_npmle
