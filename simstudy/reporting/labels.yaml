@@ -23,6 +23,8 @@ estimators:  # In this order they take their colours and markers, so add new one
   efron_morris: Efron-Morris
   sure_centre: SURE centre
   deaton: Deaton
+  global_local_npmle: Global-local with NPMLE
+  hierarchical: Hierarchical
   isotonic_eb_unknown_sigma: Isotonic EB, unknown $\sigma$
   ordered_bayes_unknown_sigma: Ordered Bayes, unknown $\sigma$
   global_local_unknown_sigma: Global-local, unknown $\sigma$
