@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 from benchmarks.known_claims import PAIRS
-from simstudy.claims.checker import check_all
+from simstudy.checking import check_all
 from simstudy.formulas import formula
 
 
@@ -25,7 +25,7 @@ def diverges(pair, ray):
 def outcomes(pairs, seed, quick, **options):
     """One check for all, so that pairs on one estimator share their measurements."""
     results = check_all([*(pair.claim for pair in pairs), f"seed={seed}", "budget=3000"], quick, **options)
-    return [(pair, finding, outcome(pair, finding)) for pair, (_, finding) in zip(pairs, results, strict=True)]
+    return [(pair, one.finding, outcome(pair, one.finding)) for pair, one in zip(pairs, results, strict=True)]
 
 
 def main(seeds):

@@ -1,169 +1,236 @@
-"""Checking that the supremum over a class is at most C·rate, for some constant C."""
+"""Checking that the supremum over a class is at most C·rate, where C is free or stated."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from simstudy.claims.budget import Budget
+from simstudy.claims import wording
+from simstudy.claims.budget import WorkBudget
+from simstudy.claims.constants import closest_call, is_closing_in
 from simstudy.claims.findings import Finding
-from simstudy.claims.growth import PRECISE
-from simstudy.claims.judging import Judged, judge, tighten, verdict_of
-from simstudy.claims.measuring import CellSettings, Lab
-from simstudy.claims.rays import Ray
-from simstudy.claims.search import LAST_STAGE, Quantity, Search, Trace
+from simstudy.claims.judging import JudgedRay, judge, verdict_of
+from simstudy.claims.measuring import Simulator
+from simstudy.claims.quantities import RISK
+from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, WorstCase
+from simstudy.claims.sharpening import sharpen
+from simstudy.claims.signal_class import CellSettings, greek
 from simstudy.claims.statements import Bound
+from simstudy.claims.units import is_free_of_units
 from simstudy.formulas import formula
 from simstudy.results.records import as_overrides
-from simstudy.results.text import plus_minus
 from simstudy.validation import Array
 
-_NULL_LOSS = Quantity(["simstudy.claims.components.null_loss"])
 _GREATEST_EFFORT = 3
+_REFINED_AT_ONCE = 4
 _LEAST_REACH = 5000  # An estimator that the budget keeps below this p has not been tested.
 
 
-def check_bound(lab: Lab, bound: Bound, estimator: CellSettings, budget: Budget) -> Finding:
-    search = Search(lab, bound.kind, bound.settings | estimator, budget, bound.start)
+def check_bound(simulator: Simulator, bound: Bound, estimator: CellSettings, budget: WorkBudget) -> Finding:
+    """Follow the class to infinity in every direction, and judge the ratio of the worst case to the bound."""
+    search = RaySearch(simulator, bound, estimator, budget)
     if budget.is_timed:
-        search.time(bound.rays)
-    noise = len(bound.kind.axes) - 1
-    # The corner's single axes go as far as the estimator can.
-    traces = [Trace(ray, bound.quantity, LAST_STAGE * (ray.corner and len(ray.moved) == 1)) for ray in bound.rays]
-    joint = any(noise in ray.moved for ray in bound.rays)
-    if bound.quantity == Quantity(["risk"]) and not bound.lower and "loss" not in bound.settings:
-        traces += [Trace(ray, _NULL_LOSS, only=bound.kind.shapes[0]) for ray in bound.rays if ray.moved == {0}][:1]
-    _follow(search, traces)
-    judged, skipped = _refined(search, traces, bound), ""
-    if joint and verdict_of(judged) == "contradicted":
-        skipped = "λ together with other parameters, since the claim had already failed"
-    elif joint and _is_free_of_units(search, [each for each in traces if noise not in each.ray.moved], bound):
-        skipped = "λ together with other parameters, since the estimator, rate and hypotheses all rescale exactly"
-    elif joint:
-        _follow(search, more := [Trace(ray, bound.quantity) for ray in bound.find_rays(joint_noise=True)])
-        traces += more
-        judged = _refined(search, traces, bound)
+        search.time_the_estimator()
+    search.learn_shapes()
+    rays = _first_rays(bound)
+    _follow(search, rays)
+    judged = _refined(search, rays)
+    skipped = _why_noise_rests(search, rays, judged)
+    if skipped is None:
+        joint = [FollowedRay(ray) for ray in bound.rays(joint_noise=True)]
+        _follow(search, joint)
+        rays += joint
+        judged = _refined(search, rays)
+    for followed in rays:
+        for case in followed.cases:
+            simulator.report(case.outcome)
 
-    for each in (worst for trace in traces for worst in trace.worst):
-        lab.report(each.outcome)
-    finding = _finding(judged, bound)
-    finding.reach = _reach(traces, bound)
-    short = [each for each in traces if each.cut_short and each.only is None]
-    reasons = {each.cut_short.partition(", in replicate")[0]: each.cut_short for each in reversed(short)}
-    lists = [
-        f"{'; '.join(each.ray.title for each in short if each.cut_short.startswith(reason))}: {first}"
-        for reason, first in reversed(reasons.items())
-    ]
-    finding.not_followed = ". ".join([*lists, *[skipped] * bool(skipped)])
-    if short and finding.verdict != "contradicted":
-        evidence = (
-            f"{len(short)} of {len(traces)} rays were cut short, such as {short[0].ray.title}: {short[0].cut_short}."
-        )
-        finding.verdict, finding.evidence, finding.constant = "inconclusive", evidence, None
-    if finding.verdict == "supported":
-        _require_power(finding, search, traces, bound)
-    return finding
+    finding = _conclusion(search, rays, judged)
+    return replace(
+        finding,
+        curves=[(ray.curve, ray.verdict) for ray in judged],
+        ratio_name=wording.ratio_name(bound),
+        limit=None if bound.constant is None else 1,
+        reach=_reach(rays, bound),
+        not_followed=". ".join(filter(None, [*_why_cut_short(rays), skipped])),
+    )
 
 
-def _follow(search: Search, traces: list[Trace]) -> None:
+def _first_rays(bound: Bound) -> list[FollowedRay]:
+    """The corner's single axes go as far as the estimator can from the outset."""
+    rays = [FollowedRay(ray, stage=LAST_STAGE if ray.corner and len(ray.moved) == 1 else 0) for ray in bound.rays()]
+    is_squared_risk = bound.quantity == RISK and "loss" not in bound.settings
+    adding_zeros = [ray for ray in bound.rays() if ray.moved == {0}]
+    if is_squared_risk and adding_zeros and not bound.lower:
+        rays.append(FollowedRay(adding_zeros[0], "leak"))
+    if bound.constant is not None:
+        rays += [FollowedRay(ray, "start") for ray in bound.rays()]
+    return rays
+
+
+def _follow(search: RaySearch, rays: list[FollowedRay]) -> None:
     """A slow estimator takes one ray at a time, so that it has whole rays to show if the budget runs out."""
-    slow = search.budget.slowdown(np.array([10.0, 1e4])).max() > 1
-    for group in [[each] for each in traces] if slow else [traces]:
-        search.follow(group)
+    if search.budget.slowdown(np.array([10.0, 1e4])).max() > 1:
+        for followed in rays:
+            search.follow([followed])
+    else:
+        search.follow(rays)
 
 
-def _refined(search: Search, traces: list[Trace], bound: Bound) -> list[Judged]:
-    """Follow a growing ray to its end before citing it, and give undecided ones more replicates and more length."""
+def _refined(search: RaySearch, rays: list[FollowedRay]) -> list[JudgedRay]:
+    """Judge the rays, after following the doubtful ones further or with more replicates for as long as that helps."""
     while True:
-        judged = judge(traces, bound.rate, bound.lower)
-        suspects = [each for each in judged if each.verdict != "supported"]
-        chosen = [each for each in suspects if not each.trace.cut_short][:4]
-        if not chosen or search.budget.spent:
+        judged = judge(rays, search.bound.right_side, search.bound.lower)
+        raised = [] if search.budget.spent else _raise_doubtful(judged, search.bound)
+        if not raised:
             return judged
-        if suspects[0].verdict == "contradicted":
-            chosen = suspects[:1]
-            if chosen[0].trace.stage == LAST_STAGE or chosen[0].trace.cut_short:
-                return judged
-            chosen[0].trace.stage = LAST_STAGE
-        elif not all(map(_raised, chosen)):
-            return judged
-        search.follow([each.trace for each in chosen])
+        search.follow(raised)
 
 
-def _raised(each: Judged) -> bool:
+def _raise_doubtful(judged: list[JudgedRay], bound: Bound) -> list[FollowedRay]:
+    """Ask more of the rays that could change the verdict, and return them."""
+    if verdict_of(judged) == "contradicted":  # A growing ray is followed to its end before it is cited.
+        cited = judged[0].followed
+        if cited.stage == LAST_STAGE or cited.cut_short:
+            return []
+        cited.stage = LAST_STAGE
+        return [cited]
+    doubtful = [ray for ray in judged if ray.verdict != "supported" and not ray.followed.cut_short]
+    if bound.constant is not None and not doubtful and judged and judged[0].curve.height <= 1:
+        doubtful = [ray for ray in judged if is_closing_in(ray) and ray.followed.stage < LAST_STAGE]
+    return [ray.followed for ray in doubtful[:_REFINED_AT_ONCE] if _raise(ray)]
+
+
+def _raise(judged: JudgedRay) -> bool:
     """Ask for more length if the ratio rises, and otherwise for more replicates. False if neither can help."""
-    trace, curve = each.trace, each.curve
-    exponent, se = curve.exponent(curve.middle)
-    if trace.stage < LAST_STAGE and (exponent > 3 * se or curve.turns_up or curve.is_exact):
-        trace.stage += 1
-    elif trace.effort < _GREATEST_EFFORT and not curve.is_exact:
-        trace.effort += 1
+    followed, trend = judged.followed, judged.trend
+    if followed.stage < LAST_STAGE and (trend.is_exact or any(end.least > 0 for end in trend.ends)):
+        followed.stage += 1
+    elif followed.effort < _GREATEST_EFFORT and not trend.is_exact:
+        followed.effort += 1
     else:
         return False
     return True
 
 
-def _is_free_of_units(search: Search, traces: Sequence[Trace], bound: Bound) -> bool:
-    """If so, a ray on which λ moves has the very ratios of the one on which it rests."""
-    power = None if search.budget.spent else search.scaling(traces)
-
-    def rescales(ray: Ray, factor: float) -> bool:
-        symbols = bound.kind.rescaled(ray.symbols, factor)
-        same = np.isclose(bound.rate(symbols) / factor ** (power or 0), bound.rate(ray.symbols), 1e-6, 0)
-        allowed = [each.holds(symbols) == each.holds(ray.symbols) for each in bound.where]
-        return bool(np.all([same, *allowed], axis=0)[ray.usable].all())
-
-    return power is not None and all(rescales(each.ray, 4.0**k) for each in traces for k in (-40, 40))
-
-
-def _finding(judged: list[Judged], bound: Bound) -> Finding:
-    name = f"rate/{bound.quantity}" if bound.lower else f"{bound.quantity}/rate"
-    verdict = verdict_of(judged)
-    finding = Finding(verdict, "No ray could be followed.", ratio_name=name)
-    if not judged:
-        return finding
-    trace, curve, *_ = judged[0]
-    finding.curves, finding.ray = [(each.curve, each.verdict) for each in judged], trace.ray
-    where = f"{[each.verdict for each in judged].count(verdict)} of {len(judged)} rays"
-    at = -1
-    if verdict == "supported":
-        at = int(np.argmax(curve.ratio - 3 * curve.se))
-        finding.constant = float(curve.ratio[at]), float(curve.se[at])
-        largest = f"its largest well-measured value is {plus_minus(*finding.constant)}"
-        finding.evidence = f"{name} stays bounded on {where}; {largest}."
-    elif np.isinf(curve.ratio).any():
-        at = int(np.flatnonzero(np.isinf(curve.ratio))[-1])
-        finding.evidence = (
-            f"{name} is infinite on {curve.name}, at t = {curve.t[at]:.3g}: its denominator is not positive."
-        )
-    else:
-        shown = sorted({0, curve.middle, int(np.flatnonzero(np.append(1, curve.errors[1:] < 3 * PRECISE))[-1])})
-        shown = [*shown, -1] if len(shown) < 3 or (curve.soars(2) and shown[-1] < len(curve.t) - 1) else shown
-        course = ", ".join(f"{plus_minus(curve.ratio[i], curve.se[i])} at t = {curve.t[i]:.3g}" for i in shown)
-        outcome = "keeps growing" if verdict == "contradicted" else "neither settles nor clearly grows"
-        finding.evidence, at = f"{name} {outcome} on {where}. On {curve.name}, it is {course}.", shown[-1]
-    worst = trace.worst[at]
-    finding.worst_theta = " ".join(as_overrides(bound.kind.cell(trace.ray.point(worst.step), worst.shape)))
-    finding.counterexample = worst.outcome.command if verdict == "contradicted" else ""
-    return finding
+def _why_noise_rests(search: RaySearch, rays: list[FollowedRay], judged: list[JudgedRay]) -> str | None:
+    """Why λ need not move together with other parameters. None if it must, and empty if it cannot."""
+    noise = len(search.bound.kind.axes) - 1
+    if not any(noise in followed.ray.moved for followed in rays):
+        return ""
+    if verdict_of(judged) == "contradicted":
+        return "λ together with other parameters, since the claim had already failed"
+    if is_free_of_units(search, rays):
+        return "λ together with other parameters, since the estimator, rate and hypotheses all rescale exactly"
+    return None
 
 
-def _seen(traces: Sequence[Trace], text: str) -> Array:
-    """The values of a formula at every point that was measured."""
-    read = formula(text, traces[0].ray.symbols)
-    return np.concatenate([read(trace.ray.symbols)[[each.step for each in trace.worst]] for trace in traces])
+def _conclusion(search: RaySearch, rays: list[FollowedRay], judged: list[JudgedRay]) -> Finding:
+    """One failure stands, whatever else was cut short. Support needs every ray."""
+    bound, verdict = search.bound, verdict_of(judged)
+    at_points = None
+    if bound.constant is not None and any(followed.cases for followed in rays if followed.part != "leak"):
+        at_points = _at_the_points(search, rays)
+        if at_points.verdict == "contradicted":
+            return at_points
+    short = _cut_short(rays)
+    if short and verdict != "contradicted":
+        where = wording.directions(len(short), sum(followed.part == "course" for followed in rays))
+        example = f"As {wording.heading(bound, short[0].ray)}: {short[0].cut_short}."
+        return Finding("inconclusive", f"The check stopped early in {where}. {example}")
+    if verdict != "supported":
+        return _unbounded(bound, judged)
+    if at_points is None:
+        return _with_power(_bounded(bound, judged), search, rays)
+    rising = next(filter(is_closing_in, judged), None)
+    if rising and at_points.verdict == "supported":
+        evidence = f"{wording.course(bound, rising)} It is still rising, and may pass the bound in larger classes."
+        return _cite(Finding("inconclusive", evidence), bound, rising.followed, rising.followed.cases[-1])
+    return at_points
 
 
-def _reach(traces: Sequence[Trace], bound: Bound) -> str:
-    seen = {name.replace("lam", "λ"): _seen(traces, name) for name in ("p", *(axis.name for axis in bound.kind.axes))}
-    return ", ".join(f"{name} {values.min():.3g} to {values.max():.3g}" for name, values in seen.items() if len(values))
+def _cut_short(rays: Sequence[FollowedRay]) -> list[FollowedRay]:
+    """A ray's start is cut short only if its course is, and a leak is a mere extra."""
+    return [followed for followed in rays if followed.cut_short and followed.part == "course"]
 
 
-def _require_power(finding: Finding, search: Search, traces: list[Trace], bound: Bound) -> None:
-    sharpest, finding.power, powerful = tighten(traces, bound.rate, bound.lower)
-    furthest = _seen(traces, "p").max()
+def _why_cut_short(rays: Sequence[FollowedRay]) -> list[str]:
+    """For each cause, the rays that it stopped and one example."""
+    by_cause: dict[str, list[FollowedRay]] = {}
+    for followed in rays:
+        if followed.cut_short and followed.part == "course":
+            by_cause.setdefault(followed.cut_short.cause, []).append(followed)
+    return [f"{'; '.join(one.ray.title for one in group)}: {group[0].cut_short}" for group in by_cause.values()]
+
+
+def _cite(finding: Finding, bound: Bound, followed: FollowedRay, case: WorstCase) -> Finding:
+    """The finding, with the ray and the θ that decide it."""
+    theta = " ".join(as_overrides(bound.kind.cell(followed.ray.point(case.step), case.shape)))
+    command = case.outcome.command if finding.verdict == "contradicted" else ""
+    return replace(finding, ray=followed.ray, worst_theta=theta, counterexample=command)
+
+
+def _unbounded(bound: Bound, judged: list[JudgedRay]) -> Finding:
+    deciding = judged[0]
+    where = wording.directions(sum(ray.verdict == deciding.verdict for ray in judged), len(judged))
+    outcome = "has no limit" if deciding.verdict == "contradicted" else "neither settles nor clearly grows"
+    finding = Finding(deciding.verdict, f"{wording.course(bound, deciding)} The ratio {outcome} in {where}.")
+    return _cite(finding, bound, deciding.followed, deciding.followed.cases[wording.cited_points(deciding)[-1]])
+
+
+def _bounded(bound: Bound, judged: list[JudgedRay]) -> Finding:
+    followed, curve = judged[0].followed, judged[0].curve
+    highest = int(np.argmax(curve.ratio - 3 * curve.se))
+    ratio, se, case = float(curve.ratio[highest]), float(curve.se[highest]), followed.cases[highest]
+    evidence = (
+        f"The ratio stays bounded in {wording.directions(len(judged), len(judged))}. At its highest, "
+        f"{wording.times(bound, wording.number(ratio, se))}, at {wording.place(bound, followed, case)}."
+    )
+    return _cite(Finding("supported", evidence, constant=(ratio, se)), bound, followed, case)
+
+
+def _at_the_points(search: RaySearch, rays: list[FollowedRay]) -> Finding:
+    """The finding on a stated constant, as far as the measured points go."""
+    bound = search.bound
+    assert bound.constant is not None
+    verdict, (followed, case, ratio, se) = closest_call(search, rays)
+    finding = Finding(verdict, wording.at_point(bound, followed, case, ratio, se))
+    if verdict == "inconclusive" and bound.lower:
+        finding.evidence += " No θ was found there that reaches the bound."
+    elif verdict == "inconclusive":
+        finding.evidence += " That is too uncertain to tell."
+    elif verdict == "supported":
+        finding.evidence = f"The bound holds at every point tried, and is tightest here. {finding.evidence}"
+        scale = 1 / bound.constant if bound.lower else bound.constant
+        finding.constant = ratio * scale, se * scale
+        if ratio > 4 * se and not bound.lower:
+            finding.power = f"A constant below {(ratio - 4 * se) * scale:.3g} would fail there."
+    return _cite(finding, bound, followed, case)
+
+
+def _with_power(finding: Finding, search: RaySearch, rays: list[FollowedRay]) -> Finding:
+    """A free constant is supported only if the same measurements contradict some tighter rate."""
+    bound = search.bound
+    sharpened = sharpen(rays, bound.rate, bound.lower)
+    finding = replace(finding, power=sharpened.report)
+    furthest = _seen(rays, "p").max()
     if furthest < _LEAST_REACH and search.budget.slowdown(search.width({**bound.start, "p": 2 * furthest})) > 1:
-        powerful = False
-        finding.evidence += f" But the budget took p only to {furthest:.0f}; raise it with budget=SECONDS."
-    elif not powerful:
-        finding.evidence += " But the check had no power, since no tighter rate is contradicted."
-    finding.verdict, finding.sharpest_rate = ("supported", str(sharpest)) if powerful else ("inconclusive", "")
+        doubt = f"But the budget took p only to {furthest:.0f}; raise it with budget=SECONDS."
+    elif not sharpened.has_power:
+        doubt = "But the check had no power, since no tighter rate is contradicted."
+    else:
+        return replace(finding, sharpest_rate=str(sharpened.rate))
+    return replace(finding, verdict="inconclusive", evidence=f"{finding.evidence} {doubt}")
+
+
+def _seen(rays: Sequence[FollowedRay], text: str) -> Array:
+    """The values of a formula at every point that was measured."""
+    read = formula(text, rays[0].ray.symbols)
+    return np.concatenate([read(one.ray.symbols)[[case.step for case in one.cases]] for one in rays])
+
+
+def _reach(rays: Sequence[FollowedRay], bound: Bound) -> str:
+    if not any(followed.cases for followed in rays):
+        return ""
+    seen = {name: _seen(rays, name) for name in ("p", *(axis.name for axis in bound.kind.axes))}
+    return ", ".join(f"{greek(name)} {values.min():.3g} to {values.max():.3g}" for name, values in seen.items())

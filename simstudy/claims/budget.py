@@ -15,11 +15,12 @@ from simstudy.validation import Array
 
 _CALL = 1024  # What one call costs, in coordinates.
 _POINTS = 600  # A claim costs about as much as this many final estimates.
+_WIDEST = 1.001e7  # Coordinates in one replicate.
 _FEWEST_REPLICATES = 4
 _REPORT_SECONDS = 5
 
 
-class Budget:
+class WorkBudget:
     def __init__(self, replicates: int, seconds: float, say: Callable[[str], None]) -> None:
         self.seconds, self._say = seconds, say
         self._work = replicates // 16 * _CALL  # For one final estimate.
@@ -37,7 +38,8 @@ class Budget:
     def progress(self, text: str) -> None:
         if (now := time.monotonic()) > self._spoke + _REPORT_SECONDS:
             self._spoke = now
-            self._say(f"{text}, after {now - self._started:.0f} s" + f" of {self.seconds:g}" * self.is_timed)
+            allowed = f" of {self.seconds:g}" if self.is_timed else ""
+            self._say(f"{text}, after {now - self._started:.0f} s{allowed}")
 
     def time(self, widths: Array, seconds_at: Callable[[int], float | None]) -> None:
         """Time ever wider replicates, until one is slow enough to tell how the rest would go."""
@@ -45,7 +47,8 @@ class Budget:
             if (seconds := seconds_at(index)) is None:
                 break
             self._timings.append((width, seconds))
-            if seconds > self.seconds / (1000 if index else 50):
+            share = 1 / 50 if index == 0 else 1 / 1000  # The first call may have loaded a library.
+            if seconds > share * self.seconds:
                 break
 
     def slowdown(self, width: Any) -> Any:
@@ -64,11 +67,14 @@ class Budget:
 
     def affordable(self, widths: Array, stage: int, pooled: bool) -> Array:
         """Which of a ray's points can be measured at stage 0, 1 or 2."""
-        first = min(2e5, max(3e4, self._work / 20))
-        most = (first, 1.001e6, 1.001e7)[stage] / (10 if pooled else 1)
-        narrowest = widths.min()
+        at_first = min(2e5, max(3e4, self._work / 20))
+        most = (at_first, _WIDEST / 10, _WIDEST)[stage]
+        if pooled:
+            most /= 10
         # A ray that starts wide, or whose every call is slow, must still go somewhere.
-        return self.cost(widths) <= max(most, min(1.001e7, 300 * narrowest), 2 * self.cost(narrowest))
+        narrowest = widths.min()
+        least = max(min(_WIDEST, 300 * narrowest), 2 * self.cost(narrowest))
+        return self.cost(widths) <= max(most, least)
 
     def replicates(self, width: float, effort: int) -> int:
         return max(_FEWEST_REPLICATES * 2**effort, round(self._work * 4**effort / float(self.cost(width))))

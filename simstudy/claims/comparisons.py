@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
-from simstudy.claims.findings import Finding, Verdict, overall
+from simstudy.claims.findings import Finding, Sides, Verdict, overall
 from simstudy.results.text import plus_minus
 
 _FAMILY_ERROR_RATE = 1e-3
@@ -26,6 +26,18 @@ class Comparison(NamedTuple):
     @property
     def excess(self) -> float:
         return abs(self.left - self.right) if self.relation == "=" else self.left - self.right
+
+    @property
+    def relative_excess(self) -> float:
+        return self.excess / (max(abs(self.left), abs(self.right)) or 1)
+
+    @property
+    def kind(self) -> tuple[bool, bool]:
+        """Whether it is an identity, and whether it is simulated."""
+        return self.relation == "=", self.se > 0
+
+    def tightened(self, factor: float) -> "Comparison":
+        return self._replace(right=self.right - abs(self.right) * (1 - 1 / factor))
 
     def verdict(self, standard_errors: float) -> Verdict:
         size = max(abs(self.left), abs(self.right))
@@ -56,8 +68,8 @@ def direct(comparisons: list[Comparison], remark: str = "") -> Finding:
     """The finding for a claim whose constants are explicit."""
     verdicts = comparison_verdicts(comparisons)
     verdict = overall(verdicts)
-    deciding = [comparison for comparison, each in zip(comparisons, verdicts) if each == verdict]
-    worst = max(deciding, key=lambda each: (each.se > 0, each.excess / (max(abs(each.left), abs(each.right)) or 1)))
+    deciding = [comparison for comparison, found in zip(comparisons, verdicts) if found == verdict]
+    worst = max(deciding, key=lambda comparison: (comparison.se > 0, comparison.relative_excess))
     lead = {
         "supported": f"All {len(comparisons)} comparisons hold. The closest call is",
         "contradicted": f"{len(deciding)} of {len(comparisons)} comparisons fail. The worst is",
@@ -74,21 +86,20 @@ def direct(comparisons: list[Comparison], remark: str = "") -> Finding:
     return finding
 
 
-def _sides(comparisons: Sequence[Comparison]) -> list[tuple[float, float, float, Verdict]]:
-    return [
-        (each.left, each.right, each.se, found) for each, found in zip(comparisons, comparison_verdicts(comparisons))
-    ]
+def _sides(comparisons: Sequence[Comparison]) -> list[Sides]:
+    verdicts = comparison_verdicts(comparisons)
+    return [Sides(one.left, one.right, one.se, verdict) for one, verdict in zip(comparisons, verdicts)]
 
 
 def _least_wrong_factor(comparisons: Sequence[Comparison]) -> float | None:
     """By how much the right sides must be cut for each kind to fail: identities and bounds, exact and simulated."""
-    comparisons = [each for each in comparisons if each.left]  # An event that never happened meets any bound.
-    kinds = [(each.relation == "=", each.se > 0) for each in comparisons]
+    telling = [comparison for comparison in comparisons if comparison.left]  # What never happened meets any bound.
+    if not telling:
+        return None
     for factor in _WRONG_FACTORS:
-        wrong = [each._replace(right=each.right - abs(each.right) * (1 - 1 / factor)) for each in comparisons]
-        if kinds and {kind for kind, found in zip(kinds, comparison_verdicts(wrong)) if found == "contradicted"} == set(
-            kinds
-        ):
+        verdicts = comparison_verdicts([comparison.tightened(factor) for comparison in telling])
+        failing = {comparison.kind for comparison, verdict in zip(telling, verdicts) if verdict == "contradicted"}
+        if failing == {comparison.kind for comparison in telling}:
             return factor
     return None
 
@@ -96,8 +107,11 @@ def _least_wrong_factor(comparisons: Sequence[Comparison]) -> float | None:
 def hypothesis(requirements: list[Comparison]) -> Finding:
     """Vacuous if a requirement fails even where it is easiest to meet."""
     sides = _sides(requirements)
-    failed = [each for each, side in zip(requirements, sides) if side[-1] == "contradicted"]
-    if not failed:
+    needs = [
+        f"it needs {requirement.name}, which reads {side.left:.4g} ≤ {side.right:.4g}"
+        for requirement, side in zip(requirements, sides)
+        if side.verdict == "contradicted"
+    ]
+    if not needs:
         return Finding("inconclusive", "The hypotheses can be met; the conclusion is untested.", sides=sides)
-    evidence = "; ".join(f"it needs {each.name}, which reads {each.left:.4g} ≤ {each.right:.4g}" for each in failed)
-    return Finding("vacuous", f"The hypotheses cannot be met: {evidence}.", sides=sides)
+    return Finding("vacuous", f"The hypotheses cannot be met: {'; '.join(needs)}.", sides=sides)

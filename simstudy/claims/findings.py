@@ -2,12 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from simstudy.claims.growth import Curve
+from simstudy.claims.growth import RatioCurve
 from simstudy.claims.rays import Ray
 
 Verdict = Literal["supported", "contradicted", "inconclusive", "vacuous"]
+
+
+class Sides(NamedTuple):
+    """The two sides of one comparison, and the standard error of their difference."""
+
+    left: float
+    right: float
+    se: float
+    verdict: Verdict
 
 
 @dataclass
@@ -16,13 +25,14 @@ class Finding:
     evidence: str
     power: str = ""
     counterexample: str = ""
-    sides: list[tuple[float, float, float, Verdict]] = field(default_factory=list)  # Left, right, standard error.
+    sides: list[Sides] = field(default_factory=list)
     # The rest is for rates.
-    curves: list[tuple[Curve, Verdict]] = field(default_factory=list)  # The deciding one is first.
+    curves: list[tuple[RatioCurve, Verdict]] = field(default_factory=list)  # The deciding one is first.
     ray: Ray | None = None
     ratio_name: str = ""
+    limit: float | None = None  # Of the curves, if the constant is stated.
     estimator: str = ""
-    constant: tuple[float, float] | None = None
+    constant: tuple[float, float] | None = None  # The largest ratio to the rate, with its standard error.
     sharpest_rate: str = ""
     reach: str = ""
     not_followed: str = ""

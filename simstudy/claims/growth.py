@@ -7,6 +7,7 @@ for a power of t. For a ratio that climbs to a limit it falls to 0, by half or m
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,24 @@ from simstudy.validation import Array
 FEWEST_POINTS = 4
 PRECISE = 0.1  # A relative standard error.
 _SEARCH_ERROR = 0.015  # The worst θ is found on a grid, so even an exact ratio is this rough.
+_SLOWEST_GROWTH = 0.4  # Exponents below this count as none. The slowest growth to be found is √(log t).
+
+
+class Exponent(NamedTuple):
+    value: float
+    se: float
+
+    @property
+    def least(self) -> float:
+        return self.value - 2.5 * self.se
+
+    @property
+    def most(self) -> float:
+        return self.value + 2.5 * self.se
 
 
 @dataclass(frozen=True)
-class Curve:
+class RatioCurve:
     """A ratio at rising values of t > 1, with independent errors."""
 
     name: str
@@ -36,25 +51,47 @@ class Curve:
     def _logs(self) -> Array:
         return np.log(np.clip(self.ratio, 1e-300, 1e300))
 
-    @cached_property
-    def middle(self) -> int:
-        """Where the far part starts: at half the log t of the last precise point."""
-        return self._halfway(max([FEWEST_POINTS - 1, *np.flatnonzero(self.errors <= PRECISE)]))
-
-    def _halfway(self, last: int) -> int:
-        return max(1, int(np.sum(np.log(self.t) <= 0.56 * math.log(self.t[last]))) - 1)
-
-    def exponent(self, start: int, stop: int | None = None) -> tuple[float, float]:
-        """The weighted least-squares exponent over these points, and its standard error."""
-        x, weights = np.log(np.log(self.t[start:stop])), self.errors[start:stop] ** -2.0
-        x = x - np.average(x, weights=weights)
-        information = float(weights @ x**2)
-        return float(weights * x @ self._logs[start:stop]) / information, information**-0.5
+    @property
+    def is_infinite(self) -> bool:
+        return bool(np.isinf(self.ratio).any())
 
     @property
     def is_exact(self) -> bool:
         """Whether more replicates would add nothing."""
         return bool(self.errors.max() < 1.5 * _SEARCH_ERROR)
+
+    @cached_property
+    def height(self) -> float:
+        """A value that it surely reaches."""
+        return float((self.ratio - 2 * self.se).max())
+
+    @cached_property
+    def middle(self) -> int:
+        """Where the far half starts: at half the log t of the last precise point."""
+        return self._halfway(max([FEWEST_POINTS - 1, *np.flatnonzero(self.errors <= PRECISE)]))
+
+    def _halfway(self, last: int) -> int:
+        return max(1, int(np.sum(np.log(self.t) <= 0.56 * math.log(self.t[last]))) - 1)
+
+    def exponent(self, start: int, stop: int | None = None) -> Exponent:
+        """The weighted least-squares exponent over these points."""
+        x, weights = np.log(np.log(self.t[start:stop])), self.errors[start:stop] ** -2.0
+        x = x - np.average(x, weights=weights)
+        information = float(weights @ x**2)
+        return Exponent(float(weights * x @ self._logs[start:stop]) / information, information**-0.5)
+
+    @cached_property
+    def early(self) -> Exponent:
+        return self.exponent(0, self.middle + 1)
+
+    @cached_property
+    def late(self) -> Exponent:
+        return self.exponent(self.middle)
+
+    @cached_property
+    def ends(self) -> list[Exponent]:
+        """Over the far half, and over each shorter stretch that ends with the ray."""
+        return [self.exponent(start) for start in range(self.middle, len(self.t) - 1)]
 
     def soars(self, factor: float, steps: int = 1) -> bool:
         """Whether each of the last steps multiplies it by more than `factor`."""
@@ -62,38 +99,25 @@ class Curve:
         return bool((gains[-steps:] > math.log(factor)).all())
 
     @cached_property
-    def turns_up(self) -> bool:
-        """Whether it ends by growing faster than √(log t), which a fit through earlier points could hide."""
-        return any(a - 2.5 * se > 0.5 for a, se in map(self.exponent, (-2, -3)))
-
-    def is_bounded(self, constant: float) -> bool:
-        """`constant` is a value that the ratio is known to reach elsewhere."""
-        if np.isinf(self.ratio).any() or self.turns_up:
+    def levels_off(self) -> bool:
+        if self.is_infinite or any(end.least > 0.5 for end in self.ends[-2:]):
             return False
-        (early, early_se), (late, late_se) = self.exponent(0, self.middle + 1), self.exponent(self.middle)
         # The mean of a few skewed losses is often low, so a vague end must not pass for a level one.
-        ends = [fit for fit in map(self.exponent, range(self.middle + 1, len(self.t) - 1)) if fit[1] < 0.2]
-        level = any(a < 0.25 and a + 2.5 * se < 0.42 for a, se in [(late, late_se), *ends])
-        slowing = late + 2 * late_se < 0.7 and 0.65 * early - late > 2 * math.hypot(0.65 * early_se, late_se)
-        negligible = late < late_se and (self.ratio + 3 * self.se)[self.middle :].max() <= constant / 4
-        return level or slowing or negligible
+        level = any(end.most < _SLOWEST_GROWTH for end in self.ends if end.se < 0.2 or end is self.ends[0])
+        fall = Exponent(0.65 * self.early.value - self.late.value, math.hypot(0.65 * self.early.se, self.late.se))
+        return level or (self.late.most < 0.75 and fall.value > 2 * fall.se)
 
-    def grows(self, constant: float, ceiling: float = 0) -> bool:
-        """`ceiling` is the highest value on any ray that is not seen to grow."""
-        if np.isinf(self.ratio).any():
+    @cached_property
+    def grows(self) -> bool:
+        if self.is_infinite:
             return True
         # The mean of a few very skewed losses is erratic, so a rise must be well measured, or else be vast.
-        higher = self.ratio > self.ratio[[0, self.middle]].min()
-        if not ((higher & (self.errors < 0.3))[self.middle + 1 :].any() or self.ratio[-1] > 1e6 * self.ratio[0]):
+        risen = (self.ratio > self.ratio[[0, self.middle]].min()) & (self.errors < 3 * PRECISE)
+        if not (risen[self.middle + 1 :].any() or self.ratio[-1] > 1e6 * self.ratio[0]):
             return False
-        if self.soars(2):
-            return True
-        (early, _), (late, late_se) = self.exponent(0, self.middle + 1), self.exponent(self.middle)
-        (last, last_se), (far, far_se) = self.exponent(-2), self.exponent(self._halfway(-1))
-        # For a while, a climb to a limit passes for √(log t). A ray that has climbed further shows it slowing.
-        steady = late - 3 * late_se > 0.33 and late > 0.85 * early and (self.ratio + 2 * self.se)[-1] > ceiling
-        fast = late - 3 * late_se > 0.9 or steady
+        late = self.late
+        keeps_its_pace = late.least > 0.9 or late.value > 0.85 * self.early.value
+        lasts = all(end.most > 0.65 * late.value for end in self.ends)
         # It may level off beyond the precise points, so the far half of the whole ray must show growth too.
-        lasting = last + 2 * last_se > 0.6 * late and far - 2 * far_se > 0.33
-        # Below a value that the ratio takes anyway, slow growth may be on its way to that value.
-        return fast and lasting and (self.ratio - 2 * self.se)[self.middle :].max() > constant
+        is_clear = min(late.least, self.exponent(self._halfway(-1)).least) > 0.33
+        return self.soars(2) or (is_clear and keeps_its_pace and lasts)

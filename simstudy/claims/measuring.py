@@ -1,4 +1,4 @@
-"""What a claim measures with: the study engine, on one store. No other part of the checker touches the engine."""
+"""What a claim measures with: the study engine, on one store."""
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -11,18 +11,19 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy.caching.fingerprints import digest
+from simstudy.claims.signal_class import CellSettings
 from simstudy.config.experiments import Experiment
 from simstudy.config.settings import Settings, flatten
 from simstudy.engine.plan import Plan, Planned, make_plan
+from simstudy.engine.rebuild import rebuild
 from simstudy.engine.runner import Runner
 from simstudy.models.draws import stream
-from simstudy.results.records import Record, as_overrides, display_label
+from simstudy.results.records import Record, as_overrides
 from simstudy.results.results import Results
 from simstudy.results.statistics import mean_and_se
 from simstudy.usercode.catalogue import Catalogue
 from simstudy.validation import Array, InputError
 
-CellSettings = dict[str, Any]
 _PLANS_KEPT = 4000  # Enough for the next form of the same claim.
 _WIDE = 3e6  # Coordinates. Two such replicates at once could take over a gigabyte.
 
@@ -30,9 +31,13 @@ _WIDE = 3e6  # Coordinates. Two such replicates at once could take over a gigaby
 class UnmeasuredError(Exception):
     """A cell was refused, or its numbers cannot be trusted. A mean over the successes alone could be biased."""
 
+    def __init__(self, cause: str, place: str = "") -> None:
+        super().__init__(f"{cause}, in {place}" if place else cause)
+        self.cause = cause
+
 
 @dataclass
-class Outcome:
+class Measured:
     """The replicates of one estimator on one cell."""
 
     settings: CellSettings
@@ -58,11 +63,13 @@ def mean(values: Array) -> tuple[float, float]:
     return float("nan") if value is None else value, se or 0.0
 
 
-class Lab:
+class Simulator:
+    """Measures cells, and remembers each one for all the claims of a check."""
+
     def __init__(self, runner: Runner, catalogue: Catalogue, seed: int, replicates: int) -> None:
-        self._runner, self._catalogue, self.seed, self.replicates = runner, catalogue, seed, replicates
+        self._runner, self.catalogue, self.seed, self.replicates = runner, catalogue, seed, replicates
         self.provenance = runner.provenance
-        self._known: dict[str, Outcome | UnmeasuredError] = {}
+        self._known: dict[str, Measured | UnmeasuredError] = {}
         self._reported: dict[str, Planned] = {}
         self._functions: dict[Callable[..., Any], str] = {}
 
@@ -75,13 +82,15 @@ class Lab:
 
     def named(self, group: str, choice: Any, name: str | None = None) -> Any:
         """A function in memory becomes a choice with a name. Anything else stays as it is."""
-        if callable(choice) and choice not in self._functions:
+        if not callable(choice):
+            return choice
+        if choice not in self._functions:
             name = name or getattr(choice, "__name__", "function").strip("<>")
-            while name in (*self._catalogue.names(group), *self._functions.values()):
+            while name in (*self.catalogue.names(group), *self._functions.values()):
                 name += "_"
-            self._catalogue.add(group, name, choice)
+            self.catalogue.add(group, name, choice)
             self._functions[choice] = name
-        return self._functions[choice] if callable(choice) else choice
+        return self._functions[choice]
 
     def estimators(self, cell: CellSettings, stated: Mapping[str, Any], given: Settings) -> dict[str, CellSettings]:
         """By label, each estimator that a claim's keys and the overrides describe.
@@ -89,17 +98,17 @@ class Lab:
         The claim's keys belong to its own estimator, so none reaches an estimator that is given in its place.
         """
         settings = given if "estimator" in given else flatten(stated) | given
-        plan = make_plan(Experiment(), _fixed(cell) | settings, self._catalogue)
-        for skip in plan.skipped:
-            raise InputError(f"cannot judge {skip['label']}: it {skip['reason']}")
+        plan = make_plan(Experiment(), _fixed(cell) | settings, self.catalogue)
+        if plan.skipped:
+            raise InputError(f"cannot judge {plan.skipped[0]['label']}: it {plan.skipped[0]['reason']}")
         ties = {key: values[0] for key, values in settings.items() if str(values[0]).startswith("${")}
         return {
-            display_label(record.label, record.form): {key: ties.get(key, at) for key, at in record.estimator.items()}
+            record.label: {key: ties.get(key, value) for key, value in record.estimator.items()}
             for record in plan.records
         }
 
     def plan(self, cell: CellSettings) -> Planned:
-        return make_plan(Experiment(), _fixed(cell), self._catalogue).rows[0]
+        return make_plan(Experiment(), _fixed(cell), self.catalogue).rows[0]
 
     def allows(self, cell: CellSettings) -> bool:
         try:
@@ -108,34 +117,46 @@ class Lab:
             return False
         return True
 
-    def attempt(self, cells: list[CellSettings]) -> list[Outcome | UnmeasuredError]:
+    def theta(self, outcome: Measured) -> Array:
+        """The θ of its first replicate."""
+        return rebuild(Plan("claims", [outcome.row]), 0, self.catalogue.run).theta
+
+    def attempt(self, cells: list[CellSettings]) -> list[Measured | UnmeasuredError]:
         """An outcome for each cell, or the reason why it has none. No cell is measured twice."""
-        keys, new = [repr(sorted(cell.items())) for cell in cells], {}
-        for key, cell in zip(keys, cells):
-            if key not in self._known and key not in new:
-                try:
-                    new[key] = cell, self.plan(cell)
-                except InputError as error:
-                    self._known[key] = UnmeasuredError(str(error))
-        for wide in (False, True):
-            if group := {key: each for key, each in new.items() if (each[1].job.offer.width > _WIDE) == wide}:
-                results = self._runner.compute(Plan("claims", [row for _, row in group.values()]), frugal=wide)
-                for (key, (cell, row)), record in zip(group.items(), results.records):
-                    self._known[key] = _trusted(Outcome(cell, row, record, results))
+        keys = [repr(sorted(cell.items())) for cell in cells]
+        narrow: dict[str, tuple[CellSettings, Planned]] = {}
+        wide: dict[str, tuple[CellSettings, Planned]] = {}
+        for key, cell in dict(zip(keys, cells)).items():
+            if key in self._known:
+                continue
+            try:
+                row = self.plan(cell)
+            except InputError as error:
+                self._known[key] = UnmeasuredError(str(error))
+            else:
+                (wide if row.job.offer.width > _WIDE else narrow)[key] = cell, row
+        self._compute(narrow, frugal=False)
+        self._compute(wide, frugal=True)
         return [self._known[key] for key in keys]
 
-    def measure(self, cells: list[CellSettings]) -> list[Outcome]:
+    def _compute(self, planned: dict[str, tuple[CellSettings, Planned]], frugal: bool) -> None:
+        if not planned:
+            return
+        results = self._runner.compute(Plan("claims", [row for _, row in planned.values()]), frugal=frugal)
+        for (key, (cell, row)), record in zip(planned.items(), results.records):
+            self._known[key] = _unless_flawed(Measured(cell, row, record, results))
+
+    def measure(self, cells: list[CellSettings]) -> list[Measured]:
         """Reported outcomes, with the usual replicates and a seed of their own."""
+        seeded = [{"replicates": self.replicates, "seed": self.seed_for(cell)} | cell for cell in cells]
         outcomes = []
-        for each in self.attempt(
-            [{"replicates": self.replicates, "seed": self.seed_for(cell)} | cell for cell in cells]
-        ):
-            if isinstance(each, UnmeasuredError):
-                raise each
-            outcomes.append(self.report(each))
+        for outcome in self.attempt(seeded):
+            if isinstance(outcome, UnmeasuredError):
+                raise outcome
+            outcomes.append(self.report(outcome))
         return outcomes
 
-    def report(self, outcome: Outcome) -> Outcome:
+    def report(self, outcome: Measured) -> Measured:
         """Put it in the folder's summary.csv."""
         self._reported[outcome.row.record.series] = outcome.row
         return outcome
@@ -153,24 +174,25 @@ def _fixed(cell: CellSettings) -> Settings:
     return {key: [value] for key, value in cell.items()}
 
 
-def _trusted(outcome: Outcome) -> Outcome | UnmeasuredError:
+def _unless_flawed(outcome: Measured) -> Measured | UnmeasuredError:
     record, results = outcome.record, outcome.results
     for name in record.columns:
-        for replicate, error in results.errors(record, name).items():
-            return UnmeasuredError(f"{record.label} failed: {error}, in replicate {replicate} of `{outcome.command}`")
+        if errors := results.errors(record, name):
+            replicate, error = next(iter(errors.items()))
+            return UnmeasuredError(f"{record.label} failed: {error}", f"replicate {replicate} of `{outcome.command}`")
         if record.unrepeatable.get(name):
-            caveat = next(each for each in results.caveats(record, name) if each.kind == "unrepeatable")
-            return UnmeasuredError(caveat.text)
+            caveats = results.caveats(record, name)
+            return UnmeasuredError(next(caveat.text for caveat in caveats if caveat.kind == "unrepeatable"))
         if np.isnan(outcome[name]).all():
             return UnmeasuredError(f"{name} is not defined for {record.label}")
     return outcome
 
 
 @contextmanager
-def open_lab(
+def open_simulator(
     words: list[str], out: Path | None, jobs: int | None, config_dir: Path | None, scheduler: str | None, **options: int
-) -> Iterator[Lab]:
+) -> Iterator[Simulator]:
     catalogue = Catalogue(config_dir)
     with Runner(words, out, jobs, scheduler) as runner:
         runner.read_stored()
-        yield Lab(runner, catalogue, **options)
+        yield Simulator(runner, catalogue, **options)

@@ -1,199 +1,262 @@
-"""The worst θ at each point of a ray: a search among hard shapes, then a fresh estimate of the winner."""
+"""The worst θ at each point of a ray: a contest among hard shapes, then a fresh estimate of the winner."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from simstudy.claims.budget import Budget
-from simstudy.claims.classes import SignalClass
+from simstudy.claims.budget import WorkBudget
 from simstudy.claims.growth import FEWEST_POINTS
-from simstudy.claims.measuring import CellSettings, Lab, Outcome, UnmeasuredError, mean
+from simstudy.claims.measuring import Measured, Simulator, UnmeasuredError
+from simstudy.claims.quantities import NULL_LOSS, Quantity
 from simstudy.claims.rays import Ray, T
+from simstudy.claims.signal_class import CellSettings, in_words
+from simstudy.claims.statements import Bound
+from simstudy.claims.worst_search import find_worst
 from simstudy.formulas import Symbols
-from simstudy.validation import Array
+from simstudy.validation import InputError
 
 LAST_STAGE = 2
 _SHARES = (1 / 4, 1 / 2, 2 / 3, 5 / 6, 1)  # Of the last log t at stage 0. Each later stage adds one point.
+_FULL_CONTESTS = (0, 2, 4)  # At these points of a ray, every shape is tried.
 _WIDE = 3e5  # Past this width only the previous winner and its closest rivals are tried.
+_RANDOM_STARTS = 150
+_TIMED_WIDTHS = (8, 128, 2048, 32768)
 
 
-class Quantity(NamedTuple):
-    """The mean, or a quantile, of the sum of these metrics."""
-
-    names: Sequence[str]
-    quantile: float | None = None
-
-    @property
-    def metrics(self) -> list[str]:
-        return [name for name in self.names if name != "risk"]
-
-    def values(self, outcome: Outcome) -> Array:
-        return np.sum([outcome["loss" if name == "risk" else name] for name in self.names], axis=0)
-
-    def of(self, outcome: Outcome) -> tuple[float, float]:
-        values, q = self.values(outcome), self.quantile
-        if q is None:
-            return mean(values)
-        spread = 2 * math.sqrt(q * (1 - q) / len(values))  # Its error is read from the order statistics.
-        low, middle, high = np.quantile(values, np.clip([q - spread, q, q + spread], 0, 1))
-        return float(middle), max(float(high - low) / 4, mean(values)[1])
-
-    def __str__(self) -> str:
-        names = [name.rpartition(".")[2] if name.startswith("simstudy.") else name for name in self.names]
-        total = names[0] if len(names) == 1 else f"({' + '.join(names)})"
-        return total if self.quantile is None else f"{self.quantile:.0%} point of {total}"
-
-
-class Worst(NamedTuple):
+class WorstCase(NamedTuple):
     """A lower bound on the supremum, free of the search's selection bias."""
 
     step: int  # Its place in T.
     shape: Any
-    outcome: Outcome
+    outcome: Measured
     value: float
     se: float
+    bound: float  # The claim's right side, at this point and this θ.
 
 
 @dataclass(eq=False)
-class Trace:
-    """What is measured on one ray, or with `only` on that one shape. Each unit of effort is 4 times the replicates."""
+class FollowedRay:
+    """What is measured on one ray. Each unit of effort is 4 times the replicates.
+
+    The `leak` of a ray is the loss on the zero coordinates of one shape. Its `start` is its smallest classes, which
+    matter only to a stated constant.
+    """
 
     ray: Ray
-    quantity: Quantity
+    part: Literal["course", "leak", "start"] = "course"
     stage: int = 0
     effort: int = 0
-    only: Any = None
-    worst: list[Worst] = field(default_factory=list)
-    cut_short: str = ""
+    cases: list[WorstCase] = field(default_factory=list)
+    cut_short: UnmeasuredError | None = None
 
 
-class Search:
-    """`common` has the estimator and whatever else every cell shares."""
+@dataclass
+class RaySearch:
+    """The search for one claim and one estimator."""
 
-    def __init__(self, lab: Lab, kind: SignalClass, common: CellSettings, budget: Budget, start: Symbols) -> None:
-        self.lab, self.kind, self.budget = lab, kind, budget
-        self.timeout = max(10, budget.seconds / 4)
-        common = common | ({"timeout": self.timeout} if budget.is_timed else {})
-        pooled = common | {"tail": "pooled"}
-        self.pooled = all(lab.allows(kind.cell(start, shape) | pooled) for shape in kind.shapes[: kind.essential])
-        self.common = pooled if self.pooled else common
+    simulator: Simulator
+    bound: Bound
+    estimator: CellSettings
+    budget: WorkBudget
+    learnt_shapes: list[Any] = field(default_factory=list)
+
+    @property
+    def timeout(self) -> float:
+        return max(10, self.budget.seconds / 4)
+
+    @cached_property
+    def _shared_keys(self) -> CellSettings:
+        keys = self.bound.settings | self.estimator
+        return keys | {"timeout": self.timeout} if self.budget.is_timed else keys
+
+    @cached_property
+    def pooled(self) -> bool:
+        """Whether the zero coordinates can be drawn as a pooled tail, which lets p go much further."""
+        kind, start = self.bound.kind, self.bound.start
+        if not kind.can_pool or self.bound.rate.depends_on_theta:
+            return False
+        keys = self._shared_keys | {"tail": "pooled", "metrics": self.bound.quantity.metrics}
+        return all(self.simulator.allows(kind.cell(start, shape) | keys) for shape in kind.usual_shapes)
 
     def width(self, point: Symbols) -> Any:
-        return self.kind.width(point, self.pooled)
+        return self.bound.kind.width(point, self.pooled)
 
-    def time(self, rays: Sequence[Ray]) -> None:
-        """Tell the budget how fast the estimator is, on the first ray that widens."""
-        for ray in rays:
-            widths = np.where(ray.usable, self.width(ray.symbols), 0)
-            steps = sorted(
-                {int(np.argmax(widths >= width)) for width in (8, 128, 2048, 32768) if widths.max() >= width}
-            )
-            if len(set(widths[steps])) > 1:
-
-                def seconds_at(index: int, ray: Ray = ray, steps: list[int] = steps) -> float | None:
-                    cell = self._cell(ray.point(steps[index]), self.kind.shapes[0], "timing", 3, Quantity(["seconds"]))
-                    (outcome,) = self.lab.attempt([cell])
-                    if isinstance(outcome, Outcome):
-                        return float(outcome["seconds"].min())
-                    return self.timeout if "timeout=" in str(outcome) else None
-
-                return self.budget.time(widths[steps], seconds_at)
+    def quantity(self, followed: FollowedRay) -> Quantity:
+        return NULL_LOSS if followed.part == "leak" else self.bound.quantity
 
     def _cell(self, point: Symbols, shape: Any, draws: str, replicates: int, quantity: Quantity) -> CellSettings:
-        effort = {"replicates": replicates, "seed": self.lab.seed_for(draws, point), "metrics": quantity.metrics}
-        return self.kind.cell(point, shape) | self.common | effort
+        cell = self.bound.kind.cell(point, shape) | self._shared_keys
+        if self.pooled:
+            cell["tail"] = "pooled"
+        seed = self.simulator.seed_for(draws, point)
+        return cell | {"replicates": replicates, "seed": seed, "metrics": quantity.metrics}
 
-    def _steps(self, trace: Trace) -> list[int]:
-        ray, steps = trace.ray, []
-        usable = np.flatnonzero(ray.usable)
-        for stage in range(trace.stage + 1 if len(usable) else 0):
-            within = usable[self.budget.affordable(self.width(ray.symbols)[usable], stage, self.pooled)]
-            logs = np.log(T[within])
-            if stage == 0:
-                steps = sorted({int(within[np.abs(logs - share * logs[-1]).argmin()]) for share in _SHARES})
-            elif logs[-1] > 1.08 * math.log(T[steps[-1]]):
-                steps.append(int(within[-1]))
+    def time_the_estimator(self) -> None:
+        """Tell the budget how fast the estimator is, on the first ray that widens."""
+        for ray in self.bound.rays():
+            widths = np.where(ray.usable, self.width(ray.symbols), 0)
+            steps = sorted({int(np.argmax(widths >= width)) for width in _TIMED_WIDTHS if widths.max() >= width})
+            if len(set(widths[steps])) > 1:
+                self.budget.time(widths[steps], partial(self._seconds, [ray.point(step) for step in steps]))
+                return
+
+    def _seconds(self, points: list[Symbols], index: int) -> float | None:
+        """For one call at one of these points. None if the estimator fails there."""
+        cell = self._cell(points[index], self.bound.kind.usual_shapes[0], "timing", 3, Quantity(["seconds"]))
+        began = time.monotonic()
+        (outcome,) = self.simulator.attempt([cell])
+        if isinstance(outcome, Measured):
+            return float(outcome["seconds"].min())
+        return self.timeout if time.monotonic() - began > self.timeout else None
+
+    def learn_shapes(self) -> None:
+        """Search the class freely at moderate p, and keep the shapes of the worst θ for all rays."""
+        kind, quantity, rate = self.bound.kind, self.bound.quantity, self.bound.rate
+        for point in kind.probes(self.bound.start):
+            self.budget.progress(f"searching the class at p = {point['p']:g}")
+            cell = kind.cell(point, kind.usual_shapes[0]) | self._shared_keys | {"metrics": quantity.metrics}
+            region, rng = kind.region(point), self.simulator.rng("starts")
+            replicates = 16 * self.budget.replicates(self.width(point), effort=0)
+            try:
+                found = find_worst(
+                    region,
+                    cell,
+                    self.simulator.catalogue,
+                    seed=self.simulator.seed,
+                    replicates=replicates,
+                    # The plain shapes are tried on the rays anyway, so these starts are drawn at random.
+                    starts=[region.random_member(rng) for _ in range(min(_RANDOM_STARTS, replicates // 50))],
+                    seconds=self.budget.seconds / 10,
+                    measures=quantity.columns,
+                    bound=partial(rate.at_member, point) if rate.depends_on_theta else None,
+                )
+            except InputError:
+                continue  # The point may lie outside the hypotheses. A failure inside them is met on the rays.
+            if found.theta.any():
+                self.learnt_shapes += kind.shapes_like(point, found.theta)
+
+    def follow(self, rays: Sequence[FollowedRay]) -> None:
+        """Measure these side by side, from near to far. What was measured before costs nothing."""
+        steps = {followed: self._steps(followed) for followed in rays}
+        before = {followed: followed.cases for followed in rays}
+        for followed in rays:
+            followed.cases, followed.cut_short = [], None
+            if followed.part != "start" and len(steps[followed]) < FEWEST_POINTS:
+                followed.cut_short = UnmeasuredError("too little of it is within reach")
+        while going := [one for one in rays if not one.cut_short and len(one.cases) < len(steps[one])]:
+            if self.budget.spent:
+                reason = f"the budget of {self.budget.seconds:g} s ran out; raise it with budget=SECONDS"
+                for followed in going:
+                    followed.cases = max(before[followed], followed.cases, key=len)
+                    followed.cut_short = UnmeasuredError(reason)
+                return
+            self._advance({followed: steps[followed][len(followed.cases)] for followed in going})
+
+    def _steps(self, followed: FollowedRay) -> list[int]:
+        """The places in T at which it is measured."""
+        usable = np.flatnonzero(followed.ray.usable)
+        if len(usable) == 0:
+            return []
+        widths = self.width(followed.ray.symbols)[usable]
+        within = usable[self.budget.affordable(widths, 0, self.pooled)]
+        if followed.part == "start":
+            return [int(step) for step in within[:9:8]]
+        logs = np.log(T[within])
+        steps = sorted({int(within[np.abs(logs - share * logs[-1]).argmin()]) for share in _SHARES})
+        for stage in range(1, followed.stage + 1):
+            last = int(usable[self.budget.affordable(widths, stage, self.pooled)][-1])
+            if math.log(T[last]) > 1.08 * math.log(T[steps[-1]]):
+                steps.append(last)
         return steps
 
-    def _shapes(self, trace: Trace, point: Symbols) -> list[Any]:
-        kind, earlier = self.kind, trace.worst
-        if trace.only is not None:
-            return [trace.only]
-        leaders = [earlier[-1].shape, *kind.neighbours(point, earlier[-1].shape)] if earlier else []
-        if self.width(point) > _WIDE and earlier:
-            return [*leaders[:2], *kind.shapes[:2]]
-        return [*kind.shapes[: None if len(earlier) in (0, 2) else kind.essential], *leaders]
+    def _advance(self, steps: dict[FollowedRay, int]) -> None:
+        """Add to each ray its worst case at this step."""
+        points = {followed: followed.ray.point(step) for followed, step in steps.items()}
+        farthest = max(point["p"] for point in points.values())
+        self.budget.progress(f"measuring classes up to p = {farthest:.3g}")
+        contests = {followed: self._contest(followed, point) for followed, point in points.items()}
+        self.simulator.attempt([cell for rivals in contests.values() if len(rivals) > 1 for _, cell in rivals])
 
-    def follow(self, traces: Sequence[Trace]) -> None:
-        """Measure these side by side, from near to far. What was measured before costs nothing."""
-        steps = {trace: self._steps(trace) for trace in traces}
-        before = {trace: trace.worst for trace in traces}
-        for trace in traces:
-            trace.worst = []
-            trace.cut_short = "too little of it is within reach" if len(steps[trace]) < FEWEST_POINTS else ""
-        while going := [each for each in traces if not each.cut_short and len(each.worst) < len(steps[each])]:
-            if self.budget.spent:
-                for trace in going:
-                    trace.worst = max(before[trace], trace.worst, key=len)
-                    trace.cut_short = f"the budget of {self.budget.seconds:g} s ran out; raise it with budget=SECONDS"
-                return
-            self._advance({trace: steps[trace][len(trace.worst)] for trace in going})
+        finals = {}
+        for followed, point in points.items():
+            try:
+                shape = self._winner(followed, point, contests[followed])
+            except UnmeasuredError as error:
+                followed.cut_short = error
+            else:
+                replicates = self.budget.replicates(self.width(point), followed.effort)
+                finals[followed] = shape, self._cell(point, shape, "final", replicates, self.quantity(followed))
+        outcomes = self.simulator.attempt([cell for _, cell in finals.values()])
+        for (followed, (shape, _)), outcome in zip(finals.items(), outcomes):
+            if isinstance(outcome, UnmeasuredError):
+                followed.cut_short = outcome
+            else:
+                followed.cases.append(self._case(followed, steps[followed], shape, outcome))
 
-    def _advance(self, steps: dict[Trace, int]) -> None:
-        points = {trace: trace.ray.point(step) for trace, step in steps.items()}
-        counts = {trace: self.budget.replicates(self.width(points[trace]), trace.effort) for trace in steps}
-        farthest = max(each["p"] for each in points.values())
-        self.budget.progress(f"following {len(steps)} of the rays, now to p = {farthest:.3g}")
-        # The shapes at one point share their noise, so their differences are sharp.
-        rivals: dict[Trace, dict[str, tuple[Any, CellSettings]]] = {trace: {} for trace in steps}
-        for trace, point in points.items():
-            for shape in self._shapes(trace, point):
-                cell = self._cell(point, shape, "search", math.ceil(counts[trace] / 8), trace.quantity)
-                rivals[trace].setdefault(repr(cell), (shape, cell))
-        self.lab.attempt([cell for each in rivals.values() if len(each) > 1 for _, cell in each.values()])
-        winners = {}
-        for trace, each in rivals.items():
-            shapes, cells = zip(*each.values())
-            outcomes = self.lab.attempt(list(cells)) if len(cells) > 1 else []
-            if not self._stopped(trace, outcomes):
-                scores = [trace.quantity.of(outcome)[0] for outcome in outcomes if isinstance(outcome, Outcome)]
-                winners[trace] = shapes[int(np.argmax(scores or [0]))]
-        finals = [
-            self._cell(points[each], shape, "final", counts[each], each.quantity) for each, shape in winners.items()
-        ]
-        for (trace, shape), outcome in zip(winners.items(), self.lab.attempt(finals)):
-            if not self._stopped(trace, [outcome]) and isinstance(outcome, Outcome):
-                value, se = trace.quantity.of(outcome)
-                if trace.worst and trace.worst[-1].value > 0:
-                    # A few replicates say little of their own spread, so the previous point lends its own.
-                    previous, count = trace.worst[-1], counts[trace]
-                    lent = (value * previous.se / previous.value) ** 2 * previous.outcome.settings["replicates"] / count
-                    se = max(se, math.sqrt(((count - 1) * se**2 + 4 * lent) / (count + 3)))
-                trace.worst.append(Worst(steps[trace], shape, outcome, value, se))
+    def _contest(self, followed: FollowedRay, point: Symbols) -> list[tuple[Any, CellSettings]]:
+        """Each different θ to try, with its cell. They share their noise, so their differences are sharp."""
+        replicates = math.ceil(self.budget.replicates(self.width(point), followed.effort) / 8)
+        rivals: dict[str, tuple[Any, CellSettings]] = {}
+        for shape in self._shapes(followed, point):
+            cell = self._cell(point, shape, "search", replicates, self.quantity(followed))
+            rivals.setdefault(repr(cell), (shape, cell))
+        return list(rivals.values())
 
-    @staticmethod
-    def _stopped(trace: Trace, outcomes: Sequence[Outcome | UnmeasuredError]) -> bool:
-        trace.cut_short = next((str(each) for each in outcomes if isinstance(each, UnmeasuredError)), "")
-        return bool(trace.cut_short)
+    def _shapes(self, followed: FollowedRay, point: Symbols) -> list[Any]:
+        kind = self.bound.kind
+        if followed.part == "leak":
+            return [kind.usual_shapes[0]]
+        if not followed.cases:
+            return [*kind.shapes, *self.learnt_shapes]
+        holder = followed.cases[-1].shape
+        neighbours = kind.neighbours(point, holder)
+        if self.width(point) > _WIDE:
+            return [holder, *neighbours, *kind.usual_shapes[:2]]
+        if len(followed.cases) in _FULL_CONTESTS:
+            return [*kind.shapes, *self.learnt_shapes, holder, *neighbours]
+        return [*kind.usual_shapes, holder, *neighbours]
 
-    def scaling(self, traces: Sequence[Trace]) -> float | None:
-        """The power k, if there is one, such that each replicate gives λ^k times its value in other units."""
-        cases = [(trace, each) for trace in traces for each in trace.worst[1 : len(_SHARES) : 3] if each.value > 0]
-        powers = set()
-        for factor in (self.kind.noise_range, 1 / self.kind.noise_range):
-            cells = []
-            for trace, each in cases:
-                point = self.kind.rescaled(trace.ray.point(each.step), factor)
-                few = {"replicates": math.ceil(each.outcome.settings["replicates"] / 16)}
-                cells.append(each.outcome.settings | self.kind.cell(point, each.shape) | few)
-            for (trace, each), outcome in zip(cases, self.lab.attempt(cells)):
-                if not isinstance(outcome, Outcome):
-                    return None
-                new = trace.quantity.values(outcome)
-                old = trace.quantity.values(each.outcome)[: len(new)]
-                fitting = {k for k in (0, 0.5, 1, 2) if np.allclose(new / factor**k, old, 1e-4, 1e-6 * each.value)}
-                powers.add(frozenset(fitting))
-        return min(frozenset.intersection(*powers), default=None) if powers else None
+    def _winner(self, followed: FollowedRay, point: Symbols, rivals: list[tuple[Any, CellSettings]]) -> Any:
+        if len(rivals) == 1:
+            return rivals[0][0]
+        scores = []
+        for outcome in self.simulator.attempt([cell for _, cell in rivals]):
+            if isinstance(outcome, UnmeasuredError):
+                raise outcome
+            score = self.quantity(followed).of(outcome)[0]
+            if self.bound.rate.depends_on_theta and score > 0:
+                bound = self._right_side(point, outcome)
+                score = score / bound if bound > 0 else math.inf
+            scores.append(score)
+        return rivals[int(np.argmax(scores))][0]
+
+    def _right_side(self, point: Symbols, outcome: Measured) -> float:
+        side = self.bound.right_side
+        if not side.depends_on_theta:
+            return float(side(point))
+        value = side.at_member(point, self.simulator.theta(outcome))
+        if math.isnan(value):
+            raise InputError(f"the rate {self.bound.rate} is undefined at {in_words(point)}, for `{outcome.command}`")
+        return value
+
+    def _case(self, followed: FollowedRay, step: int, shape: Any, outcome: Measured) -> WorstCase:
+        value, se = self.quantity(followed).of(outcome)
+        if followed.cases and followed.cases[-1].value > 0:
+            # A few replicates say little of their own spread, so the previous point lends its own.
+            previous, count = followed.cases[-1], outcome.settings["replicates"]
+            lent = (value * previous.se / previous.value) ** 2 * previous.outcome.settings["replicates"] / count
+            se = max(se, math.sqrt(((count - 1) * se**2 + 4 * lent) / (count + 3)))
+        return WorstCase(step, shape, outcome, value, se, self._right_side(followed.ray.point(step), outcome))
+
+    def measured_again(self, followed: FollowedRay, case: WorstCase, factor: int) -> WorstCase:
+        """On fresh draws, with this many times the replicates. Raises UnmeasuredError."""
+        replicates = factor * case.outcome.settings["replicates"]
+        cell = self._cell(followed.ray.point(case.step), case.shape, f"again {factor}", replicates, self.bound.quantity)
+        (outcome,) = self.simulator.measure([cell])
+        value, se = self.bound.quantity.of(outcome)
+        return case._replace(outcome=outcome, value=value, se=se)

@@ -9,16 +9,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from simstudy.claims.classes import listed, signal_class
+from simstudy.claims.quantities import Quantity
 from simstudy.claims.rays import Ray, find_rays
-from simstudy.claims.search import Quantity
-from simstudy.config.yaml_files import CLAIMS, read_yaml
-from simstudy.formulas import formula, hypotheses
+from simstudy.claims.signal_class import CellSettings, SignalClass, in_words
+from simstudy.config.yaml_files import read_yaml
+from simstudy.formulas import Formula, Hypothesis, Symbols, formula, hypotheses
 from simstudy.validation import InputError, Range, checked, unknown
 
-_FORMS = ("printed", "implication", "repaired", "open")
-_KEYS = ("statement", "estimator", "class", "where", "rate", "metric", "quantile", "bound", "noise", "loss")
-FOR_ANY_ESTIMATOR = ("theorem7", "theorem23", "corollary26")
-_WITH_KEYS = ("estimator", "noise", "loss")
+_KEYS = ("statement", "estimator", "class", "where", "rate", "constant", "metric", "quantile", "bound", "noise", "loss")
+_GROUPS = ("estimator.", "noise.", "loss.")
 
 
 @dataclass
@@ -30,26 +29,38 @@ class Claim:
     statement: str
     keys: dict[str, Any]
     target: str | None = None
-    position: float = 0
-    checked: str = ""  # A rate claim in symbols.
+    repair_of: str = ""  # The statement that this one mends.
+    is_timed: bool = True  # Whether it has a budget of seconds by default.
+    has_plot_files: bool = True  # If not, its plot is in the report alone.
 
 
-def paper_claims(name: str) -> list[Claim]:
-    """Keys at the top of the file hold for every form, unless a form has its own."""
-    if name not in (known := paper_names()):
-        raise InputError(f"{unknown('claim', name, known)}. A claim of your own is a file that ends in .yaml")
-    content = read_yaml(CLAIMS / f"{name}.yaml")
-    position = content.pop("position")
-    forms = {form: content.pop(form) or {} for form in _FORMS if form in content} or {"printed": {}}
-    merged = {form: content | own for form, own in forms.items()}
-    return [
-        Claim(name, form, keys.pop("statement"), keys, keys.pop("_target_", None), position)
-        for form, keys in merged.items()
-    ]
+@dataclass(frozen=True)
+class Bound:
+    """A rate claim, parsed: over `kind`, wherever `where` holds, the supremum of `quantity` is at most C·`rate`."""
 
+    kind: SignalClass
+    quantity: Quantity
+    rate: Formula
+    constant: float | None  # C, unless it is free.
+    lower: bool  # Whether the supremum is at least C·rate instead.
+    where: list[Hypothesis]
+    estimator: CellSettings
+    settings: CellSettings  # Of the noise and the loss.
 
-def paper_names() -> list[str]:
-    return sorted(path.stem for path in CLAIMS.glob("*.yaml"))
+    @property
+    def right_side(self) -> Formula:
+        """The rate, with its constant if that is stated."""
+        return self.rate if self.constant in (None, 1) else self.rate.times(self.constant)  # type: ignore[arg-type]
+
+    def rays(self, joint_noise: bool = False) -> list[Ray]:
+        return find_rays(self.kind, tuple(hypothesis.text for hypothesis in self.where), joint_noise)
+
+    @property
+    def start(self) -> Symbols:
+        """A modest point, on which to try whether the estimator applies."""
+        within = [ray for ray in self.rays() if ray.usable.any()]
+        ray = next((ray for ray in within if not ray.corner), within[0])
+        return ray.point(int(np.argmax(ray.usable)))
 
 
 def own_claim(source: str | os.PathLike[str] | Mapping[str, Any]) -> Claim:
@@ -65,50 +76,72 @@ def own_claim(source: str | os.PathLike[str] | Mapping[str, Any]) -> Claim:
 def _beside(value: Any, folder: Path) -> Any:
     """Files that a claim names are looked for beside it first."""
     if isinstance(value, dict):
-        return {_beside(key, folder): _beside(each, folder) for key, each in value.items()}
+        return {_beside(key, folder): _beside(entry, folder) for key, entry in value.items()}
     if isinstance(value, list):
-        return [_beside(each, folder) for each in value]
-    if isinstance(value, str) and (file := value.rpartition(":")[0] or value).endswith((".py", ".R", ".yaml", ".yml")):
-        return str(folder / value) if (folder / file).is_file() else value
+        return [_beside(entry, folder) for entry in value]
+    if not isinstance(value, str):
+        return value
+    file = value.rpartition(":")[0] or value
+    if file.endswith((".py", ".R", ".yaml", ".yml")) and (folder / file).is_file():
+        return str(folder / value)
     return value
 
 
-class Bound:
-    """A rate claim, parsed: over `kind`, wherever `where` holds, the supremum of `quantity` is at most C·`rate`."""
+def read_bound(keys: Mapping[str, Any]) -> Bound:
+    _require_known_keys(keys)
+    kind = signal_class(keys["class"])
+    names = kind.symbols(*np.ones(len(kind.axes)))
+    quantile = checked("quantile", keys.get("quantile"), Annotated[float, Range(0.01, 0.99)] | None)
+    bound = Bound(
+        kind,
+        quantity=Quantity([str(name) for name in listed(keys.get("metric")) or ["risk"]], quantile),
+        rate=formula(str(keys["rate"]), names, of_theta=True),
+        constant=_read_constant(keys.get("constant"), names),
+        lower=checked("bound", keys.get("bound", "upper"), Literal["upper", "lower"]) == "lower",
+        where=hypotheses([str(text) for text in listed(keys.get("where"))], names),
+        estimator=_of_groups(keys, "estimator"),
+        settings=_of_groups(keys, "noise", "loss"),
+    )
+    _require_rate_defined(bound)
+    return bound
 
-    def __init__(self, keys: Mapping[str, Any]) -> None:
-        for key in map(str, keys):
-            if key not in _KEYS and not key.startswith(tuple(f"{group}." for group in _WITH_KEYS)):
-                raise unknown("key of a claim:", key, _KEYS)
-        for key in ("class", "rate"):
-            if keys.get(key) is None:
-                raise InputError(f"a claim needs `{key}`")
-        self.kind = signal_class(keys["class"])
-        names = self.kind.symbols(*np.ones(len(self.kind.axes)))
-        self.rate = formula(str(keys["rate"]), names)
-        self.where = hypotheses([str(each) for each in listed(keys.get("where"))], names)
-        self.lower = checked("bound", keys.get("bound", "upper"), Literal["upper", "lower"]) == "lower"
-        quantile = checked("quantile", keys.get("quantile"), Annotated[float, Range(0.01, 0.99)] | None)
-        self.quantity = Quantity([str(each) for each in listed(keys.get("metric")) or ["risk"]], quantile)
-        self.estimator = {key: value for key, value in keys.items() if key.partition(".")[0] == "estimator"}
-        self.settings = {key: value for key, value in keys.items() if key.partition(".")[0] in ("noise", "loss")}
-        if {"noise.n", "noise.sigma"} & self.settings.keys():
+
+def _require_known_keys(keys: Mapping[str, Any]) -> None:
+    for key in map(str, keys):
+        if key in ("noise.n", "noise.sigma"):
             raise InputError("a claim sets the noise level through its hypotheses, as in `where: [lam == 1]`")
-        self.rays = self.find_rays()
-        within = [ray for ray in self.rays if ray.usable.any()]
-        if not within:
-            raise InputError(f"the hypotheses hold only beyond the limits {', '.join(self.kind.limits)}")
-        for ray in within:
-            if len(undefined := np.flatnonzero(np.isnan(self.rate(ray.symbols)) & ray.usable)):
-                point = ", ".join(f"{name} = {value:g}" for name, value in ray.point(undefined[0]).items())
-                raise InputError(f"the rate {self.rate} is undefined at {point}; exclude that under `where`")
-        # A modest point, on which to try whether the estimator applies.
-        ray = next((ray for ray in within if not ray.corner), within[0])
-        self.start = ray.point(int(np.argmax(ray.usable)))
+        if key not in _KEYS and not key.startswith(_GROUPS):
+            raise unknown("key of a claim:", key, _KEYS)
+    for key in ("class", "rate"):
+        if keys.get(key) is None:
+            raise InputError(f"a claim needs `{key}`")
 
-    def find_rays(self, joint_noise: bool = False) -> list[Ray]:
-        return find_rays(self.kind, tuple(each.text for each in self.where), joint_noise)
 
-    def __str__(self) -> str:
-        where = f" where {', '.join(each.text for each in self.where)}" * bool(self.where)
-        return f"sup {self.quantity} {'≥ c' if self.lower else '≤ C'}·({self.rate}){where}"
+def _of_groups(keys: Mapping[str, Any], *groups: str) -> CellSettings:
+    return {key: value for key, value in keys.items() if key.partition(".")[0] in groups}
+
+
+def _read_constant(given: Any, names: Symbols) -> float | None:
+    """A number, or a formula of numbers such as 2*sqrt(2)."""
+    if given is None:
+        return None
+    read = formula(str(given), names)
+    if symbols := sorted(read.names & names.keys()):
+        raise InputError(f"the constant `{read}` depends on {' and '.join(symbols)}. Put that part in the rate")
+    value = float(read({}))
+    if not 0 < value < np.inf:
+        raise InputError(f"the constant must be a positive number, and `{given}` is not")
+    return value
+
+
+def _require_rate_defined(bound: Bound) -> None:
+    """A rate that depends on θ is tried at each θ as it is measured."""
+    if not any(ray.usable.any() for ray in bound.rays()):
+        raise InputError(f"the hypotheses hold only beyond the limits {', '.join(bound.kind.limits)}")
+    if bound.rate.depends_on_theta:
+        return
+    for ray in bound.rays():
+        undefined = np.flatnonzero(np.isnan(bound.rate(ray.symbols)) & ray.usable)
+        if len(undefined):
+            point = in_words(ray.point(undefined[0]))
+            raise InputError(f"the rate {bound.rate} is undefined at {point}; exclude that under `where`")

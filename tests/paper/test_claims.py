@@ -14,7 +14,8 @@ from scipy import stats
 
 import simstudy
 from simstudy.claims.comparisons import Comparison, direct, hypothesis
-from simstudy.claims.statements import Bound, paper_claims, paper_names
+from simstudy.claims.statements import read_bound
+from simstudy.paper.claims.catalogue import paper_claims, paper_names
 from simstudy.theory import exact
 
 CLAIMS = [claim for name in paper_names() for claim in paper_claims(name)]
@@ -37,7 +38,7 @@ def test_every_numbered_statement_has_a_claim_that_parses():
         "remark": (2, 3, 11, 22),
     }
     assert {f"{kind}{n}" for kind in numbered for n in numbered[kind]} <= set(paper_names())
-    assert all(Bound(claim.keys).rays for claim in CLAIMS if not claim.target)
+    assert all(read_bound(claim.keys).rays() for claim in CLAIMS if not claim.target)
 
 
 def test_direct_comparisons_allow_for_their_number():
@@ -75,6 +76,23 @@ def test_the_claims_with_explicit_constants(cli):
             assert cli(*words, "--out", claim).code == 0
 
 
+def test_theorem7_fails_as_printed_and_holds_as_repaired(cli):
+    result = cli("check", "theorem7", "--quick", "--out", "out")
+    printed, repaired = pd.read_csv("out/claims.csv").itertuples()
+    assert [(row.form, row.verdict) for row in (printed, repaired)] == [
+        ("printed", "contradicted"),
+        ("repaired", "supported"),
+    ]
+    assert printed.evidence.startswith("As p grows and R falls, the risk is ")
+    assert repaired.sharpest_rate == "s*lam*log(e*p/s)"
+    assert "Repair: The same bound holds once R ≥ λ" in result.out and "[printed]" not in result.out
+
+    assert cli(*shlex.split(printed.counterexample)[1:], "--out", "again").code == 0
+    again = pd.read_csv("again/summary.csv").iloc[0]
+    p, s, R = again[["p", "signal.s", "signal.R"]]
+    assert R < 1 and again["risk"] > 100 * s * np.log(np.e * p / s) * np.log1p(R)
+
+
 def test_theorem23_and_its_counterexample(cli):
     assert cli("check", "theorem23", "--quick", "--out", "out").code == 0
     printed, repaired = pd.read_csv("out/claims.csv").itertuples()
@@ -100,7 +118,7 @@ def test_contraction_in_a_regression():
     keys = paper_claims("corollary12")[0].keys | {"estimator": "mle", "where": ["s == 1", "p == 4", "R == lam"]}
     printed, right = simstudy.check(keys, keys | {"rate": "lam/n"}, replicates=4000, jobs=1).itertuples()
     assert (printed.verdict, right.verdict) == ("contradicted", "supported")
-    assert "n/p = t" in printed.evidence
+    assert printed.evidence.startswith("As n grows")
     assert right.constant == pytest.approx(2 * stats.chi2.ppf(0.9, 4), abs=4 * right.constant_se)
 
 

@@ -6,18 +6,19 @@ import numpy as np
 
 from simstudy.claims.comparisons import Comparison, direct, hypothesis
 from simstudy.claims.findings import Finding
-from simstudy.claims.measuring import CellSettings, Lab
+from simstudy.claims.measuring import Simulator
+from simstudy.claims.signal_class import CellSettings
 from simstudy.estimators.theorems import dyadic_weights
 from simstudy.results.records import as_overrides
 from simstudy.results.text import plus_minus
 
 
-def binning_probability(lab: Lab, *, cells: list[CellSettings], splits: list[str], above: float) -> Finding:
+def binning_probability(simulator: Simulator, *, cells: list[CellSettings], splits: list[str], above: float) -> Finding:
     """Whether P(B1) exceeds `above` in each cell."""
     common = {"estimator": "cloned_eb", "metrics": "binning_event"}
     cases = [cell | {"estimator.split": split} for cell in cells for split in splits]
     comparisons, found = [], []
-    for case, outcome in zip(cases, lab.measure([common | case for case in cases])):
+    for case, outcome in zip(cases, simulator.measure([common | case for case in cases])):
         probability, se = outcome.mean("binning_event")
         where = " ".join(as_overrides(case))
         comparisons.append(
@@ -27,7 +28,7 @@ def binning_probability(lab: Lab, *, cells: list[CellSettings], splits: list[str
     return direct(comparisons, f"P(B1) is {'; '.join(found)}.")
 
 
-def margin_hypotheses(lab: Lab, *, smallest_kappa: float, with_scaling: bool) -> Finding:
+def margin_hypotheses(simulator: Simulator, *, smallest_kappa: float, with_scaling: bool) -> Finding:
     """Assumption 2 over a class, which always holds a θ with a zero coordinate; and the scaling κ²ν/(R + ν) ≥ log p."""
     nu = 2.0
     zero = np.zeros(1)

@@ -5,7 +5,8 @@ import numpy as np
 from simstudy._numerics.sums import energy
 from simstudy.claims.comparisons import Comparison, direct
 from simstudy.claims.findings import Finding
-from simstudy.claims.measuring import CellSettings, Lab, mean
+from simstudy.claims.measuring import Simulator, mean
+from simstudy.claims.signal_class import CellSettings
 from simstudy.estimators import isotonic_eb
 from simstudy.paper.claims.instruments import diabetes_design
 from simstudy.results.records import as_overrides
@@ -31,24 +32,28 @@ def _markov(where: str, distances: Array, second_moments: Array, multiples: list
     return comparisons
 
 
-def second_moment_contraction(lab: Lab, *, cells: list[CellSettings], multiples: list[float]) -> Finding:
+def second_moment_contraction(simulator: Simulator, *, cells: list[CellSettings], multiples: list[float]) -> Finding:
     """The implication: a posterior with second moment ε² has little mass beyond Mε."""
     metrics = ["posterior_trace", "posterior_distance"]
     comparisons = []
-    for cell, outcome in zip(cells, lab.measure([cell | {"metrics": metrics, "tail": "pooled"} for cell in cells])):
+    for cell, outcome in zip(
+        cells, simulator.measure([cell | {"metrics": metrics, "tail": "pooled"} for cell in cells])
+    ):
         second_moments = outcome["loss"] + outcome["posterior_trace"]
         comparisons += _markov(" ".join(as_overrides(cell)), outcome["posterior_distance"], second_moments, multiples)
     return direct(comparisons)
 
 
-def prediction_norm_identity(lab: Lab, *, rows: list[int], theta: list[float], multiples: list[float]) -> Finding:
+def prediction_norm_identity(
+    simulator: Simulator, *, rows: list[int], theta: list[float], multiples: list[float]
+) -> Finding:
     """On the diabetes design, where `theta` are the first canonical means DVᵀβ₀."""
-    rng, comparisons = lab.rng("corollary30"), []
+    rng, comparisons = simulator.rng("corollary30"), []
     for n in rows:
         design, left, d, right = diabetes_design(n)
         truth = np.pad(np.array(theta, dtype=float), (0, len(d) - len(theta)))
         beta = truth / d @ right
-        fit = isotonic_eb(rng.normal(design @ beta, size=(lab.replicates // 8, n)) @ left, 1.0)
+        fit = isotonic_eb(rng.normal(design @ beta, size=(simulator.replicates // 8, n)) @ left, 1.0)
         draw = rng.normal(fit.mean, np.sqrt(fit.variance))
         prediction, canonical = energy((draw / d @ right - beta) @ design.T), energy(draw - truth)
         furthest = np.argmax(np.abs(prediction - canonical))
@@ -57,9 +62,9 @@ def prediction_norm_identity(lab: Lab, *, rows: list[int], theta: list[float], m
     return direct(comparisons)
 
 
-def credible_sets(lab: Lab, *, cells: list[CellSettings]) -> Finding:
+def credible_sets(simulator: Simulator, *, cells: list[CellSettings]) -> Finding:
     kinds = {"signal_coverage": "95% intervals on the nonzero θᵢ", "ball_coverage": "the 95% ball"}
-    outcomes = lab.measure([cell | {"metrics": list(kinds)} for cell in cells])
+    outcomes = simulator.measure([cell | {"metrics": list(kinds)} for cell in cells])
     comparisons, ranges = [], []
     for metric, kind in kinds.items():
         measured = [outcome.mean(metric) for outcome in outcomes]

@@ -6,7 +6,7 @@ from scipy import integrate, optimize
 from simstudy import estimators
 from simstudy.claims.comparisons import Comparison, direct
 from simstudy.claims.findings import Finding
-from simstudy.claims.measuring import Lab
+from simstudy.claims.measuring import Simulator
 from simstudy.isotonic import least_concave_majorant
 from simstudy.theory import exact
 from simstudy.theory import variance_components as one_way
@@ -26,15 +26,15 @@ def most_evident(squares: Array) -> float:
     return optimize.minimize_scalar(lambda v: -log_evidence(v, squares), bounds=bounds, options=options).x
 
 
-def theorem1(lab: Lab, *, dimensions: list[int], levels: list[float]) -> Finding:
-    rng, comparisons = lab.rng("theorem1"), []
+def theorem1(simulator: Simulator, *, dimensions: list[int], levels: list[float]) -> Finding:
+    rng, comparisons = simulator.rng("theorem1"), []
     for p in dimensions:
         for y in rng.standard_normal((10, p)) * rng.uniform(0.7, 2, (10, 1)):
             closed_form = 1 + estimators.global_eb(y, 1.0).tau2
             comparisons.append(Comparison("1 + τ̂²", 1 + most_evident(y**2), "=", closed_form, tolerance=OPTIMISER))
     cases = [(p, level) for p in dimensions for level in levels]
     common = {"signal": "fixed", "estimator": "global_eb", "metrics": "collapse"}
-    outcomes = lab.measure([common | {"p": p, "signal.theta": [level**0.5]} for p, level in cases])
+    outcomes = simulator.measure([common | {"p": p, "signal.theta": [level**0.5]} for p, level in cases])
     for (p, level), outcome in zip(cases, outcomes):
         rate, se = outcome.mean("collapse")
         name = f"P(collapse) at p = {p}, ‖θ‖² = {level:g}"
@@ -44,8 +44,8 @@ def theorem1(lab: Lab, *, dimensions: list[int], levels: list[float]) -> Finding
     return direct(comparisons)
 
 
-def remark2(lab: Lab, *, p: int, trials: int) -> Finding:
-    rng, comparisons = lab.rng("remark2"), []
+def remark2(simulator: Simulator, *, p: int, trials: int) -> Finding:
+    rng, comparisons = simulator.rng("remark2"), []
     for y in rng.standard_normal((trials, p)) * np.linspace(3, 1, p):
         excess = y**2 - 1
         min_max = [min(max(excess[h : j + 1].mean() for j in range(i, p)) for h in range(i + 1)) for i in range(p)]
@@ -60,11 +60,11 @@ def remark2(lab: Lab, *, p: int, trials: int) -> Finding:
     return direct(comparisons)
 
 
-def section2_3(lab: Lab, *, groups: int, per_group: int, ratios: list[float]) -> Finding:
+def section2_3(simulator: Simulator, *, groups: int, per_group: int, ratios: list[float]) -> Finding:
     common = {"signal": "random_effects", "p": groups, "noise.n": per_group, "estimator": "random_effects"}
     common |= {"estimator.prior": "anova", "metrics": ["between_variance_negative", "between_variance"]}
     comparisons = []
-    for ratio, outcome in zip(ratios, lab.measure([common | {"signal.variance": ratio} for ratio in ratios])):
+    for ratio, outcome in zip(ratios, simulator.measure([common | {"signal.variance": ratio} for ratio in ratios])):
         (negative, se), (average, average_se) = (
             outcome.mean("between_variance_negative"),
             outcome.mean("between_variance"),
@@ -73,7 +73,7 @@ def section2_3(lab: Lab, *, groups: int, per_group: int, ratios: list[float]) ->
         comparisons.append(Comparison(f"P(σ̂ₐ² < 0) at σₐ² = {ratio:g}", negative, "=", expected, se))
         comparisons.append(Comparison(f"E σ̂ₐ² at σₐ² = {ratio:g}", average, "=", ratio, average_se))
 
-    data = one_way.OneWay.from_table(lab.rng("section2_3").standard_normal((groups, per_group)))
+    data = one_way.OneWay.from_table(simulator.rng("section2_3").standard_normal((groups, per_group)))
     medians = {}
     for prior in one_way.LOG_PRIORS:
         try:
@@ -90,7 +90,7 @@ def section2_3(lab: Lab, *, groups: int, per_group: int, ratios: list[float]) ->
     return direct(comparisons, f"Improper posterior: {', '.join(improper) or 'none'}.")
 
 
-def section2_4(lab: Lab, *, k: int, energies: list[float], factor: float) -> Finding:
+def section2_4(simulator: Simulator, *, k: int, energies: list[float], factor: float) -> Finding:
     """An orthonormal design with σ = 1. The energies are `factor` times the sums of squares."""
     comparisons = []
     for energy in energies:
@@ -107,8 +107,8 @@ def section2_4(lab: Lab, *, k: int, energies: list[float], factor: float) -> Fin
     return direct(comparisons)
 
 
-def section2_5(lab: Lab, *, p: int, t_values: list[float], scales: list[float]) -> Finding:
-    rng, comparisons, gaps = lab.rng("section2_5"), [], []
+def section2_5(simulator: Simulator, *, p: int, t_values: list[float], scales: list[float]) -> Finding:
+    rng, comparisons, gaps = simulator.rng("section2_5"), [], []
     for t in t_values:
         for y in rng.standard_normal((len(scales), p)) * np.array(scales)[:, None]:
             a = 1 - t * (p - 2) / p
@@ -123,7 +123,7 @@ def section2_5(lab: Lab, *, p: int, t_values: list[float], scales: list[float]) 
             options = {"ftol": 1e-15, "gtol": 1e-9}
             mode = optimize.minimize(minus_log_joint, [0.5, *y], jac="3-point", bounds=bounds, options=options).x
             rule = estimators.james_stein(y, 1.0, t=t)
-            found, stated = (np.linalg.norm(y - each) for each in (np.sqrt(1 - mode[0]) * mode[1:], rule.mean))
+            found, stated = (np.linalg.norm(y - point) for point in (np.sqrt(1 - mode[0]) * mode[1:], rule.mean))
             comparisons.append(
                 Comparison(f"‖y − mode‖ at t = {t:g}", float(found), "=", float(stated), tolerance=OPTIMISER)
             )

@@ -5,14 +5,14 @@ import numpy as np
 from simstudy import estimators
 from simstudy.claims.comparisons import Comparison, direct
 from simstudy.claims.findings import Finding
-from simstudy.claims.measuring import Lab
+from simstudy.claims.measuring import Simulator
 from simstudy.paper.claims.instruments import diabetes_design
 from simstudy.paper.claims.section2 import OPTIMISER, most_evident
 from simstudy.theory import exact, table1
 
 
-def equation15(lab: Lab, *, rows: int, trials: int) -> Finding:
-    rng, comparisons = lab.rng("equation15"), []
+def equation15(simulator: Simulator, *, rows: int, trials: int) -> Finding:
+    rng, comparisons = simulator.rng("equation15"), []
     design, left, d, right = diabetes_design(rows)
     for _ in range(trials):
         y, prior_var = rng.standard_normal(rows), rng.lognormal(0, 2, len(d))
@@ -25,7 +25,7 @@ def equation15(lab: Lab, *, rows: int, trials: int) -> Finding:
     return direct(comparisons)
 
 
-def remark3(lab: Lab, *, d_squared: float, p: int, penalty: float, coefficients: list[float]) -> Finding:
+def remark3(simulator: Simulator, *, d_squared: float, p: int, penalty: float, coefficients: list[float]) -> Finding:
     d = np.sqrt(np.array(d_squared))
     comparisons = [
         Comparison(
@@ -44,8 +44,8 @@ def remark3(lab: Lab, *, d_squared: float, p: int, penalty: float, coefficients:
     )
 
 
-def section3_1_1(lab: Lab, *, trials: int) -> Finding:
-    rng, comparisons = lab.rng("section3_1_1"), []
+def section3_1_1(simulator: Simulator, *, trials: int) -> Finding:
+    rng, comparisons = simulator.rng("section3_1_1"), []
     for z, d in zip(2 * rng.standard_normal(trials), rng.lognormal(size=trials)):
         printed = d**2 / (z**2 - 1) if z**2 > 1 else np.inf
         best = most_evident(np.array([z**2]))  # This is d²/k.
@@ -55,7 +55,7 @@ def section3_1_1(lab: Lab, *, trials: int) -> Finding:
     return direct(comparisons)
 
 
-def table1_weights(lab: Lab, *, t_values: list[float]) -> Finding:
+def table1_weights(simulator: Simulator, *, t_values: list[float]) -> Finding:
     """Each weight against the procedure that defines it."""
     t2 = np.array(t_values, dtype=float) ** 2
     iterates = [np.ones_like(t2)]
