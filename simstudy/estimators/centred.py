@@ -52,8 +52,7 @@ def _toward_centre(y: Array, noise_var: NoiseVar, df: int, solve: Callable[[Arra
     removed = noise_var / total_var
     return Estimate(
         _pulled(centre[:, 0], residual, 1 - removed),
-        # After Morris (1983): the second term allows for the error in μ and in A.
-        lambda: (1 - removed) * noise_var + removed**2 * (centre_var + 2 / df * residual**2),
+        lambda: _morris_variance((1 - removed) * noise_var, removed**2, centre_var[:, 0], residual, df),
         lambda: np.broadcast_to(1 - removed, residual.shape).copy(),
         marginals=NORMAL,
         centre=centre[:, 0],
@@ -68,6 +67,18 @@ def _pulled(centre: Array, residual: Array, kept: Array) -> Array:
         for i in range(mean.shape[1]):
             mean[row, i] = centre[row] + (kept[row, 0] if shared else kept[row, i]) * residual[row, i]
     return mean
+
+
+@kernel
+def _morris_variance(plug_in: Array, removed_squared: Array, centre_var: Array, residual: Array, df: int) -> Array:
+    """The plug-in variance, and after Morris (1983) a term for the error in μ and in A."""
+    variance, shared = np.empty_like(residual), plug_in.shape[1] == 1
+    for row in range(len(variance)):
+        for i in range(variance.shape[1]):
+            column = 0 if shared else i
+            error = centre_var[row] + 2 / df * residual[row, i] ** 2
+            variance[row, i] = plug_in[row, column] + removed_squared[row, column] * error
+    return variance
 
 
 def _root(function: Callable[[float], float], low: float, high: float) -> float:

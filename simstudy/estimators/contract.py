@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy._numerics.sums import all_within, squared_distance
-from simstudy.estimators.marginals import AS_GIVEN, NORMAL, Interval, Marginals, critical_value, tail_of
+from simstudy.estimators.marginals import AS_GIVEN, NORMAL, Interval, Marginals, far_from_zero, tail_of
 from simstudy.validation import Array, InputError, checked, finite_array, real_array
 
 NoiseVar = float | Array
@@ -173,8 +173,7 @@ class _Shrunk(Estimate):
         if not self.has_interval:
             return super().selection(level)
         weights, noise_var = self._factors
-        half_length = critical_value(tail_of(level)) * np.sqrt(weights * noise_var)
-        return (self.mean > half_length) | (self.mean < -half_length)
+        return far_from_zero(self.mean, weights * noise_var, tail_of(level))
 
 
 def shrunk(

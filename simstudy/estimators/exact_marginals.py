@@ -7,7 +7,7 @@ Coordinates are named by two arrays, their `rows` in rising order and their `col
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -24,6 +24,13 @@ class Laws(Protocol):
     def tails(self, x: Array) -> tuple[Array, Array]: ...
 
     def limits(self, tail: float) -> Interval: ...
+
+
+class Screen(NamedTuple):
+    """Two masks: where an interval is `sure` to lie wholly on yᵢ's side of 0, and where it may leave out 0 at all."""
+
+    sure: Array
+    possible: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +79,15 @@ class BatchMarginals(Marginals):
 
 @dataclass(frozen=True, eq=False)
 class ExactMarginals(BatchMarginals):
-    """A subclass gives `laws`. It may speed up selection with `candidates` and `zero_tail_bounds`."""
+    """A subclass gives `laws`. It may speed up selection with `screen` and `zero_tail_bounds`."""
 
     at_once: int = field(default=1024, kw_only=True)  # Coordinates. Each may have hundreds of components.
 
     def laws(self, rows: Array, columns: Array) -> Laws:
         raise NotImplementedError
 
-    def candidates(self, tail: float) -> Array:
-        """A mask that holds at least the coordinates whose intervals leave out 0."""
-        return np.ones(self.y.shape, bool)
+    def screen(self, tail: float) -> Screen:
+        return Screen(np.zeros(self.y.shape, bool), np.ones(self.y.shape, bool))
 
     def zero_tail_bounds(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """The least and the most that P(θ ≤ 0) and P(θ ≥ 0) can be. Each has shape (2, coordinates)."""
@@ -98,8 +104,8 @@ class ExactMarginals(BatchMarginals):
         return self._tails(*coordinates(wanted), points[wanted]).min(axis=0)
 
     def zero_outside(self, tail: float) -> Array:
-        outside = self.candidates(tail)
-        rows, columns = coordinates(outside)
+        outside, possible = self.screen(tail)
+        rows, columns = coordinates(possible & ~outside)
         least, most = self.zero_tail_bounds(rows, columns)
         chosen = most.min(axis=0) < tail
         in_doubt = ~chosen & (least.min(axis=0) < tail)
@@ -151,11 +157,11 @@ class FittedPriorMarginals(MixtureMarginals):
         y, noise_var = self.y[rows, columns], of_columns(self.noise_var, columns)
         return given_prior(self.mass[rows], y, noise_var, self.centres[rows], self.variances[rows])
 
-    def candidates(self, tail: float) -> Array:
+    def screen(self, tail: float) -> Screen:
         if self.centres.any():
-            return super().candidates(tail)
+            return super().screen(tail)
         # Shrinking toward 0 only adds to the chance of the wrong sign.
-        return np.abs(self.y) > critical_value(tail) * np.sqrt(self.noise_var)
+        return Screen(np.zeros(self.y.shape, bool), np.abs(self.y) > critical_value(tail) * np.sqrt(self.noise_var))
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,9 +181,12 @@ class AveragedMarginals(MixtureMarginals):
             mixtures.append(Mixture(mass, mean, sd))
         return joined(mixtures)
 
-    def candidates(self, tail: float) -> Array:
-        # An average is below `tail` only if one of its terms is.
-        return self.first.candidates(tail) | self.second.candidates(tail)
+    def screen(self, tail: float) -> Screen:
+        # An average is below `tail` if all its terms are, and only if one is.
+        first, second = self.first.screen(tail), self.second.screen(tail)
+        first.sure[self.chance <= _NEGLIGIBLE] = True
+        second.sure[1 - self.chance <= _NEGLIGIBLE] = True
+        return Screen(first.sure & second.sure, first.possible | second.possible)
 
     def zero_tail_bounds(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         least, most = np.zeros((2, 2, len(rows)))

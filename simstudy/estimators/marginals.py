@@ -5,6 +5,7 @@ from typing import Annotated, Protocol
 
 import numpy as np
 
+from simstudy._numerics.compiled import kernel
 from simstudy.validation import Array, Range, checked
 
 Level = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
@@ -81,7 +82,28 @@ class NormalMarginals(Marginals):
     """θᵢ ~ N(mean, variance), and θᵢ is selected where its interval leaves out 0."""
 
     def select(self, fit: Summary, tail: float) -> Array:
-        return np.abs(fit.mean) > critical_value(tail) * np.sqrt(fit.variance)
+        return far_from_zero(fit.mean, fit.variance, tail)
+
+
+def far_from_zero(mean: Array, variance: Array | float, tail: float) -> Array:
+    """Whether the normal interval leaves out 0. `variance` broadcasts to the shape of `mean`."""
+    rows, variances = np.atleast_2d(mean), np.atleast_2d(variance)
+    return _far_from_zero(rows, variances, critical_value(tail) ** 2).reshape(np.shape(mean))
+
+
+@kernel
+def _far_from_zero(mean: Array, variance: Array, least: float) -> Array:
+    far = np.empty(mean.shape, np.bool_)
+    for row in range(len(mean)):
+        own = variance[min(row, len(variance) - 1)]
+        if len(own) == 1:
+            least_square = least * own[0]
+            for i in range(mean.shape[1]):
+                far[row, i] = mean[row, i] ** 2 > least_square
+        else:
+            for i in range(mean.shape[1]):
+                far[row, i] = mean[row, i] ** 2 > least * own[i]
+    return far
 
 
 AS_GIVEN = Marginals()

@@ -8,10 +8,12 @@ import numpy as np
 
 from simstudy._numerics import chain
 from simstudy._numerics.compiled import kernel
-from simstudy.estimators.exact_marginals import MixtureMarginals, of_columns
+from simstudy.estimators.exact_marginals import MixtureMarginals, Screen, of_columns
 from simstudy.estimators.marginals import critical_value
 from simstudy.estimators.normal_mixture import Mixture, given_components
 from simstudy.validation import Array
+
+_SET_ASIDE = 0.25  # The share of a tail's probability that the screen allows for w = 0.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +37,10 @@ class OrderedMarginals(MixtureMarginals):
         variances *= of_columns(self.unit, columns)[:, None]
         return given_components(mass, self.y[rows, columns], of_columns(self.noise_var, columns), 0.0, variances)
 
-    def candidates(self, tail: float) -> Array:
-        # The chance of the wrong sign is convex in w, so it is at least what the mean of w gives.
-        least_squares = np.full(self.y.shape[1], critical_value(tail) ** 2 * self.noise_var)
-        return _stand_out(self.y, self.fit.weights, self.ends, least_squares)
+    def screen(self, tail: float) -> Screen:
+        noise_var = np.full(self.y.shape[1], self.noise_var)
+        critical = critical_value(tail), critical_value((1 - _SET_ASIDE) * tail)
+        return Screen(*_screen(self.y, noise_var, self.fit.weights, self.fit.spread, self.ends, tail, *critical))
 
     def zero_tail_bounds(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         z = self.y[rows, columns] / np.sqrt(of_columns(self.noise_var, columns))
@@ -47,18 +49,26 @@ class OrderedMarginals(MixtureMarginals):
 
 
 @kernel
-def _stand_out(y: Array, weights: Array, ends: Array, least_squares: Array) -> Array:
-    """Whether w·y² exceeds its column's entry of `least_squares`."""
+def _screen(
+    y: Array, noise_var: Array, mean: Array, spread: Array, ends: Array, tail: float, critical: float, stricter: float
+) -> tuple[Array, Array]:
+    """The chance of the wrong sign is convex in w, so it is at least what the mean of w gives.
+
+    It is at most the bound of `_zero_tail_bounds`, whose mass at w = 0 must fit in the part of `tail` set aside.
+    """
     u = np.uint64  # Unsigned indices spare numba its test for negative ones.
-    large = np.empty(y.shape, np.bool_)
+    sure, possible = np.zeros(y.shape, np.bool_), np.empty(y.shape, np.bool_)
     for row in range(len(y)):
         first = u(0)
         for block in range(len(ends)):
-            weight, last = weights[row, block], u(ends[block])
+            weight, last = mean[row, block], u(ends[block])
             for i in range(first, last):
-                large[row, i] = weight * y[row, i] * y[row, i] > least_squares[i]
+                possible[row, i] = weight * y[row, i] * y[row, i] > critical * critical * noise_var[i]
+            if spread[row, block] < _SET_ASIDE * tail * weight * weight:
+                for i in range(first, last):
+                    sure[row, i] = weight * y[row, i] * y[row, i] > stricter * stricter * noise_var[i]
             first = last
-    return large
+    return sure, possible
 
 
 @kernel

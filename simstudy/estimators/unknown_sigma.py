@@ -10,7 +10,7 @@ import numpy as np
 from simstudy._numerics import chain
 from simstudy._numerics.sums import block_energies
 from simstudy.estimators.contract import Estimate, estimator
-from simstudy.estimators.exact_marginals import MixtureMarginals, RowByRowMarginals
+from simstudy.estimators.exact_marginals import MixtureMarginals, RowByRowMarginals, Screen
 from simstudy.estimators.integrated import either_order
 from simstudy.estimators.normal_mixture import Mixture, joined
 from simstudy.estimators.ordered import too_few_degrees
@@ -222,9 +222,10 @@ class _OverNoiseLevels(MixtureMarginals):
         sds, cut_off = self.sds[:, None, None], self.cut_off[columns, None]
         return joined([*map(Mixture, self.chance[:, None, None] * mass, sds * mean + cut_off, sds * sd)])
 
-    def candidates(self, tail: float) -> Array:
-        # An average is below `tail` only if one of its terms is.
-        return np.logical_or.reduce(self.given.candidates(tail), keepdims=True)
+    def screen(self, tail: float) -> Screen:
+        # An average is below `tail` if all its terms are, and only if one is.
+        sure, possible = self.given.screen(tail)
+        return Screen(np.logical_and.reduce(sure, keepdims=True), np.logical_or.reduce(possible, keepdims=True))
 
     def zero_tail_bounds(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         bounds = np.array(self.given.zero_tail_bounds(*self._at_every_level(columns)))

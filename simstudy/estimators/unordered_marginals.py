@@ -7,7 +7,7 @@ import numpy as np
 
 from simstudy._numerics.compiled import kernel
 from simstudy.estimators import unordered
-from simstudy.estimators.exact_marginals import MixtureMarginals, of_columns
+from simstudy.estimators.exact_marginals import MixtureMarginals, Screen, of_columns
 from simstudy.estimators.normal_mixture import Mixture, given_components
 from simstudy.estimators.unordered import CENTRES, UNSHRUNK, VARIANCES, UnorderedFit
 from simstudy.validation import Array
@@ -31,14 +31,17 @@ class UnorderedMarginals(MixtureMarginals):
         cut_off = np.where(np.abs(z) < UNSHRUNK, 0.0, self.y[rows, columns] - noise_sd * z)
         return Mixture(mass, noise_sd[:, None] * mean + cut_off[:, None], noise_sd[:, None] * sd)
 
-    def candidates(self, tail: float) -> Array:
-        # P(θ ≤ 0 | z) falls with z under every prior, and P(θ ≥ 0 | z) rises. So each row has two cuts.
+    def screen(self, tail: float) -> Screen:
+        # Under every prior P(θ ≤ 0 | z) falls with z and P(θ ≥ 0 | z) rises. Each passes `tail` between two nodes.
         p, fit = self.y.shape[1], self.fit
-        nodes = np.r_[-np.inf, unordered.table_nodes(p)[1:-1], np.inf]
+        nodes = np.r_[-np.inf, unordered.table_nodes(p)[1:-1], np.inf, np.inf]
         below, above = _zero_tails(p, fit.dense)
-        highest = nodes[_last_node_above(below, tail, fit.priors, fit.chances, fit.starts)]
-        lowest = -nodes[_last_node_above(above[::-1], tail, fit.priors, fit.chances, fit.starts)]
-        return _outside(self.y, lowest, highest, np.full(p, np.sqrt(self.noise_var)))
+        up = _last_node_above(below, tail, fit.priors, fit.chances, fit.starts)
+        down = _last_node_above(above[::-1], tail, fit.priors, fit.chances, fit.starts)
+        noise_sd = np.full(p, np.sqrt(self.noise_var))
+        sure = _outside(self.y, -np.maximum(nodes[down + 1], 0), np.maximum(nodes[up + 1], 0), noise_sd)
+        sure[np.diff(fit.starts) == 0] = True  # With no mass, a row has none on the wrong side.
+        return Screen(sure, _outside(self.y, -nodes[down], nodes[up], noise_sd))
 
     def zero_tail_bounds(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         p, fit = self.y.shape[1], self.fit
