@@ -13,7 +13,7 @@ from simstudy.validation import Array
 STEP = 0.2
 
 
-class Moments(NamedTuple):
+class HorseshoeMoments(NamedTuple):
     """Arrays with a row for each z and a column for each τ."""
 
     marginal: Array
@@ -37,15 +37,18 @@ def density_given_scale(z: Array, u: Array) -> Array:
     return np.sqrt(removed / (2 * np.pi)) * np.exp(-0.5 * removed * z[:, None] ** 2)
 
 
-def moments(z: Array, log_tau: Array, largest_z: float) -> Moments:
+def moments(z: Array, log_tau: Array, largest_z: float) -> HorseshoeMoments:
     """The marginal density of z, the kept fraction E(θ | z)/z, and Var(θ | z), for |z| ≤ `largest_z`."""
     u = log_scales(log_tau, largest_z)
     density, prior = density_given_scale(z, u), half_cauchy_masses(u, log_tau)
     kept, removed = 1 / (1 + np.exp(-2 * u)), 1 / (1 + np.exp(2 * u))
-    marginal, *sums = (
-        np.einsum("zu,tu->zt", density, prior * factor) for factor in (1.0, kept, kept**2, removed, removed**2)
-    )
-    mean_kept, square_kept, mean_removed, square_removed = (each / marginal for each in sums)
+    marginal = np.einsum("zu,tu->zt", density, prior)
+
+    def posterior_mean(values: Array) -> Array:
+        return np.einsum("zu,tu->zt", density, prior * values) / marginal
+
+    mean_kept, square_kept = posterior_mean(kept), posterior_mean(kept**2)
+    mean_removed, square_removed = posterior_mean(removed), posterior_mean(removed**2)
     # Both fractions have the same variance; the smaller one gives it without cancellation.
     spread = np.where(mean_kept < 0.5, square_kept - mean_kept**2, square_removed - mean_removed**2)
-    return Moments(marginal, mean_kept, mean_kept + z[:, None] ** 2 * spread)
+    return HorseshoeMoments(marginal, mean_kept, mean_kept + z[:, None] ** 2 * spread)

@@ -11,6 +11,9 @@ from simstudy.validation import Array
 
 Weight = Callable[[Any], Any]
 
+CORNERS = (1, np.sqrt(2), 2)  # The values of t at which some weight jumps or bends.
+_REACH = 10  # Standard deviations. The normal law has no mass to speak of beyond them.
+
 
 @kernel
 def grn(t2: Array) -> Array:
@@ -27,13 +30,17 @@ def gri1(t2: Array) -> Array:
 @kernel
 def gri(t2: Array) -> Array:
     """(1 + √(1 − 4/t²))/2 for t² > 4. This equals the printed form, and does not cancel for large t."""
-    return (t2 > 4) * (0.5 + np.sqrt(0.25 - 1 / np.maximum(t2, 4.0)))
+    squares = np.asarray(t2).ravel()
+    weights = np.empty(len(squares))
+    for i in range(len(squares)):  # np.where would be several times slower.
+        weights[i] = 0.5 + np.sqrt(0.25 - 1 / squares[i]) if squares[i] > 4 else 0.0
+    return weights.reshape(np.shape(t2))
 
 
 @kernel
 def grp(t2: Array) -> Array:
     """1 for t² > 2"""
-    return 1.0 * (t2 > 2)
+    return np.asarray(t2 > 2).astype(np.float64)
 
 
 @kernel
@@ -49,11 +56,12 @@ def risk(weight: Weight, theta: ArrayLike) -> Array:
     """E(W(Y²)·Y − θ)² for Y ~ N(θ, 1), by quadrature, for each θ."""
     from scipy.integrate import quad
 
-    def at(mean: float) -> float:
+    def risk_at(mean: float) -> float:
         def integrand(y: float) -> float:
             return float((weight(y * y) * y - mean) ** 2 * np.exp(-((y - mean) ** 2) / 2))
 
-        corners = [sign * t for t in (1, np.sqrt(2), 2) for sign in (-1, 1) if abs(sign * t - mean) < 10]
-        return quad(integrand, mean - 10, mean + 10, points=corners or None, limit=200)[0] / np.sqrt(2 * np.pi)
+        corners = [sign * t for t in CORNERS for sign in (-1, 1) if abs(sign * t - mean) < _REACH]
+        integral, _ = quad(integrand, mean - _REACH, mean + _REACH, points=corners or None, limit=200)
+        return integral / np.sqrt(2 * np.pi)
 
-    return np.vectorize(at, otypes=[float])(theta)
+    return np.vectorize(risk_at, otypes=[float])(theta)

@@ -31,7 +31,7 @@ LOG_PRIORS: dict[str, Callable[[Array, float], Array]] = {
 
 
 class ImproperPosteriorError(InputError):
-    pass
+    """The prior and the likelihood have an infinite integral."""
 
 
 class OneWay(NamedTuple):
@@ -49,8 +49,10 @@ class OneWay(NamedTuple):
         if table.ndim != 2:
             raise InputError("table must have one row for each group, all of the same length")
         means = table.mean(axis=1)
-        within, between = ((table - means[:, None]) ** 2).sum(), table.shape[1] * ((means - means.mean()) ** 2).sum()
-        return cls(table.shape[0], table.shape[1], float(within), float(between))
+        groups, per_group = table.shape
+        within = ((table - means[:, None]) ** 2).sum()
+        between = per_group * ((means - means.mean()) ** 2).sum()
+        return cls(groups, per_group, float(within), float(between))
 
 
 def _checked(data: OneWay) -> OneWay:
@@ -80,7 +82,7 @@ def probability_negative(groups: int, per_group: int, ratio: float) -> float:
 
 
 @dataclass(frozen=True)
-class Component:
+class VariancePosterior:
     """The posterior of one variance: a mixture of inverse gamma laws with a common shape."""
 
     masses: Array
@@ -109,9 +111,11 @@ class Component:
         return float(np.exp(brentq(lambda log_x: self.cdf(np.exp(log_x)) - probability, *ends, xtol=1e-13)))
 
 
-class Posterior(NamedTuple):
-    within: Component
-    between: Component
+class OneWayPosterior(NamedTuple):
+    """The posteriors of σ² and σₐ², and the masses of the ratios σₐ²/σ² over which they are mixed."""
+
+    within: VariancePosterior
+    between: VariancePosterior
     ratios: Array
     masses: Array
 
@@ -121,7 +125,17 @@ def _dies_off(terms: Array) -> bool:
     return bool(max(terms[0], terms[-1]) <= 1e-9 * terms.max())
 
 
-def posterior(data: OneWay, prior: Prior = "eq8", *, beta: float = 1.0) -> Posterior:
+def _require_proper(prior: str, log_mass: Array, step: float) -> None:
+    """An integrand that levels off has an infinite integral, however low its level."""
+    falls = {"0": log_mass[1] - log_mass[0], "infinity": log_mass[-2] - log_mass[-1]}
+    for end, fall in falls.items():
+        if fall / step < 0.1:
+            raise ImproperPosteriorError(
+                f"the posterior is improper under prior {prior}: its integral diverges as σₐ² tends to {end}"
+            )
+
+
+def posterior(data: OneWay, prior: Prior = "eq8", *, beta: float = 1.0) -> OneWayPosterior:
     """The posteriors of σ² and σₐ², with a flat prior on μ. `beta` is the scale in eq. 11.
 
     Raises ImproperPosteriorError where the posterior does not integrate.
@@ -132,6 +146,7 @@ def posterior(data: OneWay, prior: Prior = "eq8", *, beta: float = 1.0) -> Poste
     if ss_within == 0:
         raise ImproperPosteriorError("the posterior is improper: there is no variation within groups")
 
+    # Scaling both variances by c scales the prior by c^(−degree), which sets the shape of the inverse gamma laws.
     degree = float((log_prior(np.array(1.0), 1.0) - log_prior(np.array(np.e), np.e)).round(6))
     shape = (k * n - 1) / 2 + degree - 2
     landmarks = np.log([1 / n, 1.0, *(size / ss_within for size in (ss_between, barrier) if size > 0)])
@@ -140,12 +155,9 @@ def posterior(data: OneWay, prior: Prior = "eq8", *, beta: float = 1.0) -> Poste
     ratio = np.exp(log_ratio)
     scale = (ss_within + ss_between / (1 + n * ratio)) / 2 + barrier / ratio
     log_mass = log_ratio + log_prior(ratio, 1.0) - (k - 1) / 2 * np.log1p(n * ratio) - shape * np.log(scale)
+    _require_proper(prior, log_mass, step=log_ratio[1] - log_ratio[0])
     masses = np.exp(log_mass - log_mass.max())
-    # An integrand that levels off has an infinite integral, however low its level.
-    for end, inner, where in ((0, 1, "0"), (-1, -2, "infinity")):
-        if (log_mass[inner] - log_mass[end]) / (log_ratio[1] - log_ratio[0]) < 0.1:
-            raise ImproperPosteriorError(
-                f"the posterior is improper under prior {prior}: its integral diverges as σₐ² tends to {where}"
-            )
     masses /= masses.sum()
-    return Posterior(Component(masses, shape, scale), Component(masses, shape, ratio * scale), ratio, masses)
+    return OneWayPosterior(
+        VariancePosterior(masses, shape, scale), VariancePosterior(masses, shape, ratio * scale), ratio, masses
+    )

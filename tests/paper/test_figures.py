@@ -10,6 +10,8 @@ from sklearn.datasets import load_diabetes
 from simstudy.cli import main
 from tests.helpers import falling
 
+PUBLISHED = Path(__file__).parents[2] / "figures"
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
@@ -26,6 +28,12 @@ def test_each_figure_is_written_and_a_second_run_gives_the_same_numbers(cli, fol
     assert b"/Subtype /Image" not in pdf
     cli("figures", number)
     assert Path(f"figures/figure{number}.csv").read_bytes() == (folder / f"figure{number}.csv").read_bytes()
+
+
+@pytest.mark.parametrize("number", "12345")
+def test_the_published_numbers_are_those_of_the_code(folder, number):
+    name = f"figure{number}.csv"
+    pd.testing.assert_frame_equal(pd.read_csv(folder / name), pd.read_csv(PUBLISHED / name), rtol=1e-6, atol=1e-9)
 
 
 def test_figure1_shows_standard_normals(folder):

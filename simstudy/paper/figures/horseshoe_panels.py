@@ -6,7 +6,7 @@ weights are sums over grids in log e, log τ and log a.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ _JEFFREYS = np.arange(-20, 20, STEP)  # Jeffreys' prior is flat in log σ.
 
 
 @dataclass
-class _Data:
+class _Observations:
     """θ₁ is seen once, as `first`, with noise level e. The rest of the data weighs on e and τ."""
 
     first: float
@@ -46,17 +46,26 @@ class _Data:
         return self.joint(log_e, log_tau, np.eye(len(log_e)))
 
 
-def _two_means(y: list[float], sigma: float, tau: float) -> Iterator[tuple[str, _Data, Array, Array]]:
-    data, fixed = _Data(y[0], y[1], None), np.log([sigma])
-    yield rf"$\sigma = {sigma:g}$, $\tau = {tau:g}$ plugged in", data, fixed, data.at(fixed, np.log([tau]))
+class _Mixture(NamedTuple):
+    """One panel's posterior. `weights` has a row for each noise level, and a column for each prior scale."""
+
+    title: str
+    data: _Observations
+    log_e: Array
+    weights: Array
+
+
+def _two_means(y: list[float], sigma: float, tau: float) -> Iterator[_Mixture]:
+    data, fixed = _Observations(y[0], y[1], None), np.log([sigma])
+    yield _Mixture(rf"$\sigma = {sigma:g}$, $\tau = {tau:g}$ plugged in", data, fixed, data.at(fixed, np.log([tau])))
     weights = data.joint(_JEFFREYS, np.log([tau]), np.ones((len(_JEFFREYS), 1)))
-    yield rf"$\tau = {tau:g}$, Jeffreys on $\sigma^2$", data, _JEFFREYS, weights
+    yield _Mixture(rf"$\tau = {tau:g}$, Jeffreys on $\sigma^2$", data, _JEFFREYS, weights)
     yield from _half_cauchy_panels(data, absolute=np.zeros_like(_JEFFREYS), relative=_JEFFREYS)
 
 
-def _one_mean(y: list[float]) -> Iterator[tuple[str, _Data, Array, Array]]:
+def _one_mean(y: list[float]) -> Iterator[_Mixture]:
     """θ ~ N(0, τ²λ²) seen twice. The average has e = σ/√2, and τ/e plays the part of τ."""
-    data = _Data((y[0] + y[1]) / 2, None, (y[0] - y[1]) / 2)
+    data = _Observations((y[0] + y[1]) / 2, None, (y[0] - y[1]) / 2)
     if min(abs(data.first), abs(y[0] - y[1])) < 1e-3:
         raise InputError(f"y={y} is not allowed with model=one_mean: the values must differ, and not average 0")
     start = np.log(np.abs([y[0] - y[1], data.first]))
@@ -69,16 +78,16 @@ def _one_mean(y: list[float]) -> Iterator[tuple[str, _Data, Array, Array]]:
 
     options = {"method": "Nelder-Mead", "options": {"xatol": 1e-7, "fatol": 1e-12}}
     both = minimize(lambda logs: -np.log(plugged_in(logs).sum() + 1e-300), start, **options).x
-    yield r"$\sigma$ and $\tau$ by marginal likelihood", data, both[:1], plugged_in(both)
+    yield _Mixture(r"$\sigma$ and $\tau$ by marginal likelihood", data, both[:1], plugged_in(both))
     alone = minimize(lambda logs: -np.log(with_jeffreys(logs).sum()), start[1:], **options).x
-    yield r"$\tau$ by marginal likelihood, Jeffreys on $\sigma^2$", data, _JEFFREYS, with_jeffreys(alone)
+    yield _Mixture(r"$\tau$ by marginal likelihood, Jeffreys on $\sigma^2$", data, _JEFFREYS, with_jeffreys(alone))
     yield from _half_cauchy_panels(data, absolute=-_JEFFREYS, relative=np.full_like(_JEFFREYS, np.log(2) / 2))
 
 
-def _half_cauchy_panels(data: _Data, absolute: Array, relative: Array) -> Iterator[tuple[str, _Data, Array, Array]]:
+def _half_cauchy_panels(data: _Observations, absolute: Array, relative: Array) -> Iterator[_Mixture]:
     for scale, log_scale in (("1", absolute), (r"\sigma", relative)):
         weights = data.joint(_JEFFREYS, _LOG_TAU, half_cauchy_masses(_LOG_TAU, log_scale))
-        yield rf"$\tau \sim C^+(0, {scale})$, Jeffreys on $\sigma^2$", data, _JEFFREYS, weights
+        yield _Mixture(rf"$\tau \sim C^+(0, {scale})$, Jeffreys on $\sigma^2$", data, _JEFFREYS, weights)
 
 
 def posteriors(
@@ -97,23 +106,30 @@ def posteriors(
     if low >= high:
         raise InputError(f"low={low:g} is not allowed: it must be below high={high:g}")
     edges = np.linspace(low, high, bins + 1)
-    tables = []
-    panels = _two_means(y, sigma, tau) if model == "two_means" else _one_mean(y)
-    for panel, (title, data, log_e, weights) in enumerate(panels, start=1):
-        rows, columns = np.nonzero(weights > 1e-15 * weights.max())
-        masses = weights[rows, columns] / weights.sum()
-        kept = 1 / (1 + np.exp(-2 * _LOG_SCALE[columns]))
-        means, sds = kept * data.first, np.sqrt(kept) * np.exp(log_e[rows])
-        below = np.array([masses @ ndtr((x - means) / sds) for x in (*edges, -near_zero, near_zero)])
-        table = {
+    mixtures = _two_means(y, sigma, tau) if model == "two_means" else _one_mean(y)
+    tables = [_panel_table(panel, mixture, edges, near_zero) for panel, mixture in enumerate(mixtures, start=1)]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _panel_table(panel: int, mixture: _Mixture, edges: Array, near_zero: float) -> pd.DataFrame:
+    weights = mixture.weights
+    rows, columns = np.nonzero(weights > 1e-15 * weights.max())
+    masses = weights[rows, columns] / weights.sum()
+    kept = 1 / (1 + np.exp(-2 * _LOG_SCALE[columns]))
+    means, sds = kept * mixture.data.first, np.sqrt(kept) * np.exp(mixture.log_e[rows])
+
+    def below(x: float) -> np.float64:
+        return masses @ ndtr((x - means) / sds)
+
+    return pd.DataFrame(
+        {
             "panel": panel,
-            "title": title,
+            "title": mixture.title,
             "left": edges[:-1],
             "right": edges[1:],
-            "mass": np.diff(below[:-2]).round(12),
+            "mass": np.diff([below(edge) for edge in edges]).round(12),
             "posterior_mean": masses @ means,
             "near_zero": near_zero,
-            "probability_near_zero": round(below[-1] - below[-2], 12),
+            "probability_near_zero": round(below(near_zero) - below(-near_zero), 12),
         }
-        tables.append(pd.DataFrame(table))
-    return pd.concat(tables, ignore_index=True)
+    )

@@ -44,6 +44,7 @@ def two_routes(
         "polynomial regression": (basis, np.eye(terms)),
     }
     tables = []
+    # The second route's quantiles lie between the first's, so that neither hides the other.
     for shift, (route, (matrix, to_canonical)) in zip((0, 0.125), routes.items()):
         rng = stream("figure1", route, seed)
         truth = sigma * rng.standard_normal((matrix.shape[1], 1))
@@ -82,15 +83,10 @@ def deaton_fit(
     rss = np.sum((y - basis @ least_squares) ** 2)
     fit = deaton(least_squares, rss=rss, residual_df=n - terms, n=1, gamma=gamma, prior_scale=prior_scale)
     columns = {"true": truth, "least_squares": least_squares, "shrunk": fit.mean}
-    return pd.concat(
-        [
-            pd.DataFrame(
-                {"panel": "coefficients", "x": np.arange(terms), **columns, "shrunk_sd": np.sqrt(fit.variance)}
-            ),
-            pd.DataFrame({"panel": "curve", "x": x, **{name: basis @ each for name, each in columns.items()}, "y": y}),
-        ],
-        ignore_index=True,
-    )
+    curves = {name: basis @ values for name, values in columns.items()}
+    left = pd.DataFrame({"panel": "coefficients", "x": np.arange(terms), **columns, "shrunk_sd": np.sqrt(fit.variance)})
+    right = pd.DataFrame({"panel": "curve", "x": x, **curves, "y": y})
+    return pd.concat([left, right], ignore_index=True)
 
 
 def ridge_profiles(penalties: list[NonNegative], power: Annotated[float, Range(0, 10)]) -> pd.DataFrame:

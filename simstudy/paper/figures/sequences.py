@@ -33,7 +33,7 @@ def majorant(p: Annotated[int, Range(2, 100_000)], decay: Decay, noise_var: Posi
 
 def table1_rules(largest: Annotated[float, Range(2.5, 50)], points: Annotated[int, Range(10, 1000)]) -> pd.DataFrame:
     """Each rule's weight at t and its exact risk at θ/√λ, for the same values x of both."""
-    jumps = np.outer([1, np.sqrt(2), 2], [1 - 1e-9, 1 + 1e-9]).ravel()
+    jumps = np.outer(table1.CORNERS, [1 - 1e-9, 1 + 1e-9]).ravel()
     x = np.union1d(np.linspace(0, largest, points), jumps)
     return pd.concat(
         [

@@ -20,9 +20,10 @@ def draw(table: pd.DataFrame) -> Figure:
     positive = table["estimate"].where(table["estimate"] > 0)
     right.plot(i, positive, color=BLUE, drawstyle="steps-mid", label=r"Estimate $\hat\tau_i^2$")
     right.set(xscale="log", yscale="log", xlabel="$i$", ylabel="Variance", title="(b) True and estimated variances")
-    if (zeros := i[positive.isna()]).size:  # A log axis has no 0, so these sit on its lower edge.
+    zeros = i[positive.isna()]
+    if len(zeros):  # A log axis has no 0, so these sit on its lower edge.
         style = {"color": VERMILION, "ms": 4, "clip_on": False, "transform": right.get_xaxis_transform()}
         right.plot(zeros, np.full(len(zeros), 0.015), "v", label=r"$\hat\tau_i^2 = 0$", **style)
-    for axes, columns in ((left, 1), (right, 2)):
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=columns)
+    left.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2))
+    right.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     return figure
