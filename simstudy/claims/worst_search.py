@@ -11,7 +11,7 @@ from simstudy.claims.worst_moves import Position, propose
 from simstudy.claims.worst_regions import Region
 from simstudy.config.experiments import Experiment
 from simstudy.engine.plan import Planned, make_plan
-from simstudy.engine.probing import ProbeFailedError, Request, probe
+from simstudy.engine.probing import ProbeFailedError, ProbeRequest, probe
 from simstudy.models.draws import stream
 from simstudy.usercode.catalogue import Catalogue
 from simstudy.validation import Array, InputError
@@ -99,7 +99,16 @@ def find_worst(
         finalists += [leader.theta for leader in leaders[:2]]
     finalists = list({theta.tobytes(): theta for theta in finalists}.values())
     winner, *others = meter.ranked(finalists, meter.replicates_each(_RUN_OFF_SHARE / 2, len(finalists)))
-    return Found(winner.theta, [other.theta for other in others], meter.used, meter.speed, meter.cut_short)
+    theta = _without_idle_signs(meter, winner.theta)
+    return Found(theta, [other.theta for other in others], meter.used, meter.speed, meter.cut_short)
+
+
+def _without_idle_signs(meter: "_Meter", theta: Array) -> Array:
+    """|θ| if the signs make no difference, since a reader would take them for part of the finding."""
+    if theta.min() >= 0:
+        return theta
+    first, second = meter.ranked([theta, np.abs(theta)], meter.replicates_each(0.01, 2))
+    return np.abs(theta) if math.isclose(first.probe.value, second.probe.value, rel_tol=1e-9) else theta
 
 
 def _race(meter: "_Meter", entrants: list[Array], keep: int) -> list[Position]:
@@ -158,10 +167,10 @@ class _Meter:
         self.planned, self._deadline = replicates, time.monotonic() + seconds
         if math.isfinite(seconds):
             theta = self.region.starts(1)
-            self._probe(Request(theta, 0, 1, self.measures))
+            self._probe(ProbeRequest(theta, 0, 1, self.measures))
             for count in (2, 16, 128, 1024):
                 began = time.monotonic()
-                self._probe(Request(theta, 0, count, self.measures))
+                self._probe(ProbeRequest(theta, 0, count, self.measures))
                 self._timed_calls, self._timed_seconds = count, time.monotonic() - began
                 if self._timed_seconds > seconds / 200:
                     break
@@ -185,7 +194,7 @@ class _Meter:
     def ranked(self, thetas: list[Array], count: int) -> list[Position]:
         """The θ from worst to mildest, by `count` fresh replicates that they share."""
         began = time.monotonic()
-        probes = self._probe(Request(thetas, self._next_block, count, self.measures))
+        probes = self._probe(ProbeRequest(thetas, self._next_block, count, self.measures))
         self._next_block += math.ceil(count / self.row.job.offer.block_length)
         self.used += count * len(thetas)
         self._timed_calls += count * len(thetas)
@@ -202,7 +211,7 @@ class _Meter:
         bound = self.bound(position.theta)
         return value / bound if bound > 0 else math.inf
 
-    def _probe(self, request: Request) -> Any:
+    def _probe(self, request: ProbeRequest) -> Any:
         try:
             return probe(self.row.job, self.run, request)
         except ProbeFailedError as error:

@@ -22,7 +22,7 @@ class ProbeFailedError(InputError):
     """The estimator or a metric failed at one of the θ, so no mean there can be trusted."""
 
 
-class Request(NamedTuple):
+class ProbeRequest(NamedTuple):
     """`replicates` from the start of `block` on. The value of one is the sum of its `measures`.
 
     If `stratified`, Gaussian noise is a Latin hypercube. Otherwise the draws are those of a study.
@@ -51,7 +51,7 @@ class Probe(NamedTuple):
     total_change_variance: Array  # The variance of one replicate's term in the line above.
 
 
-def probe(job: Job, run: str, request: Request) -> list[Probe]:
+def probe(job: Job, run: str, request: ProbeRequest) -> list[Probe]:
     """A Probe for each θ, which takes the place of the key `theta` of the job's signal."""
     codes = [component.code for component in job.components]
     if job.trusted or not all(code.portable for code in codes):
@@ -65,14 +65,14 @@ def probe(job: Job, run: str, request: Request) -> list[Probe]:
     return outcome
 
 
-def _probes_or_cause(job: Job, request: Request) -> list[Probe] | str:
+def _probes_or_cause(job: Job, request: ProbeRequest) -> list[Probe] | str:
     try:
         return _probe_here(job, request)
     except InputError as error:
         return str(error)
 
 
-def _probe_here(job: Job, request: Request) -> list[Probe]:
+def _probe_here(job: Job, request: ProbeRequest) -> list[Probe]:
     context, length = Context(), job.offer.block_length
     samplers = [_sampler_at(job, theta, context) for theta in request.thetas]
     totals: list[list[Any]] = [[0.0] * len(Probe._fields) for _ in samplers]
@@ -82,8 +82,9 @@ def _probe_here(job: Job, request: Request) -> list[Probe]:
             noise = None
             if request.stratified and samplers[0].noise.iid_gaussian:
                 noise = _latin_hypercube(stream("probe", job.cell.seed, block), rows, samplers[0].length)
-            for sampler, total in zip(samplers, totals):
-                batch = _RememberingBatch(sampler, sampler.draw(block, 0, rows, context, noise), context, {})
+            for theta, sampler, total in zip(request.thetas, samplers, totals):
+                data = sampler.draw(block, 0, rows, context, _mirrored(noise, theta, sampler))
+                batch = _RememberingBatch(sampler, data, context, {})
                 means: tuple[Any, ...] = _means(job, batch, request.measures)
                 for field, mean in enumerate(means):
                     total[field] += mean * rows / request.replicates
@@ -101,6 +102,13 @@ def _latin_hypercube(rng: np.random.Generator, rows: int, columns: int) -> Stand
     uniform = (np.arange(rows) + rng.uniform(1e-12, 1 - 1e-12, (columns, rows))) / rows
     rng.permuted(uniform, axis=1, out=uniform)
     return StandardNoise(np.ascontiguousarray(special.ndtri(uniform).T), None)
+
+
+def _mirrored(noise: StandardNoise | None, theta: Array, sampler: SignalInNoise) -> StandardNoise | None:
+    """With the noise turned round where θᵢ < 0, a rule that ignores signs has the very same loss at θ and at |θ|."""
+    if noise is None or sampler.layout.rows or theta.min() >= 0:
+        return noise
+    return StandardNoise(noise.values * np.where(theta < 0, -1.0, 1.0), None)
 
 
 class _RememberingBatch(Batch):
