@@ -1,4 +1,4 @@
 _target_: simstudy.models.noise.ar1
 sigma: 1
-n: 1
+n: ${oc.select:'..signal._defaults_[noise.n]',1}
 rho: 0.5

@@ -1,11 +1,11 @@
-"""Experiment files: a study's settings, and how to present it."""
+"""Experiments: a study's settings and how to present it, from a file or from a config that Hydra composed."""
 
-import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from simstudy.config.settings import Settings, flatten, plain
+from simstudy.config.nodes import has_nodes, with_named_choices, without_defaults
+from simstudy.config.settings import Settings, defaults_list, flatten, plain
 from simstudy.config.yaml_files import EXPERIMENTS, read_yaml
 from simstudy.validation import InputError, unknown
 
@@ -20,6 +20,8 @@ class Experiment:
     folder: Path | None = None
     report: bool = False
     presentation: dict[str, Any] = field(default_factory=dict)
+    deleted: Settings = field(default_factory=dict)  # Keys that are taken out of it and of its choices' files.
+    appended: set[str] = field(default_factory=set)  # Keys that its overrides say are new.
 
 
 def experiment_files(config_dir: Path | None) -> dict[str, Path]:
@@ -36,22 +38,26 @@ def read_experiment(name: Any, config_dir: Path | None = None) -> Experiment:
     content = read_yaml(path)
     if "_target_" in content:
         raise InputError(f"experiment={name} is not a study. For a figure, run: simstudy figures {path.stem}")
-    content.pop("description", None)
+    return replace(experiment_from(content, path, config_dir), name=path.stem, folder=path.parent)
+
+
+def experiment_from(content: dict[str, Any], where: object, config_dir: Path | None) -> Experiment:
+    """`content` is that of a file, or of a composed config. `where` names it in messages."""
+    content = {key: value for key, value in content.items() if key != "description"}
     cells, report, labels = content.pop("cells", [{}]), content.pop("report", False), content.pop("labels", {})
     if not (isinstance(cells, list) and cells and all(isinstance(cell, dict) for cell in cells)):
-        raise InputError(f"in {path}, cells must be a list of KEY: VALUE mappings")
+        raise InputError(f"in {where}, cells must be a list of KEY: VALUE mappings")
     if not (isinstance(report, bool | dict) and isinstance(labels, dict)):
-        raise InputError(f"in {path}, labels must be a mapping, and report true, false or a mapping")
+        raise InputError(f"in {where}, labels must be a mapping, and report true, false or a mapping")
     presentation = plain("report", {"labels": labels, "report": report if isinstance(report, dict) else {}})
-    settings = _defaults_list(content.pop("defaults", []), path) | flatten(content)
+    picked = defaults_list(content.pop("defaults", []), where)
+    named, missing = with_named_choices(content, config_dir)
+    settings = picked | flatten(without_defaults(named) if has_nodes(content) else named)
     settings.pop("hydra.mode", None)
-    return Experiment(path.stem, settings, list(map(flatten, cells)), path.parent, report is not False, presentation)
-
-
-def _defaults_list(entries: Any, path: Path) -> Settings:
-    """Hydra's own way for an experiment file to pick choices: `- override /signal: sobolev`."""
-    entries = [entry for entry in entries if entry != "_self_"] if isinstance(entries, list) else [entries]
-    if not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"in {path}, each entry of defaults must read like `- override /signal: sobolev`")
-    pairs = itertools.chain.from_iterable(entry.items() for entry in entries)
-    return flatten({str(key).removeprefix("override").strip(" /"): value for key, value in pairs})
+    return Experiment(
+        settings=settings,
+        cells=[flatten(with_named_choices(cell, config_dir)[0]) for cell in cells],
+        report=report is not False,
+        presentation=presentation,
+        deleted={key: [] for key in missing},
+    )

@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from simstudy.config.environment import with_environment
 from simstudy.config.grammar import parse_values
-from simstudy.config.yaml_files import Unquoted
+from simstudy.config.yaml_files import CONF, Unquoted, own_value, read_yaml
 from simstudy.validation import InputError
 
 Settings = dict[str, list[Any]]
@@ -28,33 +31,72 @@ class Vector(list):  # type: ignore[type-arg]
         return f"Vector({super().__repr__()})"
 
 
-def parse_overrides(overrides: Iterable[str]) -> Settings:
-    """`KEY=VALUE[,VALUE ...]` in Hydra's grammar. Of two overrides of one key, the later wins."""
-    settings = {}
-    for override in overrides:
-        if not isinstance(override, str) or "=" not in override:
-            raise InputError(f"{override!r} is not an override: write KEY=VALUE")
-        key, _, text = override.partition("=")
-        key = key.strip().lstrip("+")
-        settings[key] = list(parse_values(key, text.strip()))
-    return settings
+@cache
+def default_settings() -> Settings:
+    """conf/config.yaml, with the names in its defaults list."""
+    content = {key: own_value(value) for key, value in read_yaml(CONF / "config.yaml").items()}
+    return defaults_list(content.pop("defaults"), "config.yaml") | flatten(content)
+
+
+def defaults_list(entries: Any, where: object) -> Settings:
+    """Hydra's own way to pick choices: `- signal: sobolev`, or in an experiment `- override /signal: sobolev`."""
+    entries = [entry for entry in entries if entry != "_self_"] if isinstance(entries, list) else [entries]
+    if not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"in {where}, each entry of defaults must read like `- override /signal: sobolev`")
+    picks = {str(key).removeprefix("override").strip(" /"): name for entry in entries for key, name in entry.items()}
+    return flatten(picks)
+
+
+@dataclass
+class Overrides:
+    """What a command line says."""
+
+    settings: Settings = field(default_factory=dict)
+    appended: set[str] = field(default_factory=set)  # `+key=value`, which must be new.
+    deleted: Settings = field(default_factory=dict)  # `~key`, or `~key=value`, which must have that value.
+
+
+def read_overrides(words: Iterable[str]) -> Overrides:
+    """`KEY=VALUE[,VALUE ...]`, `+KEY=…`, `++KEY=…` and `~KEY`, in Hydra's grammar. For one key, the last word wins."""
+    overrides = Overrides()
+    for word in words:
+        if not isinstance(word, str) or not ("=" in word or word.startswith("~")):
+            raise InputError(f"{word!r} is not an override: write KEY=VALUE")
+        marked, equals, text = (part.strip() for part in word.partition("="))
+        key = marked.lstrip("+~")
+        values = with_environment(key, list(parse_values(key, text))) if equals else []
+        if marked.startswith("~"):
+            if overrides.settings.pop(key, None) is None or key not in overrides.appended:
+                overrides.deleted[key] = values
+            overrides.appended.discard(key)
+            continue
+        overrides.settings[key] = values
+        if marked == f"+{key}" and key not in overrides.deleted:
+            overrides.appended.add(key)
+    return overrides
+
+
+def parse_overrides(words: Iterable[str]) -> Settings:
+    """For a command that has no config tree to delete from."""
+    overrides = read_overrides(words)
+    if overrides.deleted:
+        raise InputError(f"~{min(overrides.deleted)} is not allowed here: write KEY=VALUE")
+    return overrides.settings
 
 
 def flatten(mapping: Mapping[Any, Any], prefix: str = "") -> Settings:
     """Nested YAML or keywords as settings. A list or an array is a sweep, and `a__b` is `a.b`."""
     settings: Settings = {}
     for name, value in mapping.items():
-        key = prefix + (str(name) if prefix else str(name).replace("__", ".", 1))
+        key = prefix + str(name) if prefix else str(name).replace("__", ".", 1)
         if isinstance(value, Mapping):
             found = flatten(value, f"{key}.")
         elif key == "model.design" and _is_matrix(value):
             found = {key: [np.asarray(value)]}
         else:
-            swept = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
-            items = np.asarray(value) if hasattr(value, "ndim") and swept else value if swept else [value]
-            found = {key.removeprefix(_AS_TYPED): [each for item in items for each in _read(key, item)]}
-        for twice in found.keys() & settings.keys():
-            raise InputError(f"{twice} is set twice")
+            found = {key.removeprefix(_AS_TYPED): [read for item in _items(value) for read in _read(key, item)]}
+        if twice := found.keys() & settings.keys():
+            raise InputError(f"{min(twice)} is set twice")
         settings |= found
     return settings
 
@@ -63,16 +105,25 @@ def _is_matrix(value: Any) -> bool:
     return np.ndim(value[:1] if isinstance(value, list | tuple) else value) == 2  # A list of designs may be ragged.
 
 
-def _read(key: str, item: Any) -> Iterable[Any]:
+def _items(value: Any) -> Iterable[Any]:
+    if getattr(value, "ndim", 0) > 0:
+        return np.asarray(value)
+    return value if isinstance(value, list | tuple | range) else [value]
+
+
+def _read(key: str, item: Any) -> list[Any]:
     """Text is one value, unless it names choices or is written as a sweep."""
-    if isinstance(item, str) and (
+    is_as_typed = isinstance(item, str) and (
         key in (*CHOOSING, "tune")
         or key.startswith(_AS_TYPED)
         or _SWEEP_FUNCTION.fullmatch(item)
         or (isinstance(item, Unquoted) and _COMMA_LIST.fullmatch(item))
-    ):
-        return parse_values(key.removeprefix(_AS_TYPED), str(item))
-    return [item if key in CHOOSING else plain(key, item)]
+    )
+    if is_as_typed:
+        values = list(parse_values(key.removeprefix(_AS_TYPED), str(item)))
+    else:
+        values = [item if key in CHOOSING else plain(key, item)]
+    return with_environment(key, values)  # type: ignore[no-any-return]
 
 
 def plain(key: str, value: Any) -> Any:
@@ -82,9 +133,9 @@ def plain(key: str, value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.item()
     if isinstance(value, list | tuple | range):
-        return [plain(key, each) for each in value]
+        return [plain(key, item) for item in value]
     if isinstance(value, Mapping):
-        return {str(name): plain(key, each) for name, each in value.items()}
+        return {str(name): plain(key, item) for name, item in value.items()}
     if isinstance(value, str | os.PathLike):
         return str(os.fspath(value))
     if not isinstance(value, bool | int | float | None):

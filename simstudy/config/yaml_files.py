@@ -1,18 +1,27 @@
 """Reading YAML so that a value means what it looks like: 0100 is a hundred, 1e-3 a number, and 10:30 text."""
 
 import re
-from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from simstudy.config.environment import with_environment
 from simstudy.validation import InputError
 
-CONF = Path(str(files("simstudy.conf")))
-EXPERIMENTS = Path(str(files("simstudy.experiments")))
+
+def _folder_of(package: str) -> Path:
+    """Without importing it, since importing simstudy.conf registers a resolver with OmegaConf."""
+    return Path(find_spec(package).origin).parent  # type: ignore[union-attr, arg-type]
+
+
+CONF = _folder_of("simstudy.conf")
+EXPERIMENTS = _folder_of("simstudy.experiments")
 CLAIMS = EXPERIMENTS / "claims"
-_LARGEST_FILE = 2**20
+_LARGEST_FILE = 2**22
+# How conf/ tells Hydra that p and noise.n follow a choice's `_defaults_`, with their value where there is none.
+_SUGGESTED_OR = re.compile(r"\$\{oc\.select:.*\._defaults_.*,(\d+)\}+")
 _TAG = "tag:yaml.org,2002:"
 _NUMBERS = {
     "int": r"[-+]?[0-9]+(_[0-9]+)*$",
@@ -24,11 +33,17 @@ class Unquoted(str):
     """Text that stood without quotes, and so may be a sweep such as 20,30."""
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    """libyaml parses a long θ five times as fast. Its own composer would crash on deep nesting, so Python's is used."""
+
     yaml_implicit_resolvers = {  # noqa: RUF012
         start: [(tag, pattern) for tag, pattern in resolvers if tag.removeprefix(_TAG) in ("bool", "null", "merge")]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def __init__(self, content: bytes) -> None:
+        yaml.CSafeLoader.__init__(self, content)
+        yaml.composer.Composer.__init__(self)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
@@ -37,7 +52,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
     def construct_text(self, node: Any) -> str:
-        return Unquoted(node.value) if node.style is None and "," in node.value else str(node.value)
+        return Unquoted(node.value) if not node.style and "," in node.value else str(node.value)
 
 
 for _name, _pattern in _NUMBERS.items():
@@ -47,32 +62,56 @@ _Loader.add_constructor(_TAG + "str", _Loader.construct_text)
 
 
 def _expanded_size(node: Any, sizes: dict[int, int]) -> int:
+    """The number of nodes, with an alias counted as all that it stands for."""
     if id(node) not in sizes:
-        children = () if isinstance(node, yaml.ScalarNode) else node.value
-        flat = (each for child in children for each in (child if isinstance(child, tuple) else [child]))
-        sizes[id(node)] = 1 + sum(_expanded_size(each, sizes) for each in flat)
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value
+        if isinstance(node, yaml.MappingNode):
+            children = [part for pair in children for part in pair]
+        sizes[id(node)] = 1 + sum(_expanded_size(child, sizes) for child in children)
     return sizes[id(node)]
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
-            raise ValueError("it is larger than 1 MB")
+            raise ValueError("it is larger than 4 MB")
         loader = _Loader(path.read_bytes())  # As bytes, so that YAML's own rules pick the encoding.
         node = loader.get_single_node()
         if node is not None and _expanded_size(node, {}) > _LARGEST_FILE // 2:
-            raise ValueError("its aliases expand to more than 1 MB")
+            raise ValueError("its aliases expand to more than 4 MB")
         content = {} if node is None else loader.construct_document(node)
     except (OSError, ValueError, TypeError, LookupError, RecursionError, yaml.YAMLError) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
+        reason = str(error).replace('in "<byte string>", ', "at ")
+        raise InputError(f"cannot read {path}: {reason}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold KEY: VALUE pairs")
     return {str(key): value for key, value in content.items()}
 
 
+def follows_a_choice(value: Any) -> bool:
+    """Whether this is p or noise.n as conf/ has it, and so was not set."""
+    return isinstance(value, str) and bool(_SUGGESTED_OR.fullmatch(value))
+
+
+def own_value(value: Any) -> Any:
+    """A value of conf/ where no choice suggests another."""
+    found = _SUGGESTED_OR.fullmatch(value) if isinstance(value, str) else None
+    return int(found[1]) if found else value
+
+
+def choice_folders(group: str, config_dir: Path | None) -> list[Path]:
+    """The user's folder comes first."""
+    return [folder / group for folder in (config_dir, CONF) if folder]
+
+
+def choice_files(group: str, config_dir: Path | None) -> dict[str, Path]:
+    folders = reversed(choice_folders(group, config_dir))
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
+
+
 def read_choice(path: Path, folders: list[Path], above: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A choice's file, over those that its `defaults` list names in the same group, which are in `folders`."""
-    content = read_yaml(path)
+    content = {key: with_environment(key, own_value(value)) for key, value in read_yaml(path).items()}
     names = content.pop("defaults", [])
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise InputError(f"in {path}, defaults must be a list of names, like [isotonic_eb, _self_]")
@@ -82,7 +121,7 @@ def read_choice(path: Path, folders: list[Path], above: tuple[Path, ...] = ()) -
             merged |= content
             continue
         candidates = (folder / f"{name.partition('@')[0].rpartition('/')[2]}.yaml" for folder in folders)
-        base = next((each for each in candidates if each.is_file() and each not in (path, *above)), None)
+        base = next((file for file in candidates if file.is_file() and file not in (path, *above)), None)
         if base is None:
             raise InputError(f"in {path}, defaults names {name}, and there is no other file of that name")
         merged |= read_choice(base, folders, (path, *above))

@@ -1,35 +1,38 @@
 """From settings to the choices that they name, each with the values to sweep for its keys."""
 
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from simstudy.config import sweeps
+from simstudy.config import sweeps, variables
 from simstudy.config.experiments import Experiment
-from simstudy.config.settings import CHOOSING, GROUPS, Settings, flatten
-from simstudy.config.yaml_files import CONF, read_yaml
+from simstudy.config.settings import CHOOSING, GROUPS, Settings, default_settings, flatten
 from simstudy.usercode.catalogue import Catalogue, Choice
 from simstudy.validation import Count, InputError, Name, Positive, Range, unknown
 
+__all__ = ["RULES", "Option", "Options", "default_settings", "resolve"]
+
 Replicates = Annotated[int, Range(1, 1e8)]
+Fraction = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
 RULES: dict[str, Any] = {
     "p": Count,
     "seed": Annotated[int, Range(0, 2**63 - 1)],
     "order": Literal["natural", "shuffled"],
     "tail": Literal["full", "pooled"],
     "replicates": Replicates,
-    "precision": Annotated[float, Range(0, 1, True, True)] | None,
+    "precision": Fraction | None,
     "max_replicates": Replicates,
     "controls": bool,
     "keep": list[Count],
     "timeout": Positive | None,
-    "level": Annotated[float, Range(0, 1, True, True)],
+    "level": Fraction,
     "tune": list[Name],
     "tune_by": Literal["thinning", "cv", "oracle"] | None,
 }
 # Functions from memory take the place of these groups' defaults. Estimators join theirs.
 _REPLACED_BY_FUNCTIONS = ("model", "signal", "noise", "loss")
+# Two keys of one of our choices that say the same thing. Once the first has a value, the second has none.
+_IN_PLACE_OF = {"signal.amplitude": "signal.R"}
 
 
 @dataclass
@@ -43,100 +46,180 @@ class Option:
 
 
 Options = dict[str, list[Option]]
+Resolved = list[tuple[Settings, Options]]
 
 
-@cache
-def default_settings() -> Settings:
-    return flatten(read_yaml(CONF / "config.yaml"))
-
-
-def resolve(
-    experiment: Experiment, overrides: Settings, catalogue: Catalogue, added: Settings
-) -> list[tuple[Settings, Options]]:
+def resolve(experiment: Experiment, overrides: Settings, catalogue: Catalogue, added: Settings) -> Resolved:
     """The settings and the options of each entry of the experiment's `cells`."""
-    entries = [experiment.settings | cell | overrides for cell in experiment.cells]
-    for key in {key for entry in entries for key in entry}:
-        if key not in (*RULES, *CHOOSING) and key.partition(".")[0] not in GROUPS:
-            raise unknown("key", key, [*RULES, *CHOOSING, "experiment", *(f"{group}.KEY" for group in GROUPS)])
     resolved = []
-    for entry in entries:
+    for entry in _entries(experiment, overrides):
         options: Options = {}
         for key, group in CHOOSING.items():
             # A path is relative to where it was written.
-            folders = [*([] if key in overrides else filter(None, [experiment.folder])), Path()]
-            picks = _picks(key, entry, catalogue, added.get(key, []))
-            options[key] = [_option(catalogue.get(group, name, folders), entry, own, overrides) for name, own in picks]
+            is_from_file = experiment.folder is not None and key not in overrides
+            folders = [experiment.folder or Path(), Path()] if is_from_file else [Path()]
+            options[key] = []
+            for name, own in _picks(key, entry, catalogue, added.get(key, [])):
+                own = {dotted: values for dotted, values in own.items() if dotted not in experiment.deleted}
+                options[key].append(_option(catalogue.get(group, name, folders), entry, own, overrides, experiment))
         _require_each_value_fits_some_estimator(options["estimator"])
         resolved.append((entry, options))
-    _require_keys_apply(resolved, overrides, added)
+    _require_keys_apply(resolved, overrides)
+    _require_keys_reach_the_model(resolved, overrides, added)
+    _require_deleted_keys_exist(resolved, experiment)
+    _require_appended_keys_are_new(resolved, experiment)
     return resolved
+
+
+def _entries(experiment: Experiment, overrides: Settings) -> list[Settings]:
+    """The settings of each of the experiment's cells, without the deleted keys and with the overrides."""
+    entries = [
+        {
+            key: values
+            for key, values in (experiment.settings | cell).items()
+            if key not in experiment.deleted and key.partition(".")[0] not in experiment.deleted
+        }
+        | overrides
+        for cell in experiment.cells
+    ]
+    given = {key for entry in entries for key in entry}
+    others = {key for key in given if key not in (*RULES, *CHOOSING) and key.partition(".")[0] not in GROUPS}
+    if others:  # A key that nothing reads is more likely misspelt than meant.
+        read = set().union(*map(variables.names_read, [*entries, experiment.settings, *experiment.cells]))
+        if unread := others - read:
+            raise unknown("key", min(unread), [*RULES, *CHOOSING, "experiment", *(f"{group}.KEY" for group in GROUPS)])
+    return [expanded for entry in entries for expanded in variables.expanded(entry, others)]
 
 
 def _picks(key: str, entry: Settings, catalogue: Catalogue, added: list[str]) -> list[tuple[str, Settings]]:
     """The names chosen, each with the keys that are set for it alone."""
-    group, picks = CHOOSING[key], []
-    values = entry.get(key, [] if key in _REPLACED_BY_FUNCTIONS and added else default_settings()[key])
-    values = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    for value in [*sweeps.expand_globs(key, values, catalogue.names(group)), *added]:
-        name, own = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, {})
-        if key == "metrics" and name in (None, ""):
-            continue
-        if not (isinstance(name, str) and isinstance(own, dict)):
-            raise InputError(f"{key}={value} is not allowed: it must be one of {', '.join(catalogue.names(group))}")
-        picks.append((str(name), flatten(own, f"{group}.")))
-    if not picks and key != "metrics":
+    group, values = CHOOSING[key], []
+    default = [] if key in _REPLACED_BY_FUNCTIONS and added else default_settings()[key]
+    for value in entry.get(key, default):
+        values += value if isinstance(value, list) else [value]
+    if key == "metrics":
+        values = [value for value in values if value not in (None, "")]
+    elif not values and not added:
         raise InputError(f"{key} has no values")
-    return picks
+    names = catalogue.names(group)
+    return [_pick(key, value, names) for value in [*sweeps.expand_globs(key, values, names), *added]]
 
 
-def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings) -> Option:
+def _pick(key: str, value: Any, names: list[str]) -> tuple[str, Settings]:
+    """`name`, or `{name: {its own keys}}`."""
+    name, own = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, {})
+    if not (isinstance(name, str) and isinstance(own, dict)):
+        raise InputError(f"{key}={value} is not allowed: it must be one of {', '.join(names)}")
+    return str(name), flatten(own, f"{CHOOSING[key]}.")
+
+
+def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings, experiment: Experiment) -> Option:
     keys = {f"{choice.group}.{key}": key for key in choice.rules}
-    for key in own.keys() - keys.keys():
-        raise unknown(f"key of {choice.name}:", key, keys)
-    given = entry | own | overrides
-    option = Option(choice, {f"{choice.group}.{key}": [value] for key, value in choice.defaults.items()})
-    option.stated = keys.keys() & given.keys()
-    for key in (key for key in keys if key in given):
-        values = option.axes[key] = sweeps.alternatives(key, given[key], choice.rules[keys[key]])
+    if misspelt := own.keys() - keys.keys():
+        raise unknown(f"key of {choice.name}:", min(misspelt), keys)
+    given = entry | own | {key: entry[key] for key in overrides if key in entry}
+    axes = {f"{choice.group}.{key}": [value] for key, value in choice.defaults.items()}
+    option = Option(choice, axes, stated=keys.keys() & given.keys())
+    for key, name in keys.items():
+        if key not in given:
+            continue
+        values = axes[key] = sweeps.alternatives(key, given[key], choice.rules[name])
         if choice.group == "estimator" and len(values) > 1 and key not in own:
-            option.axes[key] = [value for value in values if _accepts(option, keys[key], value)] or values
+            _drop_refused_values(option, key)
+    if choice.code.trusted:
+        _clear_replaced_keys(option)
     return option
 
 
-def _accepts(option: Option, key: str, value: Any) -> bool:
-    try:
-        if not sweeps.is_tie(value):
-            option.choice.check(key, value)
-    except InputError as error:
-        option.refused[f"{key}={value}"] = str(error)
-    return f"{key}={value}" not in option.refused
+def _drop_refused_values(option: Option, key: str) -> None:
+    """In a sweep of a key that several estimators have, each takes the values that it knows."""
+    name, accepted = key.partition(".")[2], []
+    for value in option.axes[key]:
+        try:
+            if not sweeps.is_tie(value):
+                option.choice.check(name, value)
+        except InputError as error:
+            option.refused[f"{name}={value}"] = str(error)
+        else:
+            accepted.append(value)
+    option.axes[key] = accepted or option.axes[key]
+
+
+def _clear_replaced_keys(option: Option) -> None:
+    for key, replaced in _IN_PLACE_OF.items():
+        if any(value is not None for value in option.axes.get(key, [])):
+            if replaced in option.stated and any(value is not None for value in option.axes[replaced]):
+                raise InputError(f"give {replaced} or {key}, not both. `~{replaced}` takes it out of an experiment")
+            option.axes[replaced] = [None]
 
 
 def _require_each_value_fits_some_estimator(options: list[Option]) -> None:
-    """In a sweep of a key that several have, each takes the values that it knows."""
     for option in options:
         for setting, reason in option.refused.items():
-            if all(setting in each.refused for each in options if setting.partition("=")[0] in each.choice.rules):
+            with_that_key = [other for other in options if setting.partition("=")[0] in other.choice.rules]
+            if all(setting in other.refused for other in with_that_key):
                 raise InputError(reason)
 
 
-def _require_keys_apply(resolved: list[tuple[Settings, Options]], overrides: Settings, added: Settings) -> None:
-    models = [each.choice for _, options in resolved for each in options["model"]]
+def _choices(resolved: Resolved, group: str) -> list[Choice]:
+    by_name = {option.choice.name: option.choice for _, options in resolved for option in options.get(group, [])}
+    return list(by_name.values())
+
+
+def _keys_for(group: str, resolved: Resolved, overrides: Settings) -> list[str]:
+    """When the command line picks other choices of a group, the file's keys for the old ones lapse."""
+    return list(overrides) if group in overrides else [key for entry, _ in resolved for key in entry]
+
+
+def _require_keys_apply(resolved: Resolved, overrides: Settings) -> None:
     for group in GROUPS:
-        choices = {each.choice.name: each.choice for _, options in resolved for each in options[group]}
-        accepted = {f"{group}.{key}" for choice in choices.values() for key in choice.rules}
-        # When the command line picks other choices, the file's keys for the old ones lapse.
-        for key in overrides if group in overrides else [key for entry, _ in resolved for key in entry]:
+        choices = _choices(resolved, group)
+        accepted = {f"{group}.{key}" for choice in choices for key in choice.rules}
+        for key in _keys_for(group, resolved, overrides):
             if key.startswith(f"{group}.") and key not in accepted:
-                raise unknown(f"key for {group}={','.join(choices)}:", key, accepted)
-    if not any(model.code.trusted for model in models):
-        unused = {"signal", "noise", "order", "tail"} | (
-            set() if any(m.interface.takes("p") for m in models) else {"p"}
-        )
-        given = overrides if "model" in overrides else [key for entry, _ in resolved for key in entry]
-        for key in [*given, *(key for key, names in added.items() if names)]:
-            if key.partition(".")[0] in unused:
-                own = ", ".join(f"model.{name}" for model in models for name in model.rules) or "none"
-                raise InputError(
-                    f"{key} has no effect on model={models[0].name}, which makes its own data. Its keys: {own}"
-                )
+                raise unknown(f"key for {group}={','.join(choice.name for choice in choices)}:", key, accepted)
+
+
+def _require_keys_reach_the_model(resolved: Resolved, overrides: Settings, added: Settings) -> None:
+    models = _choices(resolved, "model")
+    if any(model.code.trusted for model in models):
+        return
+    unused = {"signal", "noise", "order", "tail"}
+    if not any(model.interface.takes("p") for model in models):
+        unused.add("p")
+    for key in [*_keys_for("model", resolved, overrides), *(key for key, names in added.items() if names)]:
+        if key.partition(".")[0] in unused:
+            own = ", ".join(f"model.{name}" for model in models for name in model.rules) or "none"
+            raise InputError(
+                f"{key} has no effect on model={models[0].name}, which makes its own data. Its keys: {own}"
+            )
+
+
+def _before_overrides(key: str, experiment: Experiment, choices: list[Choice]) -> list[list[Any]]:
+    """Each value that a key has in the experiment or else among the defaults. Empty if it is not in the config."""
+    if found := [settings[key] for settings in (experiment.settings, *experiment.cells) if key in settings]:
+        return found
+    if key in default_settings():
+        return [default_settings()[key]]
+    name = key.partition(".")[2]
+    return [[choice.defaults[name]] for choice in choices if name in choice.defaults]
+
+
+def _require_deleted_keys_exist(resolved: Resolved, experiment: Experiment) -> None:
+    for key, expected in experiment.deleted.items():
+        group, _, name = key.partition(".")
+        choices = _choices(resolved, group)
+        found = _before_overrides(key, experiment, choices)
+        if not found and not any(name in choice.rules for choice in choices):
+            raise InputError(f"~{key} deletes nothing: there is no {key} in the config")
+        if expected and expected not in found:
+            shown = " or ".join(",".join(map(str, values)) for values in found) or "not set"
+            raise InputError(f"~{key}={','.join(map(str, expected))} deletes nothing: {key} is {shown}")
+
+
+def _require_appended_keys_are_new(resolved: Resolved, experiment: Experiment) -> None:
+    for key in sorted(experiment.appended):
+        # The defaults of a user's function are not in the config, so Hydra needs the + for them.
+        ours = [choice for choice in _choices(resolved, key.partition(".")[0]) if choice.code.trusted]
+        if _before_overrides(key, experiment, ours):
+            raise InputError(f"+{key} adds a key, and {key} is there already. To replace its value, leave out the +")

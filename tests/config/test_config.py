@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simstudy
-from simstudy.api import Prepared
+from simstudy.api import prepare
 from simstudy.config.experiments import read_experiment
 from simstudy.config.settings import parse_overrides
 from simstudy.config.yaml_files import CONF, EXPERIMENTS
@@ -19,7 +19,7 @@ from simstudy.results.records import as_overrides
 
 
 def planned(*overrides, keys, config_dir=None):
-    records = Prepared(overrides, config_dir).plan.records
+    records = prepare(overrides, config_dir).plan.records
     return [
         tuple((record.cell | record.estimator | {"label": record.label}).get(key) for key in keys) for record in records
     ]
@@ -32,7 +32,7 @@ def test_sweeps():
         ("isotonic_eb(margin=0.3)",),
         ("isotonic_eb(margin=0.6)",),
     ]
-    assert len(planned("signal.shape=glob(*)", "+seed=range(3)", "noise=glob(*,exclude=ar1)", keys=[])) == 5 * 3 * 4
+    assert len(planned("signal.shape=glob(*)", "++seed=range(3)", "noise=glob(*,exclude=ar1)", keys=[])) == 5 * 3 * 4
     assert planned("signal=fixed", "signal.theta=3,2", keys=["signal.theta"]) == [([3, 2],)]
     assert planned("signal=fixed", "signal.theta=[3,2],[1]", keys=["signal.theta"]) == [([3, 2],), ([1],)]
     assert planned("p=20,30", "noise.n=${p}", "signal.s=${noise.n}", keys=["noise.n", "signal.s"]) == [

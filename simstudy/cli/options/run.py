@@ -10,4 +10,5 @@ def add_options(parser: ArgumentParser) -> None:
     add_workers(parser)
     add_config_dir(parser)
     add("--dry-run", action="store_true", help="list the cells and what is stored, and compute nothing")
+    add("--cfg", choices=["job"], help="print the composed config as YAML, and run nothing")
     add("-m", "--multirun", action="store_true", help="accepted as in Hydra; a comma list always sweeps")
