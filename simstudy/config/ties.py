@@ -1,7 +1,6 @@
 """Values that follow from other keys of the same cell: a tie, `${noise.n}`, and a formula, `${eval:'sqrt(p)'}`."""
 
 import math
-import numbers
 import re
 from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
@@ -136,6 +135,6 @@ def _number(name: str, keys: Collection[str], value_of: Callable[[str], Any]) ->
     if len(found) > 1:
         raise InputError(f"{name} could be {' or '.join(found)}; write the one that you mean")
     value = value_of(found[0])
-    if not isinstance(value, numbers.Real) or isinstance(value, bool) or not abs(value) < 1e300:
+    if not isinstance(value, int | float) or isinstance(value, bool) or not abs(value) < 1e300:
         raise InputError(f"{found[0]} is {'null' if value is None else value}, and a formula needs a number")
     return float(value)

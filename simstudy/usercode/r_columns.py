@@ -151,7 +151,7 @@ def _data_frame(frame: Any) -> Column:
     return _column("list", columns, {"names": text(frame.columns), "row.names": rows, "class": "data.frame"})
 
 
-def from_r(column: Column) -> Sequence[Any]:
+def from_r(column: Sequence[Any]) -> Sequence[Any]:
     """The value of each replicate. Whatever could not go back to R unchanged is an RValue."""
     (kind,), attribute_names, attribute_values, content = column
     attributes = dict(zip(attribute_names, attribute_values))

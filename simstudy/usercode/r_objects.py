@@ -1,5 +1,6 @@
 """R values that are more than plain numbers or text, and their counterparts in Python."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from simstudy.validation import Array
 
 _CLASSES_OF_PLAIN_VALUES = {"AsIs", "array", "matrix", "mts", "numeric", "table", "ts", "xtabs"}
-_SPARSE_LAYOUTS = {"C", "R", "T"}  # The third letter of a class of the Matrix package.
+_MATRIX_CLASS = re.compile(r"[dln](ge|di|[gst][CRT])Matrix")
 _SECONDS_IN_A_DAY = 86400
 
 
@@ -150,27 +151,30 @@ def _matrix(r_class: str, slots: dict[str, Any]) -> Any:
     """A class of the Matrix package is named for its type, its structure and its layout, as in dgCMatrix."""
     from scipy import sparse
 
-    if not (len(r_class) == len("dgCMatrix") and r_class.endswith("Matrix")):
+    name = _MATRIX_CLASS.fullmatch(r_class)
+    if name is None or ("x" in slots and np.ma.is_masked(slots["x"].value)):
         raise NotImplementedError
-    structure, layout, shape = r_class[1], r_class[2], tuple(slots["Dim"].value.tolist())
-    has_unit_diagonal = "diag" in slots and _strings(slots["diag"]) == ["U"]
-    values = slots["x"].value if "x" in slots else np.ones(len(slots.get("i", slots.get("j")).value), bool)  # type: ignore[union-attr]
-    if np.ma.is_masked(values):
-        raise NotImplementedError
-    if r_class[1:3] == "ge":
-        return values.reshape(shape, order="F")
-    if r_class[1:3] == "di":
-        return sparse.diags_array(np.ones(shape[0]) if has_unit_diagonal else values, format="csc")
-    if layout not in _SPARSE_LAYOUTS:
-        raise NotImplementedError
-    if layout == "C":
-        matrix = sparse.csc_array((values, slots["i"].value, slots["p"].value), shape)
-    elif layout == "R":
-        matrix = sparse.csr_array((values, slots["j"].value, slots["p"].value), shape)
-    else:
-        matrix = sparse.coo_array((values, (slots["i"].value, slots["j"].value)), shape)
-    if structure == "s":  # Only one triangle of a symmetric matrix is stored.
+    form, shape = name[1], tuple(slots["Dim"].value.tolist())
+    if form == "ge":
+        return slots["x"].value.reshape(shape, order="F")
+    matrix = _stored_entries(form, slots, shape)
+    if form.startswith("s"):  # Only one triangle of a symmetric matrix is stored.
         matrix = matrix + sparse.triu(matrix, 1).T + sparse.tril(matrix, -1).T
-    if has_unit_diagonal:
+    if "diag" in slots and _strings(slots["diag"]) == ["U"]:  # Nor is a diagonal of ones.
         matrix = matrix + sparse.eye_array(*shape, dtype=matrix.dtype)
     return sparse.csc_array(matrix)
+
+
+def _stored_entries(form: str, slots: dict[str, Any], shape: tuple[int, ...]) -> Any:
+    from scipy import sparse
+
+    values, rows, columns, pointers = (slots[name].value if name in slots else None for name in "xijp")
+    if values is None:  # A pattern has only the positions of its entries.
+        values = np.full(np.size(columns if rows is None else rows), True)  # type: ignore[arg-type]
+    if form == "di":
+        rows = columns = np.arange(len(values))
+    if form.endswith("C"):
+        return sparse.csc_array((values, rows, pointers), shape)
+    if form.endswith("R"):
+        return sparse.csr_array((values, columns, pointers), shape)
+    return sparse.coo_array((values, (rows, columns)), shape)
