@@ -63,6 +63,7 @@ bounds:
   rate_corollary26: Rate of Corollary 26
   rate_theorem23: Rate of Theorem 23
   lower_bound: Minimax lower bound (Lemma 21)
+  minimax_bound: Minimax lower bound
   oracle_risk: Risk of the linear oracle
 
 # A key of one letter, or a Greek letter's name, is set as maths without being listed.
