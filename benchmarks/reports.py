@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 import simstudy
 from benchmarks.harness import race, row, side_by_side
-from simstudy.study import Study
+from simstudy.results.results import Results
+from simstudy.study import Study, results_of
 
 ESTIMATORS = "estimator=isotonic_eb,james_stein,soft_threshold,hard_threshold,cp_truncation,mle"
 KEYS = ["signal.s", "p"]
@@ -45,7 +46,8 @@ def rows():
 
     def fresh(function, study):
         """With nothing remembered from the round before."""
-        return lambda: function(Study(study.request, study.held))
+        results = results_of(study)
+        return lambda: function(Study(Results(results.request, results.held)))
 
     for case, study, rounds in (("12 cells", small, 3), ("1,000 cells", large, 1)):
         ours = fresh(lambda each: each.table().to_latex(), study)

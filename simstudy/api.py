@@ -14,10 +14,9 @@ from simstudy.config.settings import CHOOSING, Settings, flatten, plain, read_ov
 from simstudy.engine.plan import Plan, make_plan
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
-from simstudy.notices import SimstudyWarning, warn
+from simstudy.results.alerts import warn_about
 from simstudy.results.records import PLURALS, Request, as_overrides
 from simstudy.results.results import Results
-from simstudy.results.text import notices
 from simstudy.study import Study
 from simstudy.usercode.catalogue import Catalogue
 from simstudy.validation import InputError, Natural, checked
@@ -50,14 +49,8 @@ class Prepared:
             if out is not None and self.experiment.report:
                 from simstudy.reporting.report import write_report
 
-                write_report(Study(results.request, results.held), out)
+                write_report(results, out)
         return results
-
-
-def warn_of(results: Results) -> None:
-    """Of what was skipped, failed or cannot be trusted."""
-    for text in notices(results):
-        warn(text, SimstudyWarning)
 
 
 def prepare(overrides: Iterable[Override], config_dir: Folder | None = None, **keywords: Any) -> Prepared:
@@ -215,8 +208,8 @@ def run(
     functions = {"estimators": estimators, "models": models, "signals": signals, "noises": noises, "losses": losses}
     prepared = prepare(overrides, config_dir, labels=labels, **functions, **keywords)
     results = prepared.run(None if out is None else Path(out), jobs, scheduler)
-    warn_of(results)
-    return Study(results.request, results.held)
+    warn_about(results)
+    return Study(results)
 
 
 def replicate(index: int, *overrides: Override, config_dir: Folder | None = None, **keywords: Any) -> Replicate:

@@ -1,20 +1,27 @@
 """Writing the files that users open. None that we did not write, or that was edited since, is ever replaced.
 
+Nor is the output of another command: it moves to a subfolder of `earlier`.
+
 A folder's ledger has a line for each file we put there: its kind, the hash of its content, and its name.
+A line with a kind and a hash alone says what the files of that kind were last made from.
 """
 
 import csv
 import hashlib
 import io
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from simstudy.notices import OutputWarning, warn
 from simstudy.validation import InputError
 
 LEDGER = ".simstudy-written"
+_EARLIER = "earlier"
+_UNKNOWN = "-"
 
 
 def make_folder(path: Path) -> Path:
@@ -43,11 +50,24 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:20]
 
 
-def _entries(folder: Path) -> set[tuple[str, ...]]:
+def _ledger(folder: Path) -> list[tuple[str, ...]]:
     lines = (folder / LEDGER).read_text("utf-8", "replace").splitlines() if (folder / LEDGER).is_file() else []
-    entries = (tuple(line.split(" ", 2)) for line in lines)
+    return [tuple(line.split(" ", 2)) for line in lines]
+
+
+def _note(folder: Path, lines: Iterable[tuple[str, ...]]) -> None:
+    with (make_folder(folder) / LEDGER).open("ab") as ledger:
+        ledger.write("".join(f"{' '.join(line)}\n" for line in lines).encode())
+
+
+def _entries(folder: Path) -> set[tuple[str, ...]]:
     # A ledger may come from someone else, so a name that leads out of the folder counts for nothing.
-    return {entry for entry in entries if len(entry) == 3 and Path(entry[2]).name == entry[2]}
+    return {line for line in _ledger(folder) if len(line) == 3 and Path(line[2]).name == line[2]}
+
+
+def _last_source(folder: Path, kind: str) -> str:
+    sources = [line[1] for line in _ledger(folder) if len(line) == 2 and line[0] == kind]
+    return sources[-1] if sources else _UNKNOWN
 
 
 def _is_ours(path: Path, entries: set[tuple[str, ...]]) -> bool:
@@ -58,8 +78,7 @@ def _is_ours(path: Path, entries: set[tuple[str, ...]]) -> bool:
 def adopt(folder: Path, kind: str, files: Mapping[str, bytes]) -> None:
     """Note that files with these names and contents are ours."""
     new = {(kind, _hash(content), name) for name, content in files.items()} - _entries(folder)
-    with (make_folder(folder) / LEDGER).open("ab") as ledger:
-        ledger.write("".join(f"{' '.join(entry)}\n" for entry in sorted(new)).encode())
+    _note(folder, sorted(new))
 
 
 def require_free(folder: Path, names: Iterable[str]) -> None:
@@ -73,30 +92,60 @@ def require_free(folder: Path, names: Iterable[str]) -> None:
         )
 
 
-def publish(folder: Path, kind: str, files: Mapping[str, bytes]) -> list[Path]:
-    """Write a set of files, all or none. Earlier files of this `kind`, a single word, go unless they were edited."""
-    changed = {
-        name: content
-        for name, content in files.items()
-        if not ((folder / name).is_file() and (folder / name).read_bytes() == content)
-    }
+def publish(folder: Path, kind: str, files: Mapping[str, bytes], source: str | None = None) -> list[Path]:
+    """Write a set of files, all or none. `kind` is a single word for what they are.
+
+    `source` is any text that says what they were made from. Earlier files of the same kind and source are replaced.
+    Any other set that would lose a file moves to a subfolder, with a warning. Edited files always stay.
+    """
+    changed = [name for name, content in files.items() if not _holds(folder / name, content)]
     require_free(folder, changed)
+    made_from = _UNKNOWN if source is None else _hash(source.encode(errors="replace"))
+    is_repeat = made_from != _UNKNOWN and made_from == _last_source(folder, kind)
+    losing = {its_kind for its_kind, _, name in _entries(folder) if name in changed}
+    for its_kind in sorted(losing | {kind}):
+        names = {path.name for path in _unedited(folder, its_kind)}
+        would_lose = bool(names.intersection(changed)) or (its_kind == kind and not names.issubset(files))
+        if would_lose and not (its_kind == kind and is_repeat):
+            warn(f"the earlier output in {folder} has moved to {set_aside(folder, its_kind)}", OutputWarning)
     adopt(folder, kind, files)
+    if made_from != _last_source(folder, kind):
+        _note(folder, [(kind, made_from)])
     withdraw(folder, kind, keep=files)
-    for name, content in changed.items():
-        with replacing(folder / name) as file:
-            file.write(content)
+    for name, content in files.items():
+        if not _holds(folder / name, content):
+            with replacing(folder / name) as file:
+                file.write(content)
     return [folder / name for name in files]
 
 
-def withdraw(folder: Path, kind: str, keep: Iterable[str] = ()) -> list[Path]:
-    """Delete our unedited files of this kind, and return them."""
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
+
+
+def _unedited(folder: Path, kind: str) -> list[Path]:
     entries = {entry for entry in _entries(folder) if entry[0] == kind}
-    paths = [folder / name for name in sorted({name for _, _, name in entries}.difference(keep))]
-    ours = [path for path in paths if _is_ours(path, entries)]
-    for path in ours:
-        path.unlink()
-    return ours
+    return [path for path in remaining(folder, kind) if _is_ours(path, entries)]
+
+
+def set_aside(folder: Path, kind: str, along_with: str = "") -> Path | None:
+    """Move our unedited files of this kind, if there are any, to a new subfolder. Those of a second kind go along."""
+    paths = _unedited(folder, kind)
+    if not paths:
+        return None
+    stem = kind if kind.isidentifier() else "output"  # A kind comes from the ledger too.
+    candidates = (folder / _EARLIER / f"{stem}-{number}" for number in itertools.count(1))
+    aside = make_folder(next(path for path in candidates if not os.path.lexists(path)))
+    for path in dict.fromkeys([*paths, *_unedited(folder, along_with)]):
+        path.rename(aside / path.name)
+    return aside
+
+
+def withdraw(folder: Path, kind: str, keep: Collection[str] = ()) -> None:
+    """Delete our unedited files of this kind."""
+    for path in _unedited(folder, kind):
+        if path.name not in keep:
+            path.unlink()
 
 
 def remaining(folder: Path, kind: str) -> list[Path]:

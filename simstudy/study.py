@@ -1,146 +1,273 @@
-"""What `simstudy.run` and `simstudy.load` return. Drawing is imported only when it is asked for."""
+"""What `simstudy.run` and `simstudy.load` return. pandas and Matplotlib are imported only when they are needed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, wraps
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simstudy.results import frames
 from simstudy.results.loading import load_results
-from simstudy.results.records import Record
 from simstudy.results.results import Results
 from simstudy.results.store import read_requests, request_files
+from simstudy.results.tabulation import FAILURE_COLUMNS, WARNING_COLUMNS
 from simstudy.validation import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
-    from simstudy.reporting.shown import Grid
-    from simstudy.reporting.tables.table import Table
+    from simstudy.reporting.tables.table import StudyTable
+    from simstudy.reporting.views import View
 
 Names = str | Sequence[str] | None
 _MOST_ROWS_SHOWN = 1000
 
 
-def _remembered(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A study's values are final, and its tables and plots ask for the same statistics of a record many times."""
-
-    @wraps(method)
-    def remembering(study: Study, record: Record, *names: str, **named: str) -> Any:
-        key = method, id(record), *names, *named.values()
-        if key not in study._known:  # The record is kept too, so that its id is never another's.
-            study._known[key] = method(study, record, *names, **named), record
-        return study._known[key][0]
-
-    return remembering
-
-
-class Study(Results):
-    """`summary`, `replicates`, `failures`, `performance` and `compare` are DataFrames. It shows as its `table`.
+class Study:
+    """The results of a simulation study. In a notebook it shows as its `table`.
 
     A choice that is left out of `table`, `plot` or `report` comes from the experiment file's `report` and `labels`.
+
+    Examples
+    --------
+    >>> study = simstudy.run("estimator=mle,james_stein", "p=100,1000")
+    >>> study.summary[["p", "label", "risk", "risk_se"]]
+    >>> study.table(baseline="mle").to_latex()
     """
 
-    stored = _remembered(Results.stored)
-    estimate = _remembered(Results.estimate)
-    doubt = _remembered(Results.doubt)
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._results, name)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The summary as a list of dictionaries, which needs no pandas. None is an empty cell."""
+        return self._results.rows
 
     @cached_property
-    def _known(self) -> dict[tuple[Any, ...], Any]:
-        return {}
+    def summary(self) -> pd.DataFrame:
+        """One row for each cell and estimator, as in summary.csv."""
+        return frames.frame(self._results.rows)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_known"}
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """One row for each cell, estimator and replicate, with its `loss`, metrics, `warning` and `error`."""
+        return frames.replicate_frame(self._results)
 
-    def _grid(self, **given: Any) -> Grid:
+    @property
+    def failures(self) -> pd.DataFrame:
+        """For each estimator or metric that failed in a cell: how often, the first error, and how to rebuild it."""
+        return frames.frame(self._results.failure_rows, [*self._results.swept, *FAILURE_COLUMNS])
+
+    @property
+    def warnings(self) -> pd.DataFrame:
+        """For each warning that your code gave in a cell: in how many replicates, and its first text."""
+        return frames.frame(self._results.warning_rows, [*self._results.swept, *WARNING_COLUMNS])
+
+    @property
+    def performance(self) -> pd.DataFrame:
+        """For each coordinate in `keep`: `bias`, `empirical_se`, `model_se`, `mse`, `coverage` and `interval_length`.
+
+        Each has its Monte Carlo error in a column that ends in `_se`.
+        """
+        if not self._results.performance_rows:
+            raise InputError("this study kept no coordinate; run it with keep=[1,2], counting from 1")
+        return frames.frame(self._results.performance_rows)
+
+    def compare(
+        self,
+        first: str,
+        second: Names = None,
+        metric: str = "risk",
+        *,
+        summary: str = "mean",
+        where: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """Compare one estimator with others in each cell, on the replicates that both completed.
+
+        Parameters
+        ----------
+        first : an estimator, by any name that `table` takes.
+        second : one estimator or several. By default, all the others.
+        metric : `risk`, or one of the study's metrics.
+        summary : `mean`, `median` or `rmse`.
+        where : compare only in these settings, as in {"p": [100, 1000]}.
+
+        Returns
+        -------
+        A row for each cell and second estimator. It has the `difference` first − second and their `ratio`, each with
+        `_se`, the paired test's `p_value`, and `p_holm`, which is adjusted for all the rows returned.
+
+        Examples
+        --------
+        >>> study.compare("james_stein", "mle")[["p", "ratio", "ratio_se", "p_holm"]]
+        """
+        return frames.frame(compared(self._results, first, second, metric, summary, where))
+
+    def _views(self, **given: Any) -> list[View]:
         from simstudy.reporting.choices import choose
-        from simstudy.reporting.shown import Grid
+        from simstudy.reporting.views import chosen_views
 
-        return Grid(self, choose(self.request, **given)).require_points()
+        return chosen_views(self._results, choose(self._results.request, **given))
 
     def table(
         self,
-        metric: str | None = None,
+        metric: Names = None,
         *,
+        summary: Names = None,
         columns: Names = None,
         baseline: str | None = None,
         labels: Mapping[str, str] | None = None,
         estimators: Names = None,
         where: Mapping[str, Any] | None = None,
-        best: str | float | None = None,
+        best: str | float | Sequence[str | float] | None = None,
         digits: int | None = None,
-    ) -> Table:
-        """Methods down the side and settings across the top, with `to_latex`, `to_markdown`, `to_html` and `to_csv`.
+    ) -> StudyTable:
+        """Methods down the side and settings across the top.
 
         Parameters
         ----------
-        metric : `risk`, the default, or one of the study's metrics.
+        metric : `risk`, the default, or one of the study's metrics. Several stand side by side.
+        summary : `mean`, `median` or `rmse`, or one of these for each metric.
         columns : the keys across the top, outermost first. The others go down the side. `estimator` turns the table.
-        baseline : show each entry's paired ratio to this estimator. "" undoes the experiment file's baseline.
+        baseline : show the first metric as paired ratios to this estimator, or to the `best` of each setting.
+            "" undoes the experiment file's baseline.
         labels : the text to print for estimators, keys, values and metrics. Maths goes between dollar signs.
         estimators : show only these, in this order.
         where : show only these settings, as in {"p": [100, 1000]}.
-        best : what is bold: `lowest`, `highest`, `none`, or the nearest to a number.
+        best : what is bold: `lowest`, `highest`, `none`, or the nearest to a number. Or one of these for each metric.
         digits : the significant digits of a standard error.
-        """
-        from simstudy.reporting.tables.table import Table
 
-        shown = {"metric": metric, "baseline": baseline, "labels": labels, "estimators": estimators, "where": where}
-        return Table(self._grid(**shown, columns=columns, best=best, digits=digits))
+        Returns
+        -------
+        A table with `to_latex`, `to_markdown`, `to_html` and `to_csv`.
+
+        Examples
+        --------
+        >>> print(study.table(["risk", "fdr", "power"], where={"p": 1000}).to_latex())
+        """
+        from simstudy.reporting.tables.table import StudyTable
+
+        shown = {"metric": metric, "summary": summary, "baseline": baseline, "estimators": estimators, "where": where}
+        return StudyTable(self._views(**shown, labels=labels, columns=columns, best=best, digits=digits))
 
     def plot(
         self,
         x: str | None = None,
-        metric: str | None = None,
+        metric: Names = None,
         *,
+        summary: Names = None,
         facet: Names = None,
         baseline: str | None = None,
         bounds: Names | bool = None,
         labels: Mapping[str, str] | None = None,
         estimators: Names = None,
         where: Mapping[str, Any] | None = None,
+        best: str | float | Sequence[str | float] | None = None,
         kind: str | None = None,
         share: bool | None = None,
         coordinate: int | None = None,
     ) -> Figure:
-        """A Matplotlib figure, with ±2 standard errors. It uses neither pyplot nor your `rcParams`.
+        """Plot the estimates with ±2 standard errors, or the replicates as boxes.
 
         Parameters
         ----------
         x : a swept key, or `estimator`. By default, the numeric key with the most values.
-        metric, baseline, labels, estimators, where : as in `table`.
+        metric, summary, baseline, labels, estimators, where, best : as in `table`. Each metric has its own panels.
         facet : the keys that make panels, by default all but x. Any that are left give each estimator several curves.
-        bounds : True, False, or some of `rate`, `rate_theorem23`, `lower_bound` and `oracle_risk`.
-        kind : `curves`; `nested`, for every setting of a factorial study; or `zip`, for a coordinate in `keep`.
+        bounds : True, False, or some of `rate`, `rate_theorem23`, `lower_bound`, `minimax_bound` and `oracle_risk`.
+        kind : `curves`; `box`; `nested`, for every setting of a factorial study; or `zip`, for a coordinate in `keep`.
         share : whether panels share the metric's axis. By default they do, unless that would flatten them.
         coordinate : the one that a zip plot shows, by default the first that is kept.
+
+        Returns
+        -------
+        A Matplotlib figure. It uses neither pyplot nor your `rcParams`.
+
+        Examples
+        --------
+        >>> study.plot(kind="box").savefig("losses.pdf")
         """
         from simstudy.reporting.plots.plot import plot
 
-        shown = {"metric": metric, "baseline": baseline, "labels": labels, "estimators": estimators, "where": where}
-        return plot(self._grid(**shown, x=x, facet=facet, bounds=bounds, kind=kind, share=share, coordinate=coordinate))
+        shown = {"metric": metric, "summary": summary, "baseline": baseline, "estimators": estimators, "where": where}
+        drawn = {"x": x, "facet": facet, "bounds": bounds, "kind": kind, "share": share, "coordinate": coordinate}
+        return plot(self._views(**shown, **drawn, labels=labels, best=best))
 
     def report(self, folder: str | PathLike[str], **choices: Any) -> Path:
-        """Write report.html and its tables and plots, and return the page's path. It takes the choices of both."""
+        """Write report.html, and its tables and plots as files for a paper.
+
+        Parameters
+        ----------
+        folder : where to write. A different report that is there already moves to a subfolder of `earlier`.
+        **choices : those of `table` and `plot`.
+
+        Returns
+        -------
+        The path of report.html.
+        """
         from simstudy.reporting.report import write_report
 
-        held = {(each.series, each.replicates) for each in self.records}
-        for latest in read_requests(Path(folder), True) if request_files(Path(folder)) else ():
-            if not {(each.series, each.replicates) for each in latest.records} <= held:
+        if request_files(Path(folder)):
+            (latest,) = read_requests(Path(folder), latest_only=True)
+            held = {(record.series, record.replicates) for record in self._results.records}
+            if not all((record.series, record.replicates) in held for record in latest.records):
                 raise InputError(f"{folder} now holds another run; load it again, or report to another folder")
-        return write_report(self, Path(folder), **choices)
+        return write_report(self._results, Path(folder), **choices)
 
     def __repr__(self) -> str:
-        if len(self.records) > _MOST_ROWS_SHOWN:
-            return f"<Study of {len(self.records):,} rows: see its summary, table(where=…) and plot()>"
+        if len(self._results.records) > _MOST_ROWS_SHOWN:
+            return f"<Study of {len(self._results.records):,} rows: see its summary, table(where=…) and plot()>"
         return repr(self.table())
 
     def _repr_html_(self) -> str | None:
-        return self.table().to_html() if len(self.records) <= _MOST_ROWS_SHOWN else None
+        return self.table().to_html() if len(self._results.records) <= _MOST_ROWS_SHOWN else None
+
+
+def results_of(study: Study) -> Results:
+    """What a study rests on, for the package's own use."""
+    return study._results
+
+
+def compared(
+    results: Results, first: str, second: Names, metric: str, summary: str, where: Mapping[str, Any] | None
+) -> list[dict[str, Any]]:
+    """The rows of `Study.compare`. The experiment file's choices play no part."""
+    from simstudy.reporting.choices import choose, keys_of, several
+    from simstudy.reporting.names import EstimatorNames
+    from simstudy.results.comparison import comparison_rows
+
+    choices = choose(replace(results.request, presentation={}), metric=metric, summary=summary, where=where)
+    quantity, *further = choices.quantities()
+    if further:
+        raise InputError(f"compare takes one metric at a time; choose one of {', '.join(choices.metric)}")
+    names = EstimatorNames(results.records)
+    label = names.one("the first to compare", [first])
+    others = names.labels(several(second)) if second else [other for other in names.family if other != label]
+    if not others:
+        raise InputError(f"{label} is the only estimator in this study, so there is nothing to compare it with")
+    wanted = [record for record in results.records if choices.admits(keys_of(record))]
+    return comparison_rows(results, wanted, label, others, quantity.metric, quantity.summary)
 
 
 def load(directory: str | PathLike[str], *, everything: bool = False) -> Study:
-    """The latest request in a results folder, or `everything` stored there. No code from the folder is run."""
-    return Study(*load_results(Path(directory), everything))
+    """Open a results folder. No code from the folder is run.
+
+    Parameters
+    ----------
+    directory : a folder that `simstudy run` wrote.
+    everything : give all that is stored there, and not only the latest request.
+
+    Examples
+    --------
+    >>> simstudy.load("results/default").summary
+    """
+    return Study(Results(*load_results(Path(directory), everything)))

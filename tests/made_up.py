@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from simstudy.results.records import Record, Request, Stretch
+from simstudy.results.results import Results
 from simstudy.results.values import Values
 from simstudy.study import Study
 
@@ -15,9 +16,9 @@ SIGNALS = [
 ]
 
 
-def made_up(methods, keys=None, values=None, presentation=None, **fields):
+def made_up(methods, keys=None, values=None, presentation=None, told=None, **fields):
     """`values(method, cell, rng)` gives the losses, or a mapping from columns to arrays. NaN is a failure, and
-    None leaves the row out."""
+    None leaves the row out. `told` maps methods to what they were told."""
     keys, rng, held, records = keys or {"p": [10]}, np.random.default_rng(0), Values(), []
     values = values or (lambda method, cell, rng: rng.normal(10 + methods.index(method), 1, 50))
     for index, (combination, method) in enumerate(product(product(*keys.values()), methods)):
@@ -35,5 +36,5 @@ def made_up(methods, keys=None, values=None, presentation=None, **fields):
             **{"series": f"s{index}", "columns": {name: name for name in columns}, "code": {}, "bounds": {}},
             **{"replicates": len(columns["loss"]), "precision": None, "max_replicates": 10**6},
         }
-        records.append(Record(**record | fields))
-    return Study(Request("made up", records, [], {"python": "3"}, presentation or {}), held)
+        records.append(Record(**record | {"told": (told or {}).get(method, [])} | fields))
+    return Study(Results(Request("made up", records, [], {"python": "3"}, presentation or {}), held))

@@ -91,7 +91,7 @@ class Labels:
             return self.key(tie[1])
         if power := re.fullmatch(r"(\d(?:\.\d+)?)e\+?(-?)0*(\d+)|(\d)(0{5,})", text):
             first, exponent = (power[1], power[2] + power[3]) if power[1] else (power[4], len(power[5]))
-            return "$" + f"{first}\\times" * (first != "1") + f"10^{{{exponent}}}$"
+            return f"$10^{{{exponent}}}$" if first == "1" else f"${first}\\times10^{{{exponent}}}$"
         if len(text) > _LONGEST_VALUE:  # The checksum tells apart two long lists that begin alike.
             return f"{text[: _LONGEST_VALUE - 12]}… #{zlib.crc32(text.encode(errors='replace')):08x}"
         return re.sub(r"^-(?=\d)", "−", text)
@@ -105,10 +105,19 @@ class Labels:
 
     def _method(self, record: Record, spelt: dict[str, bool], without: str, shorten: bool) -> str:
         name = record.estimator["estimator"]
-        variant = record.label + "()" * (record.label == name)
+        variant = f"{name}()" if record.label == name else record.label
         if variant in self._chosen and without not in record.estimator:
             return self._chosen[variant]
         changed, rest = changed_keys(record)
+        default = DEFAULTS["estimators"].get(name) or (_function_name(name) if shorten else name)
+        text = self._chosen.get(name, default)
+        is_named_whole = record.label in self._chosen and not spelt
+        if not is_named_whole and (details := self._details(record, changed, spelt, without)):
+            text += f" ({', '.join(details)})"
+        return text + rest
+
+    def _details(self, record: Record, changed: dict[str, str], spelt: dict[str, bool], without: str) -> list[str]:
+        """Its form, its changed keys, and those that its fellow variants change."""
         kept = {
             key: value
             for key, value in record.estimator.items()
@@ -117,10 +126,7 @@ class Labels:
         details = [self.setting(key, value) for key, value in (kept | changed).items() if key != without]
         if record.form and record.form not in " ".join(details):
             details.insert(0, record.form)
-        if record.label in self._chosen and not spelt:
-            details = []
-        default = DEFAULTS["estimators"].get(name) or (_function_name(name) if shorten else name)
-        return self._chosen.get(name, default) + f" ({', '.join(details)})" * bool(details) + rest
+        return details
 
     def methods(self, records: Mapping[str, Record], without: str = "") -> dict[str, str]:
         """Each estimator with its changed keys, but for the one that is on an axis.

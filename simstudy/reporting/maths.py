@@ -9,7 +9,7 @@ _SIGNS = """εvarepsilon ϵepsilon φvarphi ϕphi ϑvartheta ϱvarrho ςvarsigma
     ∫int ±pm ∓mp ×times ÷div ·cdot ∘circ ∗ast ⋆star ≤leq ≥geq ≠neq ≈approx ∼sim ≃simeq ≍asymp ≡equiv ∝propto ≪ll ≫gg
     ∈in ∉notin ⊂subset ⊆subseteq ∪cup ∩cap ∧wedge ∨vee ⊗otimes ⊕oplus ⊥perp ⊤top →rightarrow ←leftarrow ↑uparrow
     ↓downarrow ⇒Rightarrow ‖Vert ∣mid ⟨langle ⟩rangle ⌊lfloor ⌋rfloor ⌈lceil ⌉rceil ′prime …ldots ⋯cdots †dagger
-    ∅emptyset ∀forall"""
+    ⋄diamond ∅emptyset ∀forall"""
 SYMBOLS = {
     **{sign[0]: f"\\{sign[1:]}" for sign in _SIGNS.split()},
     **{letter: "\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda") for letter in _GREEK},
@@ -20,12 +20,10 @@ SYMBOLS |= {letter: SYMBOLS[letter].title() for letter in _GREEK if letter.isupp
 _ACCENTS = {r"\hat", r"\widehat", r"\bar", r"\tilde", r"\widetilde", r"\dot", r"\ddot", r"\vec"}
 _FONTS = {r"\mathrm", r"\mathbf", r"\mathit", r"\mathsf", r"\mathtt", r"\mathcal", r"\mathbb", r"\boldsymbol"}
 _ARGUMENTS = dict.fromkeys((*_ACCENTS, *_FONTS, r"\sqrt", r"\overline"), 1) | {r"\frac": 2}
+OPERATORS = ("log", "ln", "exp", "min", "max", "sup", "inf", "lim", "sin", "cos", "det", "Pr", "arg")
 _ATOMS = {
     *SYMBOLS.values(),
-    *(
-        f"\\{name}"
-        for name in ("log", "ln", "exp", "min", "max", "sup", "inf", "lim", "sin", "cos", "det", "Pr", "arg")
-    ),
+    *(f"\\{name}" for name in OPERATORS),
     *(f"\\{name}" for name in ("vert", "quad", *"{}%,;! ")),
     *"+=<>/()[],.;:!'",
 }
@@ -58,12 +56,10 @@ def _group(stack: list[str], depth: int) -> str:
     spelt, scripts = "", ""
     while stack and stack[-1] != "}":
         if stack[-1] in ("^", "_"):
-            sign = stack.pop()
-            if sign in scripts or stack[-1] == "'":
+            if stack[-1] in scripts:
                 raise ValueError
-            scripts += sign
-            script = _atom(stack, depth)
-            spelt += ("" if spelt else "{}") + sign + (script if script.isalnum() else _braced(script))
+            scripts += stack[-1]
+            spelt = (spelt or "{}") + _script(stack, depth)
         else:
             atom = _atom(stack, depth)
             if atom == "'" and "^" in scripts and not spelt.endswith("'"):
@@ -73,6 +69,15 @@ def _group(stack: list[str], depth: int) -> str:
         raise ValueError
     stack.pop()
     return spelt
+
+
+def _script(stack: list[str], depth: int) -> str:
+    """A subscript or superscript, with its sign."""
+    sign = stack.pop()
+    if stack[-1] == "'":
+        raise ValueError
+    script = _atom(stack, depth)
+    return sign + (script if script.isalnum() else _braced(script))
 
 
 def _atom(stack: list[str], depth: int) -> str:
@@ -88,7 +93,7 @@ def _atom(stack: list[str], depth: int) -> str:
         bare = token in _ACCENTS and parts[0][:-1] in map(SYMBOLS.get, _GREEK)
         return token + "".join(parts if bare else map(_braced, parts))
     if token in _ATOMS or (token.isascii() and token.isalnum()):
-        return token + "\0" * token[1:].isalpha()
+        return token + "\0" if token[1:].isalpha() else token
     raise ValueError
 
 

@@ -2,133 +2,203 @@
 
 import base64
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from simstudy.outputs import publish
-from simstudy.reporting.choices import Choices, choose
+from simstudy.reporting.choices import Choices, Quantity, choose
 from simstudy.reporting.pages import page
-from simstudy.reporting.plots.canvas import Sheet
-from simstudy.reporting.plots.curves import MOST_CURVES, MOST_PANELS, Curves, numeric_axes, panels_along
+from simstudy.reporting.plots.bounds import chosen_bounds
+from simstudy.reporting.plots.canvas import JournalFigure
 from simstudy.reporting.plots.nested import nested_loop
-from simstudy.reporting.plots.plot import plot
+from simstudy.reporting.plots.panel_plot import panel_plot
+from simstudy.reporting.plots.panels import MOST_CURVES, MOST_PANELS, numeric_axes, panels_along
+from simstudy.reporting.plots.plot import default_x, plot
 from simstudy.reporting.plots.style import journal_style, rendered
 from simstudy.reporting.plots.zip_plot import coordinates, zip_plot
-from simstudy.reporting.shown import Grid, caveat_notes
-from simstudy.reporting.tables.table import Table
-from simstudy.reporting.winners import answer, judged
+from simstudy.reporting.points import caveat_notes
+from simstudy.reporting.tables.table import StudyTable
+from simstudy.reporting.views import View, chosen_views, make_views
+from simstudy.reporting.winners import judged, verdicts
+from simstudy.results.alerts import warning_sentences
 from simstudy.results.migration import migrate
 from simstudy.results.results import Results
-from simstudy.results.text import cell_text, plus_minus
+from simstudy.results.text import cell_text, plus_minus, shared_decimals
 
 _FEW_PANELS = 6
 _MOST_ZIPS = 3
 _MOST_ENTRIES = 12_000
 _MOST_ROWS = 500
+_PERFORMANCE = {
+    "bias": "Bias",
+    "empirical_se": "Empirical SE",
+    "model_se": "Model SE",
+    "mse": "MSE",
+    "coverage": "Coverage",
+    "interval_length": "Interval length",
+}
 
-Plot = tuple[str, Sheet, str]  # The end of its files' names, the figure and its caption.
-
-
-def _plots(grid: Grid, leading: bool) -> Iterator[Plot]:
-    """The plot that the user chose, or else one along each key. A large factorial study gets a nested-loop plot."""
-    choices = grid.choices
-    if choices.kind in ("nested", "zip"):
-        yield choices.kind, plot(grid), f"{grid.title}." if choices.kind == "nested" else "Zip plot."
-        return
-    # A key whose values are names makes panels, if there is a numeric one to go along.
-    axes = [choices.x] if choices.x else numeric_axes(grid) or grid.keys * (len(grid.methods) <= MOST_CURVES)
-    counts = {x: count for x in axes if (count := len(panels_along(grid, x)[1])) or (choices.x and leading)}
-    counts = counts or {"estimator": len(grid.settings)}
-    crowded = max(counts.values()) > 2 * _FEW_PANELS and len(grid.keys) > 1 and len(grid.methods) <= MOST_CURVES
-    if crowded and not choices.x:
-        yield "nested", nested_loop(grid, []), f"{grid.title} in every setting. The steps below it show each key."
-    for x, count in counts.items():
-        if choices.x or leading or not crowded:
-            facet = None if choices.facet is None else [key for key in choices.facet if key != x]
-            most = None if facet else _FEW_PANELS if crowded and not choices.x else MOST_PANELS
-            caption = f"{grid.title} against {grid.labels.key(x)}." if x != "estimator" else f"{grid.title}."
-            caption += f" These are the first {most} of {count} panels; choose others with --where." * (
-                most is not None and count > most
-            )
-            yield f"vs_{x}", Curves(grid, x, facet, most).draw(), caption
-
-
-def _grids(results: Results, choices: Choices) -> Iterator[Grid]:
-    """The chosen metric, its ratio to a baseline, and then every other metric."""
-    first = Grid(results, choices).require_points()
-    yield first
-    others = replace(choices, baseline=None, kind=None if choices.kind == "zip" else choices.kind)
-    if choices.baseline:
-        yield Grid(results, others)
-    elif len(first.methods) > 1:
-        ratios = Grid(results, replace(others, baseline=next(iter(first.methods))))
-        yield from [ratios] * any(point.value is not None for point in ratios.points)
-    for metric in ("risk", *results.metrics):
-        if metric != choices.metric:
-            yield Grid(results, replace(others, metric=metric, best=None))
-
-
-def _performance(grid: Grid) -> list[dict[str, str]]:
-    results, rows = grid.results, []
-    measures = {
-        "bias": "Bias",
-        "empirical_se": "Empirical SE",
-        "model_se": "Model SE",
-        "mse": "MSE",
-        "coverage": "Coverage",
-    }
-    shown = {id(point.record): point for point in grid.points}
-    records = (record for record in results.records for _ in record.keep)
-    for record, row in zip(records, results.performance_rows):
-        if point := shown.get(id(record)):
-            line = {"Setting": grid.labels.settings(point.at, grid.keys)} if grid.keys else {}
-            line |= {"Method": f"{grid.methods[record.label]} {point.marks}", "Coordinate": str(row["coordinate"])}
-            line |= {title: plus_minus(row[name], row[f"{name}_se"]) for name, title in measures.items()}
-            rows.append(line | {"Caveat": "" if row["se_usable"] else "± not usable"})
-    return rows
+Plot = tuple[str, JournalFigure, str]  # The end of its files' names, the figure and its caption.
 
 
 def write_report(results: Results, out: Path, **given: Any) -> Path:
     choices = choose(results.request, **given)
-    files: dict[str, bytes] = {}
-    uses: dict[str, int] = defaultdict(int)
-
-    def unique(name: str) -> str:
-        name = re.sub(r"[^A-Za-z0-9]", "_", name)[:100]
-        uses[name.lower()] += 1
-        return name + f"_{uses[name.lower()]}" * (uses[name.lower()] > 1)
-
-    def image(name: str, figure: Sheet, caption: str) -> dict[str, str]:
-        name = unique(name)
-        figure.settle()
-        files.update(rendered(figure, f"{name}.png", f"{name}.pdf"))
-        return {"png": base64.b64encode(files[f"{name}.png"]).decode(), "file": f"{name}.pdf", "caption": caption}
-
-    sections: list[dict[str, Any]] = []
-    grids = [grid for grid in _grids(results, choices) if grid.points]
+    leading, files = chosen_views(results, choices), _ReportFiles()
+    lead = next(view for view in leading if view.points)
     with journal_style():
-        for grid in grids:
-            stem, leading, table = grid.metric + "_ratio" * bool(grid.baseline), grid is grids[0], None
-            name = unique("table" if leading else f"table_{stem}")
-            if len(grid.points) <= _MOST_ENTRIES:
-                table = Table(grid)
-                files[f"{name}.tex"] = table.to_latex().encode()
-                files[f"{name}.md"] = table.to_markdown().encode()
-            drawn = _plots(grid, leading) if any(point.value is not None for point in grid.points) else iter(())
-            plots = [image(f"{stem}_{end}", figure, caption) for end, figure, caption in drawn]
-            sections.append({"title": grid.title, "table": table, "file": f"{name}.tex", "plots": plots})
-        lead = grids[0]
-        kept = [] if choices.kind == "zip" else coordinates(lead)[:_MOST_ZIPS]
-        caption = f"Intervals for coordinate {{}}, in at most {2 * _FEW_PANELS} panels."
-        zips = [image(f"zip_{at}", zip_plot(lead, at, 2 * _FEW_PANELS), caption.format(at)) for at in kept]
-    shown = [point.at for point in lead.points]
-    files["report.html"] = page(
+        sections = [files.section(leading, is_leading=True)]
+        sections += [files.section([view], is_leading=False) for view in _further_views(lead, choices) if view.points]
+        zips = [] if choices.kind == "zip" else [files.zip_image(lead, at) for at in coordinates(lead)[:_MOST_ZIPS]]
+    files.content["report.html"] = _page(lead, sections, zips)
+    migrate(out)
+    source = [(record.series, record.replicates, record.columns) for record in results.records], choices
+    publish(out, "report", files.content, repr(source))
+    return out / "report.html"
+
+
+def _further_views(lead: View, choices: Choices) -> Iterator[View]:
+    """The leading metric with or without a baseline, whichever it was not, and then every metric not yet shown."""
+    results = lead.results
+    choices = replace(choices, kind=None if choices.kind == "zip" else choices.kind)
+    if lead.quantity.baseline:
+        yield from make_views(results, choices, [lead.quantity._replace(baseline=None)])
+    elif len(lead.methods) > 1:
+        (ratios,) = make_views(results, choices, [lead.quantity._replace(baseline=lead.points[0].record.label)])
+        if any(point.value is not None for point in ratios.points):
+            yield ratios
+    for metric in ("risk", *results.metrics):
+        if metric not in choices.metric:
+            yield from make_views(results, choices, [Quantity(metric)])
+
+
+def _stem(view: View) -> str:
+    """The start of its files' names."""
+    quantity = view.quantity
+    parts = [quantity.metric]
+    if quantity.summary != "mean":
+        parts.append(quantity.summary)
+    if quantity.baseline:
+        parts.append("ratio")
+    return "_".join(parts)
+
+
+class _ReportFiles:
+    """The files made so far. Its methods add some, and return what the page shows of them."""
+
+    def __init__(self) -> None:
+        self.content: dict[str, bytes] = {}
+        self._uses: Counter[str] = Counter()
+
+    def _unique(self, name: str) -> str:
+        name = re.sub(r"[^A-Za-z0-9]", "_", name)[:100]
+        self._uses[name.lower()] += 1
+        uses = self._uses[name.lower()]
+        return name if uses == 1 else f"{name}_{uses}"
+
+    def _image(self, name: str, figure: JournalFigure, caption: str) -> dict[str, str]:
+        name = self._unique(name)
+        figure.settle()
+        self.content.update(rendered(figure, f"{name}.png", f"{name}.pdf"))
+        png = base64.b64encode(self.content[f"{name}.png"]).decode()
+        return {"png": png, "file": f"{name}.pdf", "caption": caption}
+
+    def zip_image(self, view: View, coordinate: int) -> dict[str, str]:
+        caption = f"Intervals for coordinate {coordinate}, in at most {2 * _FEW_PANELS} panels."
+        return self._image(f"zip_{coordinate}", zip_plot(view, coordinate, 2 * _FEW_PANELS), caption)
+
+    def section(self, views: Sequence[View], is_leading: bool) -> dict[str, Any]:
+        """One table of these views, and the plots of each."""
+        name, table = self._unique("table" if is_leading else f"table_{_stem(views[0])}"), None
+        if sum(len(view.points) for view in views) <= _MOST_ENTRIES:
+            table = StudyTable(views)
+            self.content[f"{name}.tex"] = table.to_latex().encode()
+            self.content[f"{name}.md"] = table.to_markdown().encode()
+        drawn = [view for view in views if any(point.value is not None for point in view.points)]
+        if views[0].choices.kind == "zip":  # It is the same for every metric.
+            drawn = drawn[:1]
+        images = [
+            self._image(f"{_stem(view)}_{end}", figure, caption)
+            for view in drawn
+            for end, figure, caption in _plots(view, is_leading and view is views[0])
+        ]
+        title = ", ".join(view.title for view in views)
+        return {"title": title, "table": table, "file": f"{name}.tex", "plots": images}
+
+
+def _plots(view: View, is_leading: bool) -> list[Plot]:
+    """The plot that the user chose, or else one along each key."""
+    choices = view.choices
+    if choices.kind == "zip":
+        return [("zip", plot([view]), "Zip plot.")]
+    if choices.kind == "nested":
+        return [("nested", plot([view]), f"{view.title}.")] if view.keys or is_leading else []
+    x = choices.x
+    if x and not (is_leading or panels_along(view, x)[1]):  # Another metric may not vary along it.
+        x = "estimator"
+    if choices.kind == "box":
+        _, figure, caption = _along(view, x or default_x(view), MOST_PANELS)
+        return [("box", figure, caption)]
+    return [_along(view, x, MOST_PANELS)] if x else _along_each_key(view, is_leading)
+
+
+def _along_each_key(view: View, is_leading: bool) -> list[Plot]:
+    """A large factorial study gets a nested-loop plot, and for the leading metric a few panels along each key."""
+    has_few_methods = len(view.methods) <= MOST_CURVES
+    # A key whose values are names makes panels, if there is a numeric one to go along.
+    keys = numeric_axes(view) or (view.keys if has_few_methods else [])
+    counts = {x: count for x in keys if (count := len(panels_along(view, x)[1]))}
+    counts = counts or {"estimator": len(view.settings)}
+    if max(counts.values()) <= 2 * _FEW_PANELS or len(view.keys) == 1 or not has_few_methods:
+        return [_along(view, x, MOST_PANELS) for x in counts]
+    plots = [("nested", nested_loop(view, []), f"{view.title} in every setting. The steps below it show each key.")]
+    if is_leading:
+        plots += [_along(view, x, _FEW_PANELS) for x in counts]
+    return plots
+
+
+def _along(view: View, x: str, most_panels: int) -> Plot:
+    facet = None if view.choices.facet is None else [key for key in view.choices.facet if key != x]
+    if view.choices.kind == "box":
+        caption = "Box plots over the replicates."
+    elif x == "estimator":
+        caption = f"{view.title}."
+    else:
+        caption = f"{view.title} against {view.labels.key(x)}."
+    if not facet and (count := len(panels_along(view, x)[1])) > most_panels:
+        caption += f" These are the first {most_panels} of {count} panels; choose others with --where."
+    return f"vs_{x}", panel_plot([view], x, facet, None if facet else most_panels), caption
+
+
+def _performance(view: View) -> list[dict[str, str]]:
+    results, shown = view.results, {id(point.record): point for point in view.points}
+    records = (record for record in results.records for _ in record.keep)
+    rows = [(shown[id(record)], row) for record, row in zip(records, results.performance_rows) if id(record) in shown]
+    decimals = {name: shared_decimals((row[name], row[f"{name}_se"]) for _, row in rows) for name in _PERFORMANCE}
+    lines = []
+    for point, row in rows:
+        line = {"Setting": view.labels.settings(point.at, view.keys)} if view.keys else {}
+        line |= {"Method": f"{view.methods[point.record.label]} {point.marks}", "Coordinate": str(row["coordinate"])}
+        for name, title in _PERFORMANCE.items():
+            line[title] = plus_minus(row[name], row[f"{name}_se"], decimals[name])
+        lines.append(line | {"Caveat": "" if row["se_usable"] else "± not usable"})
+    return lines
+
+
+def _fixed_keys(view: View) -> list[str]:
+    keys = [key for key in view.results.cell_keys if key not in view.keys]
+    places = (point.at for point in view.points)
+    return list(dict.fromkeys(f"{key}={cell_text(at[key])}" for at in places for key in keys if at[key] is not None))
+
+
+def _page(lead: View, sections: list[dict[str, Any]], zips: list[dict[str, str]]) -> bytes:
+    results, request = lead.results, lead.results.request
+    return page(
         "report.html",
-        title="Simulation study" + f": {results.request.name}" * (results.request.name != "default"),
-        answer=answer(lead),
+        title="Simulation study" if request.name == "default" else f"Simulation study: {request.name}",
+        verdicts=verdicts(lead),
         judged=judged(lead),
         caveats=caveat_notes(lead.points, advice=True),
         unfinished=results.unfinished,
@@ -136,19 +206,13 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
         sections=sections,
         performance=_performance(lead),
         zips=zips,
-        fixed=dict.fromkeys(
-            f"{key}={cell_text(at[key])}"
-            for at in shown
-            for key in results.cell_keys
-            if key not in lead.keys and at[key] is not None
-        ),
+        has_bounds=bool(chosen_bounds(replace(lead, quantity=Quantity()))),
+        fixed=_fixed_keys(lead),
         methods=lead.methods,
         failures=[{key: cell_text(value) for key, value in row.items()} for row in results.failure_rows],
-        skipped=results.request.skipped,
-        provenance=results.request.provenance,
+        warnings=warning_sentences(results),
+        skipped=request.skipped,
+        provenance=request.provenance,
         most_rows=_MOST_ROWS,
         most_entries=_MOST_ENTRIES,
     )
-    migrate(out)
-    publish(out, "report", files)
-    return out / "report.html"

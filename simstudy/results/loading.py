@@ -22,27 +22,32 @@ def _union(records: list[Record], values: Values) -> list[Record]:
     by_series: dict[str, list[Record]] = {}
     for record in records:
         by_series.setdefault(record.series, []).append(record)
-    union = []
-    for versions in by_series.values():
-        latest = versions[-1]
-        replicates = values.unbroken(latest.series, ["loss"], max(record.replicates for record in versions))
-        metrics = {name for record in versions for name in record.columns}
-        outdated = [
-            version[:6] for name, version in latest.code.items() if name not in metrics and version != current[name]
-        ]
-        label = latest.label + f" (older code {''.join(outdated)})" * bool(outdated)
-        # A metric is shown with the loss only where it covers the same replicates, and comes from its latest code.
-        columns = {
-            name: column
-            for record in versions
-            for name, column in record.columns.items()
-            if record.code.get(name) == current.get(name) and not values.gaps(latest.series, [column], replicates)
-        }
-        union.append(replace(latest, label=label, columns=columns, replicates=replicates, precision=None))
-        # Any other keeps the row of the longest request that asked for it.
-        for record in sorted(versions, key=lambda each: -each.replicates):
-            if not set(record.columns.values()) <= set(columns.values()):
-                note = f"{record.replicates} replicates" if record.replicates < replicates else "older metrics"
-                union.append(replace(record, label=f"{label} ({note})", precision=None))
-                columns = columns | {column: column for column in record.columns.values()}
-    return union
+    return [row for versions in by_series.values() for row in _rows_of_series(versions, current, values)]
+
+
+def _rows_of_series(versions: list[Record], current: dict[str, str], values: Values) -> list[Record]:
+    """`versions` are all the requests for one series, oldest first. `current` has the latest version of each code."""
+    latest, label = versions[-1], _label(versions, current)
+    replicates = values.unbroken(latest.series, ["loss"], max(record.replicates for record in versions))
+    # A metric is shown with the loss only where it covers the same replicates, and comes from its latest code.
+    columns = {
+        name: column
+        for record in versions
+        for name, column in record.columns.items()
+        if record.code.get(name) == current.get(name) and not values.gaps(latest.series, [column], replicates)
+    }
+    rows = [replace(latest, label=label, columns=columns, replicates=replicates, precision=None)]
+    # Any other keeps the row of the longest request that asked for it.
+    shown = set(columns.values())
+    for record in sorted(versions, key=lambda record: -record.replicates):
+        if not shown.issuperset(record.columns.values()):
+            note = f"{record.replicates} replicates" if record.replicates < replicates else "older metrics"
+            rows.append(replace(record, label=f"{label} ({note})", precision=None))
+            shown.update(record.columns.values())
+    return rows
+
+
+def _label(versions: list[Record], current: dict[str, str]) -> str:
+    latest, metrics = versions[-1], {name for record in versions for name in record.columns}
+    older = [version[:6] for name, version in latest.code.items() if name not in metrics and version != current[name]]
+    return f"{latest.label} (older code {''.join(older)})" if older else latest.label

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from simstudy.results.records import Stretch
 from simstudy.validation import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # Format 3 added the column `warning`.
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _SCHEMA = pa.schema(
     [
@@ -22,6 +22,7 @@ _SCHEMA = pa.schema(
         pa.field("replicate", pa.int32(), nullable=False),
         pa.field("value", pa.float64(), nullable=False),
         pa.field("error", pa.string()),
+        pa.field("warning", pa.string()),
     ]
 )
 _ROWS_AT_ONCE = 2**20
@@ -48,19 +49,28 @@ def _repeated(texts: list[str], lengths: list[int]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(_numbers(codes), words, safe=False)
 
 
+def _texts(results: list[Stretch], texts: list[Mapping[int, str]]) -> pa.Array:
+    """A column that is null but for the replicates that have a text."""
+    if not any(texts):
+        return pa.nulls(sum(len(result.values) for result in results), pa.string())
+    column = [
+        by_replicate.get(replicate)
+        for result, by_replicate in zip(results, texts)
+        for replicate in range(result.start, result.start + len(result.values))
+    ]
+    return pa.array([text and text.encode(errors="replace") for text in column], pa.string())
+
+
 def _table(results: list[Stretch]) -> pa.Table:
     lengths = [len(result.values) for result in results]
     replicates = [np.arange(result.start, result.start + len(result.values), dtype=np.int32) for result in results]
-    errors = pa.nulls(sum(lengths), pa.string())
-    if any(result.errors for result in results):
-        texts = [result.errors.get(i) for result, indices in zip(results, replicates) for i in indices.tolist()]
-        errors = pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
     columns = [
         _repeated([result.series for result in results], lengths),
         _repeated([result.column for result in results], lengths),
         _numbers(np.concatenate(replicates)),
         _numbers(np.concatenate([result.values for result in results])),
-        errors,
+        _texts(results, [result.errors for result in results]),
+        _texts(results, [result.warnings for result in results]),
     ]
     return pa.Table.from_arrays(columns, schema=_SCHEMA)
 
@@ -71,7 +81,7 @@ def write(file: IO[bytes], results: Iterable[Stretch], metadata: dict[str, Any])
         _SCHEMA,
         store_schema=False,  # Readers then see plain text, and not dictionaries that differ from file to file.
         compression="none",  # Losses are incompressible, and the other columns encode to almost nothing.
-        use_dictionary=["series", "metric", "error"],
+        use_dictionary=["series", "metric", "error", "warning"],
         column_encoding={"replicate": "DELTA_BINARY_PACKED"},
         write_statistics=False,
         write_page_checksum=True,
@@ -114,9 +124,9 @@ def read(path: Path, wanted: Collection[str] | None = None) -> Iterator[Stretch]
 
 
 def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterator[Stretch]:
-    series, metric, replicate, value, error = batch.columns
+    series, metric, replicate, value, *text_columns = batch.columns
     series_codes, metric_codes, replicates, values = (
-        np.from_dlpack(each) for each in (series.indices, metric.indices, replicate, value)
+        np.from_dlpack(column) for column in (series.indices, metric.indices, replicate, value)
     )
     breaks = (np.diff(series_codes) != 0) | (np.diff(metric_codes) != 0) | (np.diff(replicates) != 1)
     edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(batch)]
@@ -124,6 +134,11 @@ def _stretches(batch: pa.RecordBatch, wanted: Collection[str] | None) -> Iterato
     for start, stop in itertools.pairwise(edges):
         name, first = series_names[series_codes[start]], int(replicates[start])
         if wanted is None or name in wanted:
-            texts = error[start:stop].to_pylist() if error[start:stop].null_count < stop - start else []
-            errors = {first + i: text for i, text in enumerate(texts) if text is not None}
-            yield Stretch(name, metric_names[metric_codes[start]], first, values[start:stop], errors)
+            texts = [_by_replicate(column[start:stop], first) for column in text_columns]
+            yield Stretch(name, metric_names[metric_codes[start]], first, values[start:stop], *texts)
+
+
+def _by_replicate(texts: pa.Array, first: int) -> dict[int, str]:
+    if texts.null_count == len(texts):
+        return {}
+    return {replicate: text for replicate, text in enumerate(texts.to_pylist(), first) if text is not None}

@@ -1,28 +1,44 @@
 """The measures of Morris, White and Crowther (2019, Table 6) for one coordinate, with their Monte Carlo errors."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from simstudy.results.statistics import NORMAL_975, Measured, mean_and_se
+from simstudy.results.statistics import Measured, mean_and_se, root
 from simstudy.validation import Array
 
 
-def _root(square: Measured) -> Measured:
-    if square.value is None or square.se is None:
-        return Measured(square.value and square.value**0.5, None)
-    root = square.value**0.5
-    return Measured(root, square.se / (2 * root) if root else 0.0)
+class Kept(NamedTuple):
+    """One coordinate in each replicate. NaN marks a value that failed, or that the estimator does not give."""
+
+    estimate: Array
+    variance: Array
+    theta: Array
+    lower: Array
+    upper: Array
+
+    def with_intervals(self) -> "Kept":
+        """Only the replicates that have an interval."""
+        given = ~(np.isnan(self.estimate) | np.isnan(self.lower) | np.isnan(self.upper))
+        return Kept(*(values[given] for values in self))
+
+    @property
+    def covers(self) -> Array:
+        return (self.lower <= self.theta) & (self.theta <= self.upper)
 
 
-def measures(estimate: Array, sd: Array, theta: Array) -> dict[str, Measured]:
-    """NaN marks a replicate with no value. Where θ is random, the empirical standard error is that of θ̂ − θ."""
-    error = (estimate - theta)[done := ~np.isnan(estimate)]
-    sd, count = sd[done], len(error)
+def measures(kept: Kept) -> dict[str, Measured]:
+    """Where θ is random, the empirical standard error is that of θ̂ − θ."""
+    done = ~np.isnan(kept.estimate)
+    error, intervals = (kept.estimate - kept.theta)[done], kept.with_intervals()
+    count = len(error)
     # Their formula for the error of a standard deviation assumes normal estimates. Shrunk ones are far from it.
     spread = (error - error.mean()) ** 2 * count / (count - 1) if count > 1 else error[:0]
     return {
         "bias": mean_and_se(error),
-        "empirical_se": _root(mean_and_se(spread)),
-        "model_se": _root(mean_and_se(sd**2)),
+        "empirical_se": root(mean_and_se(spread)),
+        "model_se": root(mean_and_se(kept.variance[done])),
         "mse": mean_and_se(error**2),
-        "coverage": mean_and_se(np.where(np.isnan(sd), np.nan, np.abs(error) <= NORMAL_975 * sd)),
+        "coverage": mean_and_se(intervals.covers.astype(float)),
+        "interval_length": mean_and_se(intervals.upper - intervals.lower),
     }

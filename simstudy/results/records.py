@@ -136,5 +136,9 @@ def as_overrides(params: Mapping[str, Any]) -> list[str]:
     return [f"{key}={typed(value)}" for key, value in params.items()]
 
 
+def told_text(record: Record) -> str:
+    return "unknown" if record.told is None else ",".join(record.told)
+
+
 def display_label(label: str, form: str | None) -> str:
     return f"{label} [{form}]" if form else label

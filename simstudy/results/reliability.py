@@ -1,4 +1,4 @@
-"""Whether the standard error of a mean can be believed, judged from the values themselves."""
+"""Whether a standard error can be believed, judged from the values themselves."""
 
 import math
 
@@ -6,8 +6,19 @@ import numpy as np
 
 from simstudy.validation import Array
 
-HEAVY_TAILS, RARE_EVENTS = "heavy tails", "rare events"
+HEAVY_TAILS, HEAVY_NOISE, RARE_EVENTS, COARSE = "heavy tails", "heavy-tailed noise", "rare events", "few values"
 _FEWEST_EVENTS = 10  # The usual floor for a normal approximation to a count.
+# Each doubt in words. The first sentence is for a paper's readers, and the rest for its author.
+EXPLANATIONS = {
+    HEAVY_TAILS: "a few replicates dominate the mean, so the standard error is not usable. "
+    "Use more replicates, a loss with lighter tails such as loss=absolute, or the median",
+    HEAVY_NOISE: "the squares of this noise have no variance, so the standard error is not usable. "
+    "More replicates do not help: use loss=absolute, or the median",
+    RARE_EVENTS: "fewer than 10 replicates differ from the rest, so the standard error is not usable. "
+    "Use more replicates",
+    COARSE: "few distinct values lie near the median, so its standard error is not usable. "
+    "Use more replicates, or the mean",
+}
 
 
 def events(values: Array) -> int:
@@ -50,10 +61,29 @@ def doubt(values: Array, heavy_noise: bool = False) -> str | None:
         deviations /= np.abs(deviations).max()
         squares = deviations * deviations
         skewness = float((squares * deviations).sum() / count / (squares.sum() / count) ** 1.5)
-        # A t statistic's error grows with skewness²/n, which Cochran's rule keeps below 1/25.
-        strain = skewness**2 / count
-        if (heavy_noise and (skewness > 0.5 or count < 300)) or (abs(skewness) > 4 and strain > 1 / 4):
-            return HEAVY_TAILS
-        if abs(skewness) > 3 and tail_shape(np.sign(skewness) * deviations) > (0.4 if strain > 1 / 25 else 0.55):
+        if heavy_noise and (skewness > 0.5 or count < 300):
+            return HEAVY_NOISE
+        if abs(skewness) > 3 and _rests_on_a_few(np.sign(skewness) * deviations):
             return HEAVY_TAILS
     return None
+
+
+def _rests_on_a_few(deviations: Array) -> bool:
+    """Whether a few replicates decide the variance. The deviations are skewed upward, and the largest in size is 1."""
+    squares = deviations * deviations
+    if squares.sum() ** 2 / (squares * squares).sum() < _FEWEST_EVENTS:  # The effective number behind the variance.
+        return True
+    # A bounded jump would pass for a Pareto tail. It is a count of events, and sound once enough have been met.
+    is_a_jump = np.count_nonzero(deviations >= 0.5) >= _FEWEST_EVENTS
+    return not is_a_jump and tail_shape(deviations) > 0.5
+
+
+def doubt_of_median(values: Array) -> str | None:
+    """A median minds no tail. It is far from normal where it can only jump between a few values."""
+    ordered = np.sort(values[~np.isnan(values)])
+    count = len(ordered)
+    if count < 2:
+        return None
+    reach = math.ceil(math.sqrt(count))  # Two standard deviations of the median's rank.
+    distinct = len(np.unique(ordered[max(count // 2 - reach, 0) : count // 2 + reach + 1]))
+    return COARSE if count < _FEWEST_EVENTS or 1 < distinct < 5 else None

@@ -1,20 +1,20 @@
-"""The results of a request, as tables."""
+"""The values of a request, and every statistic of them."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from functools import cached_property, partial, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from simstudy.results import performance, reliability, statistics
+from simstudy.results import reliability, statistics, tabulation
 from simstudy.results.adjustment import adjusted, adjusted_pair
+from simstudy.results.performance import Kept
 from simstudy.results.records import (
     KEPT,
-    PLURALS,
     RARITIES,
     Record,
     Request,
@@ -23,50 +23,38 @@ from simstudy.results.records import (
     show,
     strained_columns,
 )
-from simstudy.results.statistics import Measured
+from simstudy.results.statistics import NORMAL_975, Measured
+from simstudy.results.tabulation import Row
 from simstudy.results.values import Values
 from simstudy.theory.rates import BOUNDS
-from simstudy.validation import Array, InputError, unknown
+from simstudy.validation import Array, InputError
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Row = dict[str, Any]
 RESERVED_NAMES = {
-    *("label", "form", "series", "replicate", "failures", "loss", "error", "risk", "risk_se", "precision_met"),
-    *(
-        "pilot",
-        "variance_ratio",
-        "se_usable",
-        "repeatable",
-        "caveat",
-        *BOUNDS,
-        *(f"risk_over_{name}" for name in BOUNDS),
-    ),
+    *("label", "form", "told", "series", "replicate", "failures", "error", "warnings", "warning"),
+    *("loss", "risk", "risk_se", "precision_met", "pilot", "variance_ratio", "se_usable", "repeatable", "caveat"),
+    *BOUNDS,
+    *(f"risk_over_{name}" for name in BOUNDS),
 }
 _EVENTS_FOR_PRECISION = 30  # With fewer, stopping on a standard error that happens to be small biases the risk.
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _column(name: str) -> str:
     return "loss" if name == "risk" else name
 
 
-def _frame(rows: list[Row]) -> pd.DataFrame:
-    import pandas as pd  # Imported late: the command line does without it.
+def _remembered(method: Method) -> Method:
+    """The summary, tables and plots ask for the same statistics of a record many times."""
 
-    return pd.DataFrame([{key: np.nan if value is None else value for key, value in row.items()} for row in rows])
+    @wraps(method)
+    def remembering(results: Results, record: Record, *names: str, **named: str) -> Any:
+        key = method.__name__, id(record), *names, *named.items()
+        if key not in results._known:  # The record is kept too, so that its id is never another's.
+            results._known[key] = method(results, record, *names, **named), record
+        return results._known[key][0]
 
-
-def _grouped_keys(mappings: Iterable[Mapping[str, Any]]) -> list[str]:
-    """Every key once, with `signal.s` and the like next to `signal`."""
-    keys = list(dict.fromkeys(key for mapping in mappings for key in mapping))
-    groups = [key.partition(".")[0] for key in keys]
-    return sorted(keys, key=lambda key: groups.index(key.partition(".")[0]))
-
-
-def _shown(params: Mapping[str, Any], keys: list[str]) -> Row:
-    values = (params.get(key) for key in keys)
-    return {key: show(value) if isinstance(value, list | dict) else value for key, value in zip(keys, values)}
+    return cast(Method, remembering)
 
 
 class Caveat(NamedTuple):
@@ -77,24 +65,22 @@ class Caveat(NamedTuple):
     text: str
 
 
-_DOUBTS = {
-    reliability.HEAVY_TAILS: "a few replicates dominate the mean, so the standard error is not usable. "
-    "Use more replicates, or a loss with lighter tails such as loss=absolute",
-    reliability.RARE_EVENTS: "fewer than 10 replicates differ from the rest, so the standard error is not usable. "
-    "Use more replicates",
-}
-
-
 class Results:
-    """The values of a request, and every statistic of them. `name` is `risk` or a metric."""
+    """It remembers what it has computed, so values that arrive later need a new one.
+
+    In its methods `name` is `risk` or a metric, and `summary` is `mean`, `median` or `rmse`.
+    """
 
     def __init__(self, request: Request, held: Values) -> None:
         self.request, self.held, self.records = request, held, request.records
-        self._controlled: dict[tuple[str, str, int], Array] = {}
+        self._known: dict[tuple[Any, ...], Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known": {}}
 
     @cached_property
     def cell_keys(self) -> list[str]:
-        return _grouped_keys(record.cell for record in self.records)
+        return tabulation.grouped_keys(record.cell for record in self.records)
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -108,12 +94,29 @@ class Results:
         seen = defaultdict(set)
         for record in self.records:
             for key, value in record.cell.items():
-                seen[
-                    key, record.cell.get(key.partition(".")[0]) if key.startswith(("signal.", "model.")) else None
-                ].add(show(value))
+                choice = record.cell.get(key.partition(".")[0]) if key.startswith(("signal.", "model.")) else None
+                seen[key, choice].add(show(value))
         varying = {key for (key, _), values in seen.items() if len(values) > 1}
         return [key for key in self.cell_keys if key in varying]
 
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The summary as plain dictionaries. None is an empty cell."""
+        return tabulation.summary_rows(self)
+
+    @cached_property
+    def failure_rows(self) -> list[Row]:
+        return tabulation.failure_rows(self)
+
+    @cached_property
+    def warning_rows(self) -> list[Row]:
+        return tabulation.warning_rows(self)
+
+    @cached_property
+    def performance_rows(self) -> list[Row]:
+        return tabulation.performance_rows(self)
+
+    @_remembered
     def stored(self, record: Record) -> int:
         """How many of the record's replicates count: all of them, unless its run was interrupted."""
         return self.held.unbroken(record.series, record.columns.values(), record.replicates)
@@ -123,63 +126,112 @@ class Results:
         return any(self.stored(record) < record.replicates for record in self.records)
 
     def values(self, record: Record, name: str = "risk") -> Array:
-        """The loss or a metric for each replicate, NaN where it failed or is not defined."""
+        """The loss or a metric for each replicate, NaN where it failed or does not apply."""
         column = record.columns.get(_column(name))
         count = self.stored(record)
         return np.full(count, np.nan) if column is None else self.held.first(record.series, column, count)
 
     def errors(self, record: Record, name: str = "risk") -> dict[int, str]:
         """Why replicates failed. A metric answers only for those that have a loss."""
-        errors = self.held.errors(record.series, record.columns.get(_column(name), ""), record.replicates)
-        if errors:
-            count, lost = self.stored(record), {} if _column(name) == "loss" else self.errors(record)
-            errors = {index: error for index, error in errors.items() if index < count and index not in lost}
-        return errors
+        errors = self.held.errors(record.series, record.columns.get(_column(name), ""), self.stored(record))
+        if not errors or _column(name) == "loss":
+            return errors
+        lost = self.errors(record)
+        return {index: error for index, error in errors.items() if index not in lost}
 
-    def _controls(self, record: Record, name: str = "risk") -> tuple[Array, Array] | None:
+    def warnings(self, record: Record, name: str = "risk") -> dict[int, str]:
+        """What users' code warned of in each replicate, a line for each warning."""
+        return self.held.warnings(record.series, record.columns.get(_column(name), ""), self.stored(record))
+
+    def kept(self, record: Record, coordinate: int) -> Kept:
+        kept = Kept(*(self.values(record, kept_name(what, coordinate)) for what in KEPT))
+        if kept_name("lower", coordinate) in record.columns:
+            return kept
+        half = NORMAL_975 * np.sqrt(kept.variance)  # Before format 3, these were the only intervals.
+        return kept._replace(lower=kept.estimate - half, upper=kept.estimate + half)
+
+    def controls(self, record: Record, name: str = "risk") -> tuple[Array, Array] | None:
         """Those of the risk, with the strained replicates. Given success their means are unknown, so none may fail."""
-        if not (record.pilot and _column(name) == "loss") or self.errors(record):
+        if not (record.pilot and _column(name) == "loss" and self.stored(record)) or self.errors(record):
             return None
-        key = record.control_key
-        wanted = (control_columns(key), self.stored(record)), (strained_columns(key), len(RARITIES))
-        if not self.stored(record) or any(self.held.gaps(record.series, *each) for each in wanted):
-            return None
-        controls, strained = ([self.held.first(record.series, at, count) for at in names] for names, count in wanted)
-        return np.array(controls), np.array(strained)
+        controls = self._whole(record, control_columns(record.control_key), self.stored(record))
+        strained = self._whole(record, strained_columns(record.control_key), len(RARITIES))
+        return None if controls is None or strained is None else (controls, strained)
 
-    def _averaged(self, record: Record, name: str = "risk") -> Array:
+    def _whole(self, record: Record, columns: list[str], count: int) -> Array | None:
+        if self.held.gaps(record.series, columns, count):
+            return None
+        return np.array([self.held.first(record.series, column, count) for column in columns])
+
+    @_remembered
+    def _controlled_losses(self, record: Record) -> Array:
+        controls = self.controls(record)
+        return adjusted(self.values(record), *controls) if controls else self.values(record)
+
+    def _averaged(self, record: Record, name: str) -> Array:
         """The values whose mean is reported: less what the controls explain, where there are some."""
+        if record.pilot and _column(name) == "loss":
+            return self._controlled_losses(record)
         values = self.values(record, name)
-        if not (record.pilot and _column(name) == "loss"):
-            return statistics.in_eighths(values) if name == "seconds" else values
-        if (key := (record.series, record.control_key, len(values))) not in self._controlled:
-            controls = self._controls(record)
-            self._controlled[key] = adjusted(values, *controls) if controls else values
-        return self._controlled[key]
+        return statistics.in_eighths(values) if name == "seconds" else values
 
     def variance_ratio(self, record: Record) -> float:
         """How many plain replicates one is worth under `controls`."""
         plain, se = statistics.mean_and_se(self.values(record)).se, self.estimate(record).se
         return max(1.0, round((plain / se) ** 2, 9)) if plain and se else 1.0
 
-    def estimate(self, record: Record, name: str = "risk") -> Measured:
+    @_remembered
+    def estimate(self, record: Record, name: str = "risk", summary: str = "mean") -> Measured:
+        if summary == "rmse":
+            self._require_squares(record, name)
+            return statistics.root(self.estimate(record, name))
+        if summary == "median":
+            median = statistics.median_and_se(self.values(record, name))
+            return median._replace(se=None) if name == "seconds" else median  # Timings are not independent.
         mean, se = statistics.mean_and_se(self._averaged(record, name))
         return Measured(mean, None if name == "seconds" and not se else se)  # One batch is timed once.
 
-    def paired(self, record: Record, other: Record, name: str = "risk") -> Row:
+    def _require_squares(self, record: Record, name: str) -> None:
+        rule = "summary=rmse is the square root of a mean of squared errors"
+        if _column(name) == "loss" and record.cell.get("loss") == "absolute":
+            raise InputError(f"{rule}, and this study has loss=absolute. Use mean or median")
+        if (self.values(record, name) < 0).any():
+            raise InputError(f"{rule}, and {name} has negative values. Let it return their squares")
+
+    def paired(self, record: Record, other: Record, name: str = "risk", summary: str = "mean") -> Row:
         """The difference and the ratio of two records with the same `draws`, each with its standard error."""
         first, second = self.values(record, name), self.values(other, name)
-        usable = not (self.doubt(record, name) or self.doubt(other, name))
-        reduce: Any = (lambda values, *_: statistics.in_eighths(values)) if name == "seconds" else None
-        if usable and (ours := self._controls(record, name)) and (theirs := self._controls(other, name)):
-            reduce = partial(adjusted_pair, ours, theirs)
-        return statistics.paired(first, second, reduce) | {"se_usable": usable}
+        usable = not (self.doubt(record, name, summary) or self.doubt(other, name, summary))
+        if summary == "median":
+            pair = statistics.paired_medians(first, second)
+            usable = usable and name != "seconds"
+        else:
+            compare = statistics.paired_roots if summary == "rmse" else statistics.paired_means
+            pair = compare(first, second, self._reduction(record, other, name) if usable else None)
+        return {
+            "replicates": pair.replicates,
+            "difference": pair.difference.value,
+            "difference_se": pair.difference.se,
+            "ratio": pair.ratio.value,
+            "ratio_se": pair.ratio.se,
+            "se_usable": usable,
+        }
 
-    def doubt(self, record: Record, name: str = "risk") -> str | None:
+    def _reduction(self, record: Record, other: Record, name: str) -> statistics.Reduction | None:
+        if name == "seconds":
+            return lambda values, a, b: statistics.in_eighths(values)
+        if (ours := self.controls(record, name)) and (theirs := self.controls(other, name)):
+            return partial(adjusted_pair, ours, theirs)
+        return None
+
+    @_remembered
+    def doubt(self, record: Record, name: str = "risk", summary: str = "mean") -> str | None:
         """Why the standard error is not usable, if it is not."""
         values, is_loss = self.values(record, name), _column(name) == "loss"
-        if name == "seconds" or not len(values):
+        if name == "seconds" or name in record.tuned or not len(values):
             return None
+        if summary == "median":
+            return reliability.doubt_of_median(values)
         # A constant metric is exact, as the trace of a linear rule is, unless it says that something never happens.
         ends_agree = math.isclose(values[0], values[-1], rel_tol=1e-9)  # It spares most rows the slower test.
         if not is_loss and ends_agree and values[0] not in (0, 1) and np.allclose(values, values[0], 1e-9, 0):
@@ -192,7 +244,7 @@ class Results:
             return False
         return reliability.events(losses[~np.isnan(losses)]) >= _EVENTS_FOR_PRECISION and not self.doubt(record)
 
-    def caveats(self, record: Record, name: str = "risk") -> list[Caveat]:
+    def caveats(self, record: Record, name: str = "risk", summary: str = "mean") -> list[Caveat]:
         """Everything that must be shown beside this number."""
         found = []
         if (stored := self.stored(record)) < record.replicates:
@@ -206,163 +258,18 @@ class Results:
                 "Draw only from a parameter named rng, keep no state between calls, and edit no data during a run"
             )
             found.append(Caveat("unrepeatable", "not repeatable", text))
-        if doubt := self.doubt(record, name):
-            found.append(Caveat("unusable_se", f"± not usable: {doubt}", _DOUBTS[doubt]))
-        if record.pilot and not np.array_equal(self._averaged(record, name), self.values(record, name), True):
+        if doubt := self.doubt(record, name, summary):
+            found.append(Caveat("unusable_se", f"± not usable: {doubt}", reliability.EXPLANATIONS[doubt]))
+        if summary != "median" and self._uses_controls(record, name):
             found.append(Caveat("controls", "control variates", "estimated with control variates"))
         return found
 
-    @cached_property
-    def rows(self) -> list[Row]:
-        """The summary as plain dictionaries. None is an empty cell."""
-        estimator_keys = _grouped_keys(record.estimator for record in self.records)
-        with_precision = any(record.precision is not None for record in self.records)
-        with_controls = any(record.controls for record in self.records)
-        failing_metrics = {failure["metric"] for failure in self.failure_rows}
-        rows = []
-        for record in self.records:
-            risk, risk_se = self.estimate(record)
-            row = {
-                **_shown(record.cell, self.cell_keys),
-                **_shown(record.estimator, estimator_keys),
-                "label": record.label,
-                "form": record.form or None,
-                "replicates": self.stored(record),
-                "failures": len(self.errors(record)),
-                "risk": risk,
-                "risk_se": risk_se,
-            }
-            if with_precision:
-                row["precision"] = record.precision
-                row["precision_met"] = record.precision and self.precision_met(record)
-            if with_controls:
-                row["pilot"] = record.pilot if record.controls else None
-                row["variance_ratio"] = self.variance_ratio(record) if record.controls else None
-            for name in BOUNDS:
-                bound = row[name] = record.bounds.get(name)
-                if name.startswith("rate"):
-                    row[f"risk_over_{name}"] = risk / bound if bound and risk is not None else None
-                    row[f"risk_over_{name}_se"] = risk_se / bound if bound and risk_se is not None else None
-            caveats = self.caveats(record)
-            row |= {"se_usable": all(each.kind != "unusable_se" for each in caveats)}
-            row |= {"repeatable": not record.unrepeatable}
-            notes = [f"risk: {each.text}" for each in caveats]
-            for name in self.metrics:
-                row[name], row[f"{name}_se"] = self.estimate(record, name)
-                if name in failing_metrics:
-                    row[f"{name}_failures"] = len(self.errors(record, name))
-                own = (each for each in self.caveats(record, name) if each.kind == "unusable_se" or each not in caveats)
-                notes += [f"{name}: {each.text}" for each in own]
-            rows.append(row | {"caveat": "; ".join(notes) or None, "series": record.series})
-        return rows
+    def _uses_controls(self, record: Record, name: str) -> bool:
+        if not (record.pilot and _column(name) == "loss"):
+            return False
+        return not np.array_equal(self._controlled_losses(record), self.values(record), equal_nan=True)
 
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        """One row for each cell and estimator, as in summary.csv."""
-        return _frame(self.rows)
-
-    @cached_property
-    def replicates(self) -> pd.DataFrame:
-        """One row for each cell, estimator and replicate, with its `loss`, metrics and `error`."""
-        import pandas as pd
-
-        counts = [row["replicates"] for row in self.rows]
-        described = self.summary.loc[:, :"label"].rename(columns={"loss": "loss_function"})
-        table = described.iloc[np.repeat(np.arange(len(counts)), counts)].reset_index(drop=True)
-        table["replicate"] = np.concatenate([np.arange(count) for count in counts])
-        for name in dict.fromkeys(name for record in self.records for name in record.columns):
-            table[name] = np.concatenate([self.values(record, name) for record in self.records])
-        errors = np.full(len(table), None)
-        for record, count, offset in zip(self.records, counts, np.cumsum([0, *counts])):
-            for column in reversed(record.columns.values()):
-                for replicate, error in self.held.errors(record.series, column, count).items():
-                    errors[offset + replicate] = error
-        table["error"] = pd.Series(errors, dtype=object)
-        return table
-
-    @cached_property
-    def failure_rows(self) -> list[Row]:
-        rows = []
-        for record in self.records:
-            for name in record.columns:
-                if errors := self.errors(record, name):
-                    replicate, error = next(iter(errors.items()))
-                    arguments = ", ".join(map(repr, record.overrides()))
-                    rows.append(
-                        {
-                            **_shown(record.cell, self.swept),
-                            "label": record.label,
-                            "metric": name,
-                            "failures": len(errors),
-                            "replicates": self.stored(record),
-                            "first_replicate": replicate,
-                            "error": error,
-                            "rebuild": f"simstudy.replicate({replicate}, {arguments}{self._rebuild_options(record)})",
-                        }
-                    )
-        return rows
-
-    def _rebuild_options(self, record: Record) -> str:
-        """Functions that were passed from Python must be passed again, and so must a config folder."""
-        provenance = self.request.provenance
-        options = "".join(
-            f", {PLURALS[group]}={{{name!r}: your_function}}"
-            for group, name in provenance.get("functions", [])
-            if name in (record.cell.get(group), record.estimator.get(group))
-        )
-        return options + (f", config_dir={provenance['config_dir']!r}" if provenance.get("config_dir") else "")
-
-    @property
-    def failures(self) -> pd.DataFrame:
-        """For each estimator or metric that failed in a cell: how often, the first error, and how to rebuild it."""
-        return _frame(self.failure_rows)
-
-    def comparison_rows(self, first: str, second: str, metric: str = "risk") -> list[Row]:
-        if metric not in (known := ("risk", *self.metrics)):
-            raise unknown("metric", metric, known)
-        by_label: dict[str, dict[str, Record]] = {}
-        for record in self.records:
-            by_label.setdefault(record.label, {})[record.draws] = record
-        for label in (first, second):
-            if label not in by_label:
-                raise unknown("estimator label", label, by_label)
-        return [
-            {**_shown(record.cell, self.cell_keys), "first": first, "second": second}
-            | self.paired(record, other, metric)
-            | {"repeatable": not (record.unrepeatable or other.unrepeatable)}
-            for cell, record in by_label[first].items()
-            if (other := by_label[second].get(cell))
-        ]
-
-    def compare(self, first: str, second: str, metric: str = "risk") -> pd.DataFrame:
-        """For each cell, first − second and their ratio, paired on the replicates that both completed."""
-        rows = self.comparison_rows(first, second, metric)
-        if not rows:
-            raise InputError(f"{first} and {second} share no cell")
-        return _frame(rows)
-
-    def kept(self, record: Record, coordinate: int) -> tuple[Array, Array, Array]:
-        """The estimate, its standard deviation and the truth in each replicate, for a coordinate named in `keep`."""
-        estimate, variance, theta = (self.values(record, kept_name(what, coordinate)) for what in KEPT[:3])
-        return estimate, np.sqrt(variance), theta
-
-    @cached_property
-    def performance_rows(self) -> list[Row]:
-        rows = []
-        for record in self.records:
-            for coordinate in record.keep:
-                estimate, sd, theta = self.kept(record, coordinate)
-                row = {**_shown(record.cell, self.cell_keys), "label": record.label, "coordinate": coordinate}
-                row["replicates"] = int(np.count_nonzero(~np.isnan(estimate)))
-                for name, measured in performance.measures(estimate, sd, theta).items():
-                    row[name], row[f"{name}_se"] = measured
-                row["se_usable"] = not reliability.doubt((estimate - theta) ** 2, record.heavy_noise)
-                rows.append(row | {"repeatable": not record.unrepeatable})
-        return rows
-
-    @property
-    def performance(self) -> pd.DataFrame:
-        """For each coordinate in `keep`: `bias`, `empirical_se`, `model_se`, `mse` and `coverage`, each with `_se`."""
-        if not self.performance_rows:
-            raise InputError("this study kept no coordinate; run it with keep=[1,2], counting from 1")
-        return _frame(self.performance_rows)
+    def own_caveats(self, record: Record, metric: str) -> list[Caveat]:
+        """Those of a metric that the risk's do not already say."""
+        of_risk, of_metric = self.caveats(record), self.caveats(record, metric)
+        return [caveat for caveat in of_metric if caveat.kind == "unusable_se" or caveat not in of_risk]

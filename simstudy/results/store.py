@@ -5,21 +5,21 @@ Files only ever appear whole, so a run killed at any moment leaves a folder that
 
 import errno
 import json
-import sys
 import threading
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from simstudy.outputs import make_folder, remaining, replacing, withdraw
+from simstudy.notices import OutputWarning, warn
+from simstudy.outputs import make_folder, remaining, replacing, set_aside, withdraw
 from simstudy.results import parquet
 from simstudy.results.records import Record, Request, Stretch, Trace
-from simstudy.results.values import Values
+from simstudy.results.values import Values, runs
 from simstudy.validation import InputError
 
 _FLUSH_SECONDS = 1.5
@@ -27,7 +27,13 @@ _MOST_FILES = 8
 _LARGE_FILE = 2**27
 _TRACES = "simstudy-inputs.json"
 _FAILURES = "part-failures.parquet"  # Apart from the values, so that a replicate which later succeeds can leave it.
+_BEFORE_FORMAT_3: dict[str, Any] = {"told": None}  # What an estimator was told was not recorded.
 _MERGING = ".replicates-merging"  # The folder's name while it holds some rows twice.
+
+
+class _Failure(NamedTuple):
+    error: str
+    warning: str | None
 
 
 def _parts(directory: Path) -> list[Path]:
@@ -66,7 +72,8 @@ def _read_request(path: Path) -> Request:
     try:
         content = json.loads(path.read_bytes())
         parquet.require_known_format(content.pop("format_version"), path)
-        return Request(**{**content, "records": [Record(**record) for record in content["records"]]})
+        records = [Record(**_BEFORE_FORMAT_3 | record) for record in content["records"]]
+        return Request(**{**content, "records": records})
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -75,8 +82,10 @@ def _read_request(path: Path) -> Request:
 
 def read_traces(directory: Path) -> dict[str, Trace]:
     path = directory / _TRACES
+    if not path.exists():
+        return {}
     try:
-        return {key: Trace(**each) for key, each in json.loads(path.read_bytes()).items()} if path.exists() else {}
+        return {key: Trace(**trace) for key, trace in json.loads(path.read_bytes()).items()}
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Move it away, and users' code is computed again") from None
 
@@ -85,11 +94,23 @@ def _locked(lock: BaseFileLock) -> BaseFileLock:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        folder, remedy = Path(lock.lock_file).parent, f" (if none is, delete {lock.lock_file})"
-        waiting = f"simstudy: waiting for another run that is writing to {folder}"
-        print(waiting + remedy * isinstance(lock, SoftFileLock), file=sys.stderr)
+        message = f"waiting for another run that is writing to {Path(lock.lock_file).parent}"
+        if isinstance(lock, SoftFileLock):
+            message += f" (if none is, delete {lock.lock_file})"
+        warn(message, OutputWarning)
         lock.acquire()
     return lock
+
+
+def _repeats(records: list[Record], earlier: list[Record]) -> bool:
+    """Whether they ask for the same. Under a precision target a request starts with fewer replicates than it ended."""
+
+    def asked(record: Record) -> Any:
+        if record.precision:
+            return record.series, record.columns, record.precision, record.controls
+        return record
+
+    return list(map(asked, records)) == list(map(asked, earlier))
 
 
 class Store:
@@ -103,6 +124,8 @@ class Store:
         self._trouble: Exception | None = None
         self._request_path: Path | None = None
         self._request_text, self._has_changed = b"", False
+        self._latest: list[Record] = []  # Of the request before this one.
+        self._failures: dict[tuple[str, str], dict[int, _Failure]] = {}
 
     def __enter__(self) -> "Store":
         try:
@@ -115,10 +138,7 @@ class Store:
             self._tidy()
             self.traces = read_traces(self.directory)
             self._traces_text = self._traces_as_text()
-            path = self.directory / "replicates" / _FAILURES
-            self._failures: dict[tuple[str, str], dict[int, str]] = {}
-            for each in parquet.read(path) if path.exists() else ():
-                self._failures.setdefault(each[:2], {}).update(each.errors)
+            self._read_failures()
         except BaseException:
             self._lock.release()
             raise
@@ -147,14 +167,10 @@ class Store:
         if self._request_path is None:
             earlier = request_files(self.directory)
             self._latest = _read_request(earlier[-1]).records if earlier else []
-            repeated = [each.series for each in self._latest] == [each.series for each in request.records]
-            # Under a precision target the same request starts with fewer replicates than it ended with.
-            repeated = repeated and all(a.precision or a == b for a, b in zip(request.records, self._latest))
-            repeated = repeated and all(
-                (a.columns, a.precision, a.controls) == (b.columns, b.precision, b.controls)
-                for a, b in zip(request.records, self._latest)
-            )
-            number = int(earlier[-1].stem) + (not repeated) if earlier else 1
+            repeated = _repeats(request.records, self._latest)
+            number = int(earlier[-1].stem) if earlier else 0
+            if not (earlier and repeated):
+                number += 1
             self._request_path = self.directory / "requests" / f"{number:06}.json"
             self._has_changed |= not repeated
         if self._has_changed:
@@ -168,16 +184,26 @@ class Store:
     def finish(self, request: Request) -> None:
         self._has_changed |= request.records != self._latest
         self.write_request(request)
+        withdraw(self.directory, "summary")  # The run now writes it again.
 
     def outdate(self) -> None:
         """The summary and the report of the folder as it was would pass for its present numbers."""
         self._has_changed = True
-        withdraw(self.directory, "summary")
-        if withdraw(self.directory, "report"):
-            renew = f"to renew it: simstudy report {self.directory}"
-            print(f"simstudy: removed the outdated report; {renew}", file=sys.stderr)
+        if folder := set_aside(self.directory, "report", along_with="summary"):
+            renew = f"For a new one: simstudy report {self.directory}"
+            warn(f"this run outdates the report, which has moved to {folder}. {renew}", OutputWarning)
             for path in remaining(self.directory, "report"):
-                print(f"simstudy: {path} was edited, so it stays, with the older numbers", file=sys.stderr)
+                warn(f"{path} was edited, so it stays, with the older numbers", OutputWarning)
+        withdraw(self.directory, "summary")
+
+    def _read_failures(self) -> None:
+        path = self.directory / "replicates" / _FAILURES
+        if not path.exists():
+            return
+        for stretch in parquet.read(path):
+            self._note_failures(stretch)
+        if parquet.metadata(path)["format_version"] < parquet.FORMAT_VERSION:
+            self._write_part(path, self._failed())  # So that all the files have the same columns.
 
     def _tidy(self) -> None:
         """Finish what a killed run left undone."""
@@ -209,8 +235,8 @@ class Store:
                 with replacing(self.directory / _TRACES) as file:
                     file.write(text)
                 self._traces_text = text
-            failures_changed = [self._note_failures(each) for each in stretches]
-            values = [part for each in stretches for part in each.successes()]
+            failures_changed = [self._note_failures(stretch) for stretch in stretches]
+            values = [part for stretch in stretches for part in stretch.successes()]
             if (values or any(failures_changed)) and not self._has_changed:
                 self.outdate()
             if any(failures_changed):
@@ -220,29 +246,32 @@ class Store:
             del self._pending[: len(stretches)]
 
     def _note_failures(self, stretch: Stretch) -> bool:
-        known = self._failures.get(stretch[:2], {})
+        """Let the stretch replace what was known of its replicates, and say whether that changed anything."""
+        key = stretch.series, stretch.column
+        known = self._failures.get(key, {})
         if not (known or stretch.errors):
             return False
         inside = range(stretch.start, stretch.start + len(stretch.values))
-        self._failures[stretch[:2]] = {
-            index: each for index, each in known.items() if index not in inside
-        } | stretch.errors
-        return self._failures[stretch[:2]] != known
+        outside = {index: failure for index, failure in known.items() if index not in inside}
+        new = {index: _Failure(error, stretch.warnings.get(index)) for index, error in stretch.errors.items()}
+        self._failures[key] = outside | new
+        return self._failures[key] != known
 
     def _failed(self) -> Iterator[Stretch]:
-        for (series, column), errors in self._failures.items():
-            indices = np.array(sorted(errors), dtype=np.int64)
-            for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1) if errors else ():
-                yield Stretch(
-                    series, column, int(run[0]), np.full(len(run), np.nan), {i: errors[i] for i in run.tolist()}
-                )
+        for (series, column), failures in self._failures.items():
+            has_failed = np.zeros(max(failures, default=-1) + 1, dtype=bool)
+            has_failed[list(failures)] = True
+            for start, stop in runs(has_failed):
+                errors = {index: failures[index].error for index in range(start, stop)}
+                warnings = {index: text for index in errors if (text := failures[index].warning)}
+                yield Stretch(series, column, start, np.full(stop - start, np.nan), errors, warnings)
 
     def _write_part(self, path: Path, stretches: Iterable[Stretch], **metadata: Any) -> None:
         with replacing(path) as file:
             parquet.write(file, stretches, {"provenance": self.provenance, **metadata})
 
     def _merge(self) -> None:
-        """Merge small files. Those of format 1 go with them, since R cannot read two of their kind together."""
+        """Merge small files. Those of older formats go with them, since R and pandas expect one set of columns."""
         parts = [path for path in _parts(self.directory) if path.name != _FAILURES]
         older = [path for path in parts if parquet.metadata(path)["format_version"] < parquet.FORMAT_VERSION]
         small = [path for path in parts if path.stat().st_size < _LARGE_FILE or path in older]

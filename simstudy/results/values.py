@@ -14,6 +14,7 @@ class _Column:
         self.values = np.empty(0)
         self.present = np.zeros(0, dtype=bool)
         self.errors: dict[int, str] = {}
+        self.warnings: dict[int, str] = {}
 
     def reserve(self, length: int) -> None:
         if length > len(self.values):
@@ -42,12 +43,12 @@ class Values:
             column.reserve(max(last, 2 * len(column.values)))
         new = []
         for start, stop in runs(~column.present[first:last]):
-            values = result.values[start:stop]
-            start, stop = first + start, first + stop
-            errors = {replicate: error for replicate, error in result.errors.items() if start <= replicate < stop}
-            column.values[start:stop], column.present[start:stop] = values, True
-            column.errors |= errors
-            new.append(Stretch(result.series, result.column, start, values, errors))
+            part = result.between(first + start, first + stop)
+            column.values[first + start : first + stop] = part.values
+            column.present[first + start : first + stop] = True
+            column.errors.update(part.errors)
+            column.warnings.update(part.warnings)
+            new.append(part)
         return new
 
     def gaps(self, series: str, columns: Iterable[str], replicates: int) -> list[tuple[int, int]]:
@@ -81,8 +82,16 @@ class Values:
 
     def forget_failures(self, series: str, column: str) -> None:
         if (held := self._columns.get((series, column))) and held.errors:
-            held.present[list(held.errors)], held.errors = False, {}
+            held.present[list(held.errors)] = False
+            held.warnings = {index: text for index, text in held.warnings.items() if index not in held.errors}
+            held.errors = {}
 
     def errors(self, series: str, column: str, replicates: int) -> dict[int, str]:
-        errors = self._columns[series, column].errors
-        return {replicate: errors[replicate] for replicate in sorted(errors) if replicate < replicates}
+        return _before(self._columns[series, column].errors, replicates)
+
+    def warnings(self, series: str, column: str, replicates: int) -> dict[int, str]:
+        return _before(self._columns[series, column].warnings, replicates)
+
+
+def _before(texts: dict[int, str], stop: int) -> dict[int, str]:
+    return {replicate: texts[replicate] for replicate in sorted(texts) if replicate < stop}

@@ -14,6 +14,7 @@ from simstudy.models.controls import Controls, Pilot
 from simstudy.models.draws import Model, NoiseKey
 from simstudy.models.signals import Signal
 from simstudy.results.adjustment import adjusted
+from simstudy.study import results_of
 from tests.helpers import assert_agrees, only_row
 
 ON = "controls=true"
@@ -78,7 +79,8 @@ def test_the_controls_of_a_random_signal_integrate_to_zero():
 )
 def test_no_stored_control_has_a_mean(setting):
     study = simstudy.run(ON, "p=30", "replicates=20000", *setting.split(), jobs=1)
-    controls = study._controls(study.records[0])[0]
+    results = results_of(study)
+    controls = results.controls(results.records[0])[0]
     controls = controls[controls.any(axis=1)]
     assert len(controls) >= 8
     assert np.abs(stats.ttest_1samp(controls, 0, axis=1).statistic).max() < 4

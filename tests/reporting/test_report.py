@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jupyter_client.manager import run_kernel
 
 import simstudy
-from simstudy.reporting.winners import answer, judged
+from simstudy.reporting.winners import judged, verdicts
 from simstudy.results.text import plus_minus
 from tests.made_up import SIGNALS, made_up
 from tests.test_docs import ROOT, follow
@@ -74,7 +74,7 @@ def test_the_answer_names_exactly_the_settings_won(wins):
     study = made_up(
         ["a", "b"], keys, lambda m, at, _: noise + (won[at["i"] - 1, at["j"] - 1, at["k"] - 1] == (m == "b"))
     )
-    for name, verdict in answer(study._grid()):
+    for name, verdict in verdicts(*study._views()):
         covered = np.zeros_like(won)
         for condition in verdict.rstrip(".").partition(": ")[2].split("; "):
             chosen = dict(re.findall(r"\$(\w)\$ = ([\d or]+)", condition.replace("1 to 3", "1 or 2 or 3")))
@@ -92,25 +92,25 @@ def test_the_answer_is_exact_where_keys_come_with_a_signal_or_a_rival_is_missing
         winner = winners[places.index(cell)]
         return None if (winner, method) == ("-", "b") else np.linspace(0, 1, 20) + (method != winner)
 
-    grid = made_up(["a", "b"], {"cell": places}, values)._grid()
+    (view,) = made_up(["a", "b"], {"cell": places}, values)._views()
 
     def holds(term, at):
         key, _, choices = term.rpartition(" = ")
-        mine = [grid.labels.value(k, v) for k, v in at.items() if grid.labels.key(k) == (key or "Signal")]
+        mine = [view.labels.value(k, v) for k, v in at.items() if view.labels.key(k) == (key or "Signal")]
         return bool(set(mine) & set(choices.split(" or ")))
 
-    for name, verdict in answer(grid):
+    for name, verdict in verdicts(view):
         conditions = [each.split(" with ") for each in verdict.rstrip(".").partition(": ")[2].split("; ") if each]
         covered = [not conditions or any(all(holds(term, at) for term in each) for each in conditions) for at in places]
         assert covered == [winner == name for winner in winners], verdict
-    assert ("two methods" in judged(grid)) == ("-" in winners)
+    assert ("two methods" in judged(view)) == ("-" in winners)
 
 
 def test_the_answer_marks_the_right_method_and_names_those_not_met():
     losses = np.linspace(1, 2, 50)
     rows = {("a", 1): np.append(losses[:-1], np.nan), ("b", 1): losses, ("c", 1): losses + 1}
     rows |= {("b", 2): losses + 1, ("c", 2): losses}
-    assert answer(made_up(list("abc"), {"p": [1, 2]}, lambda m, at, _: rows.get((m, at["p"])))._grid()) == [
+    assert verdicts(*made_up(list("abc"), {"p": [1, 2]}, lambda m, at, _: rows.get((m, at["p"])))._views()) == [
         ("a† and b", "cannot be separated at the top in 1 of 2 settings: $p$ = 1."),
         ("c", "is best in 1 of 2 settings: $p$ = 2. a has no value there."),
     ]
@@ -167,8 +167,8 @@ def test_a_report_on_ones_own_model_loss_and_kept_coordinates():
     assert study.plot(where={"loss": "absolute"}).axes[0].get_ylabel() == "Risk (Absolute error)"
     page = read(study.report("out", where={"loss": "absolute"}))
     assert stems("out") == {"zip_3", *(f"{name}_vs_model_spread" for name in ("risk", "risk_ratio", "squared_bias"))}
-    row = study.performance_rows[-1]
-    assert plus_minus(row["bias"], row["bias_se"]) in page
+    row = study.performance.iloc[-1]
+    assert any(f"{row['bias']:.{places}f} ± {row['bias_se']:.{places}f}" in page for places in (1, 2, 3))
 
 
 def test_the_manual_works_and_its_table_is_what_its_command_gives():

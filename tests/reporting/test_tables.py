@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import simstudy
-from simstudy.results.text import plus_minus
-from simstudy.study import Study
+from simstudy.results.results import Results
+from simstudy.study import Study, results_of
 from tests.made_up import SIGNALS, made_up
 
 SIX = ["isotonic_eb", "james_stein", "soft_threshold", "block_james_stein", "spike_and_slab", "horseshoe"]
@@ -36,8 +36,9 @@ def test_methods_go_down_the_side_and_settings_across_the_top():
     assert [row.label for row in table.layout.rows] == ["MLE", "James-Stein"]
     for row in study.rows:
         line = table.to_markdown().splitlines()[2 + (row["label"] != "mle")].replace("*", "").split(" | ")
-        text = plus_minus(row["risk"], row["risk_se"])
-        assert line[1 + 2 * (row["signal.s"] == 5) + (row["p"] == 40)].removesuffix(" |") == text
+        text = line[1 + 2 * (row["signal.s"] == 5) + (row["p"] == 40)].removesuffix(" |")
+        places = len(text.rpartition(".")[2])
+        assert text == f"{row['risk']:.{places}f} ± {row['risk_se']:.{places}f}"
         assert text.replace(" ± ", r" \pm ") in re.sub(r"\\mathbf\{(.*?)\}", r"\1", table.to_latex())
         assert text in re.sub("<.*?>", "", table.to_html()).replace("&nbsp;", " ")
     assert "± one Monte Carlo standard error, from 50 replicates" in table.to_markdown()
@@ -79,13 +80,13 @@ def test_what_is_best_depends_on_the_metric():
 
     def values(method, cell, rng):
         noise = 0.01 * np.tile([-1, 1, 0.5, -0.5], 25)
-        return dict.fromkeys(("loss", "coverage", "power"), means[method] + noise)
+        return dict.fromkeys(("loss", "coverage", "mine"), means[method] + noise)
 
     study = made_up(list(means), values=values)
     assert bold(study.table()) == bold(study.table(baseline="high")) == ["low"]
     assert bold(study.table("coverage")) == ["under", "over"]
-    assert bold(study.table("power")) == []
-    assert bold(study.table("power", best="highest")) == ["high"]
+    assert bold(study.table("mine")) == []
+    assert bold(study.table("mine", best="highest")) == ["high"]
 
 
 def test_one_rule_computed_in_two_ways_ties():
@@ -247,8 +248,9 @@ def test_text_stays_text_even_from_someone_elses_folder():
 def test_any_design_shows_each_number_under_its_own_headings(random):
     """Cells are dropped at random, so that keys come to be tied, to move one at a time, or to have gaps."""
     full = made_up(SIX[:2], {"signal": ["xu", "sobolev"], "signal.s": [1, 2, 3], "p": [10, 20, 30], "noise.n": [1, 2]})
+    full = results_of(full)
     records = random.sample(full.records, random.choice([1, 2, 3, 5, 8, 30]))
-    study = Study(replace(full.request, records=records), full.held)
+    study = Study(Results(replace(full.request, records=records), full.held))
     layout = study.table(columns=random.choice([None, None, "p", "estimator", []])).layout
     assert {entry.value for row in layout.rows for entry in row.entries if entry} == set(study.summary["risk"])
     assert len(set(layout.columns)) == len(set(layout.names)) == len(layout.columns)

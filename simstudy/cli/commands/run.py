@@ -2,9 +2,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from simstudy.api import prepare, warn_of
+from simstudy.api import prepare
 from simstudy.engine.plan import Plan
 from simstudy.engine.runner import Runner
+from simstudy.results.alerts import warn_about
 from simstudy.results.records import display_label
 from simstudy.results.text import aligned, cell_text, summary_table
 
@@ -27,7 +28,7 @@ def main(arguments: Namespace) -> int:
     print(aligned(table[:_MOST_LINES]))
     if len(table) > _MOST_LINES:
         print(f"… and {len(table) - _MOST_LINES:,} more rows")
-    warn_of(results)
+    warn_about(results)
     written = str(out / "summary.csv")
     if prepared.experiment.report:
         written += f" and {out / 'report.html'}"
@@ -48,4 +49,4 @@ def _dry_run(plan: Plan, out: Path, arguments: Namespace) -> None:
         table.append(line | {"stored": str(record.replicates - missing), "to compute": str(missing)})
     print(aligned(table))
     print(f"{len({record.draws for record in plan.records})} cell(s), {len(table)} row(s), into {out}")
-    warn_of(results)
+    warn_about(results)

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import string
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -18,14 +19,14 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
-from simstudy.reporting.markup import to_figure
+from simstudy.reporting.markup import to_figure, to_plain
 from simstudy.reporting.plots.style import FONTS, GREY, TEXT_WIDTH, journal_style
 from simstudy.reporting.tables.page_fit import ems, wrap
 
 _LOG_BEYOND = 15
 
 
-class Sheet(Figure):
+class JournalFigure(Figure):
     """Matplotlib reads fonts and tick styles when it draws, so this figure brings its own at that moment."""
 
     def draw(self, renderer: Any) -> None:
@@ -81,12 +82,12 @@ def side_by_side(names: Sequence[str], inches: float) -> tuple[list[str], int, f
 
 def panels(
     titles: Sequence[str], columns: int, height: float, margin: float = 1.2, **sharing: Any
-) -> tuple[Sheet, list[Axes]]:
+) -> tuple[JournalFigure, list[Axes]]:
     """`height` is each panel's, and `margin` the width that labels take from them all, in inches."""
     lines = math.ceil(len(titles) / columns)
-    letters = [f"({chr(ord('a') + index)}) " * (len(titles) > 1) for index in range(len(titles))]
+    letters = [f"({letter}) " for letter in string.ascii_lowercase] if len(titles) > 1 else [""]
     titles = [fitted(letter + title, (TEXT_WIDTH - margin) / columns) for letter, title in zip(letters, titles)]
-    figure = Sheet((TEXT_WIDTH, lines * (height + 0.16 * max(title.count("\n") for title in titles)) + 0.3))
+    figure = JournalFigure((TEXT_WIDTH, lines * (height + 0.16 * max(title.count("\n") for title in titles)) + 0.3))
     grid = figure.subplots(lines, columns, squeeze=False, **sharing).ravel()
     for axes, title in zip(grid, titles):
         axes.set_title(title, fontsize=9, y=1)
@@ -114,57 +115,73 @@ def _tick(value: float, as_power: bool = False) -> str:
     if value == 0 or (1e-3 <= abs(value) < 1e5 and not as_power):
         return f"{value:g}".replace("-", "−")
     first, power = f"{value:.2e}".split("e")
-    return "$" + f"{float(first):g}{{\\times}}" * (float(first) != 1) + f"10^{{{int(power)}}}$"
+    factor = "" if float(first) == 1 else f"{float(first):g}{{\\times}}"
+    return f"${factor}10^{{{int(power)}}}$"
 
 
 def scale(axis: Axis, values: Sequence[float], at_values: bool = False) -> None:
     """A linear or logarithmic axis. With `at_values`, a few values that lie apart are themselves the ticks."""
     distinct = np.unique(np.array(values, dtype=float))
-    log = is_wide(values)
-    if at_values and len(distinct) > 2 and distinct[0] > 0:  # Whichever spaces them more evenly.
-        linear, logarithmic = (gaps.max() / gaps.sum() for gaps in (np.diff(distinct), np.diff(np.log(distinct))))
-        log = log or (logarithmic < linear and distinct[-1] >= 4 * distinct[0])
-    if log:
-        axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
-        short = max(values) < 150 * min(values)  # It may hold a single power of ten.
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if short else (1,), numticks=12 if short else 7))
-        as_power = not short and (min(values) < 2e-4 or max(values) > 5e4)
-        axis.set_major_formatter(lambda value, _: _tick(value, as_power))
-        axis.set_minor_formatter(NullFormatter())
-        axis.set_minor_locator(NullLocator())
+    is_log = is_wide(values) or (at_values and _are_more_even_on_a_log_axis(distinct))
+    if is_log:
+        _make_logarithmic(axis, distinct[0], distinct[-1])
     elif at_values:
-        axis.set_major_locator(
-            MaxNLocator(5, integer=all(value == round(value) for value in values), steps=[1, 2, 5, 10])
-        )
-    gaps = np.diff(np.log(distinct) if log else distinct)
+        axis.set_major_locator(MaxNLocator(5, integer=bool((distinct % 1 == 0).all()), steps=[1, 2, 5, 10]))
+    gaps = np.diff(np.log(distinct) if is_log else distinct)
     if at_values and len(distinct) <= 7 and all(gaps >= 0.13 * gaps.sum()) and max(map(len, map(_tick, distinct))) < 10:
         axis.set_major_locator(FixedLocator(list(distinct)))
 
 
-def finish(figure: Sheet, notes: Iterable[str], band: str = "±2 standard errors") -> Sheet:
+def _are_more_even_on_a_log_axis(rising: np.ndarray) -> bool:
+    if len(rising) <= 2 or rising[0] <= 0 or rising[-1] < 4 * rising[0]:
+        return False
+    linear, logarithmic = (gaps.max() / gaps.sum() for gaps in (np.diff(rising), np.diff(np.log(rising))))
+    return bool(logarithmic < linear)
+
+
+def _make_logarithmic(axis: Axis, least: float, most: float) -> None:
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
+    is_short = most < 150 * least  # It may hold a single power of ten.
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=12) if is_short else LogLocator(subs=(1,), numticks=7))
+    as_power = not is_short and (least < 2e-4 or most > 5e4)
+    axis.set_major_formatter(lambda value, _: _tick(value, as_power))
+    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
+
+
+def finish(figure: JournalFigure, notes: Iterable[str], band: str | None = "±2 standard errors") -> JournalFigure:
     """The legend and the notes go below the panels, which keep their size."""
-    lines_drawn = sorted((line for axes in figure.axes for line in axes.lines), key=lambda line: -line.get_zorder())
-    legend: dict[str, Any] = {str(line.get_label()): line for line in lines_drawn}
-    legend = {name: line for name, line in legend.items() if not re.fullmatch(r"_child\d+|None|", name)}
-    legend[band] = Patch(color=GREY, alpha=0.3, lw=0)
-    names = {name: fitted(name, TEXT_WIDTH - 1) for name in legend}
-    widths = [9 / 72 * (0.93 * ems(name) + 4.8) for name in legend]
+    handles = _legend_handles(figure, band)
+    names, lines = [fitted(name, TEXT_WIDTH - 1) for name in handles], _legend_lines(list(handles))
+    note = "\n".join(line for text in notes for line in textwrap.wrap(printable(to_plain(text)), 135))
+    below = 0.135 * len(note.splitlines()) + 0.17 + 0.19 * (lines + sum(name.count("\n") for name in names))
+    height = figure.get_figheight() + below
+    figure.set_figheight(height)
+    figure.set_layout_engine("constrained", rect=(0, below / height, 1, 1 - below / height))
+    if handles:
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, below / height), "borderaxespad": 0}
+        place |= {"ncols": math.ceil(len(names) / lines), "handlelength": 2.8, "columnspacing": 1.2}
+        # Matplotlib would leave out a name that starts with an underscore.
+        figure.legend(handles.values(), [f" {name}" if name.startswith("_") else name for name in names], **place)
+    if note:
+        figure.text(0.01, 0.03 / height, note, fontsize=8, va="bottom", parse_math=False)
+    return figure
+
+
+def _legend_handles(figure: JournalFigure, band: str | None) -> dict[str, Any]:
+    drawn = sorted((line for axes in figure.axes for line in axes.lines), key=lambda line: -line.get_zorder())
+    handles: dict[str, Any] = {str(line.get_label()): line for line in drawn}
+    handles = {name: line for name, line in handles.items() if not re.fullmatch(r"_child\d+|None|", name)}
+    if band:
+        handles[band] = Patch(color=GREY, alpha=0.3, lw=0)
+    return handles
+
+
+def _legend_lines(names: list[str]) -> int:
+    """The fewest in which its columns fit the page."""
+    widths = [9 / 72 * (0.93 * ems(name) + 4.8) for name in names]
 
     def fits(lines: int) -> bool:
         return sum(max(widths[start : start + lines]) for start in range(0, len(widths), lines)) <= TEXT_WIDTH
 
-    lines = next(filter(fits, range(1, len(widths))), len(widths))
-    columns = math.ceil(len(widths) / lines)
-    note = "\n".join(line for text in notes for line in textwrap.wrap(printable(text), 135))
-    note_height = 0.135 * len(note.splitlines())
-    below = note_height + 0.17 + 0.19 * (lines + sum(name.count("\n") for name in names.values()))
-    height = figure.get_figheight() + below
-    figure.set_figheight(height)
-    figure.set_layout_engine("constrained", rect=(0, below / height, 1, 1 - below / height))
-    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, below / height), "borderaxespad": 0}
-    place |= {"ncols": columns, "handlelength": 2.8, "columnspacing": 1.2}
-    # Matplotlib would leave out a name that starts with an underscore.
-    figure.legend(legend.values(), [" " * name.startswith("_") + name for name in names.values()], **place)
-    if note:
-        figure.text(0.01, 0.03 / height, note, fontsize=8, va="bottom", parse_math=False)
-    return figure
+    return next(filter(fits, range(1, len(widths))), len(widths))

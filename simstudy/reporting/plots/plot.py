@@ -1,26 +1,45 @@
 """The one plot that a set of choices describes."""
 
-from simstudy.reporting.plots.canvas import Sheet
-from simstudy.reporting.plots.curves import MOST_PANELS, Curves, numeric_axes, panels_along
+from collections.abc import Sequence
+
+from simstudy.reporting.plots.canvas import JournalFigure
 from simstudy.reporting.plots.nested import nested_loop
+from simstudy.reporting.plots.panel_plot import panel_plot
+from simstudy.reporting.plots.panels import MOST_PANELS, numeric_axes, panels_along
 from simstudy.reporting.plots.style import journal_style
 from simstudy.reporting.plots.zip_plot import coordinates, zip_plot
-from simstudy.reporting.shown import Grid
+from simstudy.reporting.views import View
+from simstudy.validation import InputError
+
+_MOST_PANELS_OF_NAMED_BOXES = 6
 
 
-def _default_x(grid: Grid) -> str:
-    """The numeric key with the most values. Without one, the estimators go down the side."""
-    keys = [key for key in numeric_axes(grid) if key not in (grid.choices.facet or []) and key != "seed"]
-    return max(keys, key=lambda key: len({point.at[key] for point in grid.points}), default="estimator")
+def default_x(view: View) -> str:
+    """The numeric key with the most values. Without one, the estimators go down the side.
+
+    So do boxes, while the panels are few. Otherwise any key will do for them.
+    """
+    if view.choices.kind != "box":
+        keys = numeric_axes(view)
+    elif len(view.settings) > _MOST_PANELS_OF_NAMED_BOXES:
+        keys = [key for key in view.keys if panels_along(view, key)[1]]
+    else:
+        keys = []
+    keys = [key for key in keys if key not in (view.choices.facet or []) and key != "seed"]
+    return max(keys, key=lambda key: len({point.at[key] for point in view.points}), default="estimator")
 
 
-def plot(grid: Grid) -> Sheet:
-    choices = grid.choices
+def plot(views: Sequence[View]) -> JournalFigure:
+    """A metric that applies nowhere has no panel."""
+    views = [view for view in views if view.points]
+    first, choices = views[0], views[0].choices
+    if len(views) > 1 and choices.kind in ("nested", "zip"):
+        raise InputError(f"a {choices.kind} plot shows one metric; choose one of {', '.join(choices.metric)}")
     with journal_style():
         if choices.kind == "zip":
-            return zip_plot(grid, next(iter(coordinates(grid)), 0))
-        x = choices.x or _default_x(grid)
-        unguided = not (choices.kind or choices.x or choices.facet is not None)
-        if choices.kind == "nested" or (unguided and len(panels_along(grid, x)[1]) > MOST_PANELS // 2):
-            return nested_loop(grid, choices.facet or [])
-        return Curves(grid, x, choices.facet).draw()
+            return zip_plot(first, next(iter(coordinates(first)), 0))
+        x = choices.x or default_x(first)
+        is_unguided = len(views) == 1 and not (choices.kind or choices.x or choices.facet is not None)
+        if choices.kind == "nested" or (is_unguided and len(panels_along(first, x)[1]) > MOST_PANELS // 2):
+            return nested_loop(first, choices.facet or [])
+        return panel_plot(views, x, choices.facet)

@@ -1,6 +1,8 @@
 """A study's table, as LaTeX, Markdown, HTML or CSV."""
 
 import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -9,9 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from simstudy.outputs import csv_bytes
 from simstudy.reporting.markup import to_latex, to_markdown, to_plain
 from simstudy.reporting.pages import page
-from simstudy.reporting.shown import Grid, caveat_notes
-from simstudy.reporting.tables import page_fit as latex
-from simstudy.reporting.tables.layout import Entry, arrange, one_at_a_time
+from simstudy.reporting.points import Point, caveat_notes
+from simstudy.reporting.tables import page_fit
+from simstudy.reporting.tables.layout import Entry, Placed, TableLayout, arrange, one_at_a_time
+from simstudy.reporting.tables.notes import table_notes
+from simstudy.reporting.views import Place, View
+from simstudy.results.text import shared_decimals
 from simstudy.validation import InputError
 
 # Jinja's own braces and per cent signs are TeX's too.
@@ -31,54 +36,67 @@ _TEX.keep_trailing_newline = True
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-class Table:
+class StudyTable:
     """Methods by settings. It shows itself in a notebook, and `print` gives it as plain text."""
 
-    def __init__(self, grid: Grid) -> None:
-        self._grid, across = grid, grid.choices.columns
-        self._bold = {id(point) for leaders in grid.leaders.values() for point in leaders}
-        entries = [(point, Entry(point.value, point.se, id(point) in self._bold, point.marks)) for point in grid.points]
-        base = one_at_a_time(grid) if across is None else {}
-        self.layout = arrange(grid, entries, across, base)
-        self.notes = [*self._meaning(), *grid.left_out, *caveat_notes(grid.points)]
-        if base:
-            self.notes.insert(1, f"Each key moves alone from {grid.labels.settings(base, base)}.")
-        self.digits = grid.choices.digits or 2
-        # Journals print one digit of a standard error where a second would split the table.
-        if not grid.choices.digits and len(self.layout.columns) <= 12 and len(self.layout.rows) <= 30:
-            one, two = (latex.whole_style(self.layout, latex.ARTICLE_WIDTH, digits) for digits in (1, 2))
-            self.digits = 1 if one and not two else 2
+    def __init__(self, views: Sequence[View]) -> None:
+        self._views = views
 
-    def _meaning(self) -> list[str]:
-        grid = self._grid
-        shown = [point for point in grid.points if point.value is not None] or grid.points
-        counts = sorted({point.replicates for point in shown})
-        replicates = f"{counts[0]:,}" + f" to {counts[-1]:,}" * (len(counts) > 1)
-        subject = grid.title + f" at {grid.labels.settings(grid.fixed, grid.fixed)}" * bool(grid.fixed)
-        replicates += " paired" * bool(grid.baseline) + " replicate" + "s" * (counts != [1])
-        notes = [f"{subject}, ± one Monte Carlo standard error, from {replicates}."]
-        if self._bold:
-            close = "those within two standard errors of it in a paired comparison"
-            undivided = grid.baseline is not None and (grid.target is not None or grid.negative_baseline)
-            notes.append(f"Bold: the {grid.aim} in each setting{' before dividing' * undivided}, and {close}.")
-        if any(entry is None for row in self.layout.rows for entry in row.entries):
-            notes.append("Blank: does not apply.")
-        return notes
+    @cached_property
+    def _bold(self) -> set[int]:
+        return {id(point) for view in self._views for leaders in view.leaders.values() for point in leaders}
+
+    @cached_property
+    def _base(self) -> Place:
+        return one_at_a_time(self._views) if self._views[0].choices.columns is None else {}
+
+    @cached_property
+    def layout(self) -> TableLayout:
+        views, placed = self._views, Placed()
+        # A metric that does not apply somewhere is a blank beside the others.
+        if len(views) > 1:
+            rank = {label: index for index, label in enumerate(views[0].methods)}
+            places = sorted((point.at for view in views for point in view.points), key=lambda at: rank[at["estimator"]])
+            placed += [(at | {"metric": view.quantity.metric}, None) for at in places for view in views]
+        for view in views:
+            placed += [(point.at | {"metric": view.quantity.metric}, self._entry(point)) for point in view.points]
+        worst = {label: self._entry(point)._replace(bold=False) for label, point in views[0].worst.items()}
+        return _with_shared_decimals(arrange(views, placed, self._base, worst))
+
+    def _entry(self, point: Point) -> Entry:
+        return Entry(point.value, point.se, id(point) in self._bold, point.marks)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return table_notes(self._views, self._base, self.layout)
+
+    @cached_property
+    def digits(self) -> int:
+        """Of a standard error. Journals print one where a second would split the table."""
+        if chosen := self._views[0].choices.digits:
+            return chosen
+        if len(self.layout.columns) > 12 or len(self.layout.rows) > 30:
+            return 2
+        one, two = (page_fit.whole_style(self.layout, page_fit.ARTICLE_WIDTH, digits) for digits in (1, 2))
+        return 1 if one and not two else 2
 
     def _cells(self, bold: str, error: str) -> list[list[str]]:
         """The entries as text, given a format for a bold value and one for a standard error."""
 
         def cell(entry: Entry | None) -> str:
-            if entry is None or entry.value is None:
-                return "" if entry is None else f"–{entry.marks}"
-            value, se, power = latex.digits_of(entry.value, entry.se, self.digits)
-            scale = f"×10{str(power).translate(_SUPERSCRIPTS)}" * bool(power)
+            if entry is None:
+                return ""
+            if entry.value is None:
+                return f"–{entry.marks}"
+            value, se, power = page_fit.digits_of(entry, self.digits)
+            scale = f"×10{str(power).translate(_SUPERSCRIPTS)}" if power else ""
             value = value.replace("-", "−") + scale
-            return (bold.format(value) if entry.bold else value) + entry.marks + error.format(se + scale) * bool(se)
+            text = (bold.format(value) if entry.bold else value) + entry.marks
+            return text + error.format(se + scale) if se else text
 
         return [list(map(cell, row.entries)) for row in self.layout.rows]
 
-    def _flat(self, bold: str, italic: str, text: Any) -> list[list[str]]:
+    def _flat(self, bold: str, italic: str, text: Callable[[str], str]) -> list[list[str]]:
         """The table under a single line of headings."""
         lines = [["", *map(text, self.layout.names)]]
         group = ""
@@ -89,6 +107,7 @@ class Table:
         return lines
 
     def to_markdown(self) -> str:
+        """The table in GitHub's Markdown, with its notes below."""
         header, *rows = self._flat("**{}**", "*{}*", lambda label: to_markdown(label).strip())
         lines = [header, [":--", *["--:"] * (len(header) - 1)], *rows]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{_paragraph(self.notes)}\n"
@@ -98,11 +117,11 @@ class Table:
         rows = zip(self.layout.rows, self._cells("<b>{}</b>", " <span>±&nbsp;{}</span>"))
         return page("table.html", layout=self.layout, rows=rows, notes=self.notes, style=style).decode()
 
-    def to_latex(self, width: float = latex.ARTICLE_WIDTH) -> str:
+    def to_latex(self, width: float = page_fit.ARTICLE_WIDTH) -> str:
         r"""Tabulars for `\input`, which need only booktabs. `width` is that of the text, in points."""
         if not isinstance(width, Real) or not 150 <= width <= 2000:
             raise InputError(f"width is in points, from 150 to 2000 (`article` has 345), and {width} was given")
-        style, pages = latex.pages(self.layout, self.notes, width, self.digits)
+        style, pages = page_fit.pages(self.layout, self.notes, width, self.digits)
         note_width = min(width, max(0.8 * width, *(block.width for blocks in pages for block in blocks)))
         body = _TEX.get_template("table.tex").render(style=style, pages=pages, notes=self.notes, note_width=note_width)
         stand_ins = [
@@ -112,16 +131,18 @@ class Table:
 
     def to_csv(self) -> str:
         """One line for each entry, unrounded."""
-        grid = self._grid
-        return csv_bytes(
-            [
-                {key: point.at[key] for key in grid.keys}
-                | {"label": point.record.label, "method": grid.methods[point.record.label]}
-                | {"value": point.value, "se": point.se, "replicates": point.replicates}
-                | {"bold": id(point) in self._bold, "caveats": " ".join(caveat_notes([point]))}
-                for point in grid.points
-            ]
-        ).decode()
+        return csv_bytes([self._csv_line(view, point) for view in self._views for point in view.points]).decode()
+
+    def _csv_line(self, view: View, point: Point) -> dict[str, Any]:
+        label = point.record.label
+        line = {key: point.at[key] for key in view.keys} | {"label": label, "method": view.methods[label]}
+        if len(self._views) > 1:
+            line["metric"] = view.quantity.metric
+        line |= {"value": point.value, "se": point.se, "replicates": point.replicates, "bold": id(point) in self._bold}
+        if self._views[0].worst:
+            worst = view.worst.get(label)
+            line |= {"worst": worst and worst.value, "worst_se": worst and worst.se}
+        return line | {"caveats": " ".join(caveat_notes([point]))}
 
     def _repr_html_(self) -> str:
         return self.to_html()
@@ -131,6 +152,18 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*lines)]
         table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
         return "\n".join([*table, to_plain(" ".join(self.notes))])
+
+
+def _with_shared_decimals(layout: TableLayout) -> TableLayout:
+    decimals = []
+    for column in zip(*(row.entries for row in layout.rows)):
+        numbers = [(entry.value, entry.se) for entry in column if entry]
+        decimals.append(tuple(shared_decimals(numbers, digits) for digits in (1, 2, 3)))
+    rows = []
+    for row in layout.rows:
+        entries = [entry and entry._replace(shared_decimals=its) for entry, its in zip(row.entries, decimals)]
+        rows.append(row._replace(entries=entries))
+    return layout._replace(rows=rows)
 
 
 def _paragraph(notes: list[str]) -> str:

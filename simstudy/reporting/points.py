@@ -1,0 +1,107 @@
+"""One number of a table or plot, with the signs and notes that must stand beside it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from simstudy.reporting.choices import Quantity
+from simstudy.results.records import Record
+from simstudy.results.results import Caveat, Results
+
+# The sign of each kind of caveat. One that holds `throughout` needs a note but no sign.
+_SIGNS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶"}
+_SIGNS |= {"told": "⋄", "controls": "⋆", "throughout": ""}
+_TOLD_SYMBOLS = {"theta": "θ", "beta": "β", "radius": "the radius", "prior_var": "the prior variances"}
+# Within two, Fieller's interval for the ratio is unbounded. The third keeps a true 0 from passing by chance.
+_NEAR_ZERO = Caveat("unusable_se", "", "the baseline is within three standard errors of 0, so the ratio is not usable")
+
+
+class Point(NamedTuple):
+    record: Record
+    at: dict[str, Any]  # Every key of the study, and None for one that does not apply.
+    value: float | None
+    se: float | None
+    replicates: int
+    caveats: list[Caveat]
+    base: Record | None = None  # The denominator of a ratio.
+
+    @property
+    def marks(self) -> str:
+        return "".join(dict.fromkeys(_SIGNS[caveat.kind] for caveat in self.caveats))
+
+    def has(self, *kinds: str) -> bool:
+        return any(caveat.kind in kinds for caveat in self.caveats)
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def make_point(results: Results, quantity: Quantity, record: Record, at: dict[str, Any], name: str) -> Point | None:
+    """None where the metric does not apply: some replicates succeeded, and none gave a value."""
+    metric, summary = quantity.metric, quantity.summary
+    (value, se), count = results.estimate(record, metric, summary), results.stored(record)
+    if value is None and count > len(results.errors(record) | results.errors(record, metric)):
+        return None
+    caveats = results.caveats(record, metric, summary)
+    if record.told:
+        caveats.append(Caveat("told", name, listed([_TOLD_SYMBOLS.get(told, told) for told in record.told])))
+    return Point(record, at, value, se, count, caveats)
+
+
+def ratio(results: Results, quantity: Quantity, point: Point, base: Point) -> Point:
+    """It takes the caveats of the baseline's numbers too. What a method was told stays its own."""
+    caveats = list(point.caveats)
+    caveats += [caveat for caveat in base.caveats if caveat.kind != "told" and caveat not in point.caveats]
+    if base.value is not None and abs(base.value) <= 3 * (base.se or 0):
+        caveats.append(_NEAR_ZERO)
+    if base.record is point.record:
+        return point._replace(value=1.0 if point.value else None, se=None, caveats=caveats, base=base.record)
+    pair = results.paired(point.record, base.record, quantity.metric, quantity.summary)
+    has_failures = point.has("failures") or base.has("failures")
+    if has_failures or not (pair["se_usable"] and point.record.pilot and base.record.pilot):  # A plain ratio.
+        caveats = [caveat for caveat in caveats if caveat.kind != "controls"]
+    return Point(point.record, point.at, pair["ratio"], pair["ratio_se"], pair["replicates"], caveats, base.record)
+
+
+def unmark_common_controls(points: list[Point]) -> list[Point]:
+    """Control variates are no warning, so they need no sign where every number has them."""
+    if not all(point.has("controls") for point in points):
+        return points
+
+    def unmarked(caveat: Caveat) -> Caveat:
+        return caveat._replace(kind="throughout") if caveat.kind == "controls" else caveat
+
+    return [point._replace(caveats=list(map(unmarked, point.caveats))) for point in points]
+
+
+def caveat_notes(points: Iterable[Point], advice: bool = False) -> list[str]:
+    """What each sign means. Advice on an unusable standard error is for the author, and not for a paper's readers."""
+    shorts: dict[tuple[str, str], set[str]] = defaultdict(set)
+    told: dict[str, dict[str, None]] = defaultdict(dict)
+    for point in points:
+        for kind, short, text in point.caveats:
+            if kind == "told":
+                told[text][short] = None
+            elif kind == "unusable_se" and not advice:
+                shorts[kind, text.partition(". ")[0]].add(short)
+            else:
+                shorts[kind, text].add(short)
+    notes = [_note(kind, text, found) for (kind, text), found in shorts.items()]
+    if told:
+        who = "; ".join(f"{what} to {listed(list(names))}" for what, names in told.items())
+        notes.append(f"{_SIGNS['told']}\xa0Told what real data would not give: {who}.")
+    return notes
+
+
+def _note(kind: str, text: str, shorts: set[str]) -> str:
+    if kind != "unrepeatable":  # That one begins with a name.
+        text = text[:1].upper() + text[1:]
+    if kind in ("failures", "unfinished"):
+        largest = max(shorts, key=lambda short: (len(short), short))
+        text += f" (up to {largest})" if len(shorts) > 1 else f" ({largest})"
+    return f"{_SIGNS[kind]}\xa0{text}.".lstrip()
