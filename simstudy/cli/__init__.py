@@ -22,6 +22,7 @@ _COMMANDS = {
     "figures": "regenerate the paper's figures",
     "check": "give a computed verdict on the paper's claims, or on your own",
     "report": "write an HTML page, PDF plots and a LaTeX table for a results folder",
+    "compare": "compare estimators in a results folder, replicate by replicate",
     "fit": "fit the method to a table of your own",
     "shrink": "shrink a table of estimates with standard errors toward their centre",
     "list": "show every signal, noise law, estimator, metric and experiment",
