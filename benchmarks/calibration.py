@@ -1,11 +1,14 @@
-"""Calibrate `simstudy check` on pairs whose truth is known: python -m benchmarks.calibration [SEEDS]."""
+"""Calibrate `simstudy check` on pairs whose truth is known: python -m benchmarks.calibration [GROUP ...] [SEED ...]."""
 
 import sys
 from collections import Counter
 
-from benchmarks.known_claims import PAIRS
+from benchmarks.known_claims import CALCULATED
+from benchmarks.known_theorems import SHAPING
 from simstudy.checking import check_all
 from simstudy.formulas import formula
+
+GROUPS = {"calculated": CALCULATED, "shaping": SHAPING}
 
 
 def outcome(pair, finding):
@@ -13,32 +16,36 @@ def outcome(pair, finding):
         return "inconclusive"
     if (finding.verdict == "supported") != pair.true:
         return f"falsely {finding.verdict}"
-    return "right" if pair.true or diverges(pair, finding.ray) else "wrong ray cited"
+    if pair.order and not pair.true and not diverges(pair, finding.ray):
+        return "wrong ray cited"
+    return "right"
 
 
 def diverges(pair, ray):
     """By calculation, between t = 10²⁰ and 10⁴⁰."""
-    order, rate = (formula(text, ray.symbols)(ray.symbols)[-2:] for text in (pair.order, pair.claim["rate"]))
+    order, rate = (formula(text, ray.far)(ray.far) for text in (pair.order, pair.claim["rate"]))
     return rate[1] <= 0 or order[1] / rate[1] > 1.2 * order[0] / rate[0]
 
 
-def outcomes(pairs, seed, quick, **options):
-    """One check for all, so that pairs on one estimator share their measurements."""
-    results = check_all([*(pair.claim for pair in pairs), f"seed={seed}", "budget=3000"], quick, **options)
+def outcomes(pairs, seed):
+    """One check for all, so that pairs on one estimator share their measurements. The clock plays no part."""
+    results = check_all([*(pair.claim for pair in pairs), f"seed={seed}", "budget=1e5"], quick=True, jobs=1)
     return [(pair, one.finding, outcome(pair, one.finding)) for pair, one in zip(pairs, results, strict=True)]
 
 
-def main(seeds):
-    counts = {}
-    for seed in seeds:
-        for quick in (True, False):
-            for pair, finding, result in outcomes(PAIRS, seed, quick, jobs=1):
-                counts.setdefault(("held out" if pair.held_out else "shaping", quick), Counter())[result] += 1
+def main(groups, seeds):
+    for group in groups:
+        counts = Counter()
+        for seed in seeds:
+            for pair, finding, result in outcomes(GROUPS[group], seed):
+                counts[result] += 1
                 if result != "right":
-                    print(f"seed {seed}, {quick=}, {result}: {pair.claim} {finding.evidence}", flush=True)
-            for (group, was_quick), found in sorted(counts.items()):
-                print(f"up to seed {seed}, {group}, {'--quick' if was_quick else 'full'}: {dict(found)}", flush=True)
+                    print(f"seed {seed}, {result}: {pair.claim} {finding.evidence}")
+            print(f"{group}, up to seed {seed}: {dict(counts)}", flush=True)
 
 
 if __name__ == "__main__":
-    main([int(word) for word in sys.argv[1:]] or range(1, 6))
+    words = sys.argv[1:]
+    main(
+        [word for word in words if not word.isdigit()] or GROUPS, [int(word) for word in words if word.isdigit()] or [1]
+    )

@@ -1,7 +1,6 @@
-"""Pairs of estimator and rate whose truth is known, for calibrating `simstudy check`.
+"""Pairs of estimator and rate whose truth is known by calculation, for calibrating `simstudy check`.
 
 Each estimator comes with the order of its worst case, exact up to constants wherever its pairs' hypotheses hold.
-Every third pair is held out: the verdict rule was shaped on the others alone.
 """
 
 from pathlib import Path
@@ -10,6 +9,14 @@ from typing import NamedTuple
 RULES = Path(__file__).with_name("known_rules.py")
 THEOREM7 = "s*lam*log(e*p/s)*log(1 + R/lam)"
 STRONG = ["R >= lam"]
+
+
+class Pair(NamedTuple):
+    claim: dict
+    true: bool
+    reason: str
+    order: str = ""  # Of the worst case, if it is known everywhere.
+
 
 # The claim's keys, the order of the worst case, and each rate with its hypotheses and its truth.
 _KNOWN = [
@@ -106,15 +113,8 @@ _KNOWN = [
 ]
 
 
-class Pair(NamedTuple):
-    claim: dict
-    order: str
-    true: bool
-    held_out: bool
-
-
-_ALL = [(keys, order, *pair) for keys, order, pairs in _KNOWN for pair in pairs]
-PAIRS = [
-    Pair({"class": "ordered_sparse", **keys, "rate": rate, "where": where}, order, true, index % 3 == 2)
-    for index, (keys, order, rate, where, true) in enumerate(_ALL)
+CALCULATED = [
+    Pair({"class": "ordered_sparse", **keys, "rate": rate, "where": where}, true, f"The worst case is {order}.", order)
+    for keys, order, rates in _KNOWN
+    for rate, where, true in rates
 ]

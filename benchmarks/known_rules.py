@@ -33,3 +33,34 @@ def creeping(y, theta, s, counts):
 def root_log(y, theta, s, counts):
     """Its risk is sλ·√(log p)."""
     return theta + projection(y - theta, s) * np.log(counts.sum()) ** 0.25
+
+
+def universal(y, noise_var):
+    return np.sqrt(2 * noise_var * np.log(len(y)))
+
+
+def relative_cut(y, noise_var):
+    """It also drops what is under a thousandth of the largest entry, which is costly if θ has two levels."""
+    return y * (np.abs(y) > max(universal(y, noise_var), np.abs(y).max() / 1000))
+
+
+def sure_threshold(y, noise_var):
+    """Soft thresholding where Stein's unbiased risk estimate is least, up to the universal threshold."""
+    p = len(y)
+    squares = np.sort(y**2 / noise_var)
+    below = np.arange(1, p + 1)
+    estimates = p - 2 * below + np.cumsum(squares) + (p - below) * squares
+    best = np.argmin(estimates)
+    cut = min(np.sqrt(noise_var * squares[best]), universal(y, noise_var)) if estimates[best] < p else 0
+    return np.sign(y) * np.maximum(np.abs(y) - cut, 0)
+
+
+def nothing(y):
+    return np.zeros_like(y)
+
+
+def lasso(y, X, noise_var):
+    from sklearn.linear_model import lasso_path
+
+    n, p = X.shape
+    return lasso_path(X, y, alphas=[1.5 * np.sqrt(2 * noise_var * np.log(p) / n)])[1][:, 0]

@@ -110,7 +110,7 @@ def check_all(
         results = check_claims(simulator, claims, given, seconds)
         if out is not None:
             simulator.write_summary()
-            report.write(results, out, simulator.provenance)
+            report.write(results, out, simulator.provenance, options)
     return results
 
 

@@ -98,9 +98,14 @@ class RatioCurve:
         gains = np.diff(self._logs) - 3 * np.hypot(self.errors[1:], self.errors[:-1])
         return bool((gains[-steps:] > math.log(factor)).all())
 
+    @property
+    def turns_up(self) -> bool:
+        """Whether it ends by growing faster than √(log t), which a fit through earlier points could hide."""
+        return any(end.least > 0.5 for end in self.ends[-2:])
+
     @cached_property
     def levels_off(self) -> bool:
-        if self.is_infinite or any(end.least > 0.5 for end in self.ends[-2:]):
+        if self.is_infinite or self.turns_up:
             return False
         # The mean of a few skewed losses is often low, so a vague end must not pass for a level one.
         level = any(end.most < _SLOWEST_GROWTH for end in self.ends if end.se < 0.2 or end is self.ends[0])

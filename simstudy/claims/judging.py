@@ -45,7 +45,7 @@ def _verdict(judged: JudgedRay, courses: list[JudgedRay]) -> Verdict:
     followed, trend = judged.followed, judged.trend
     is_slow = not (trend.is_infinite or trend.soars(1.5))
     is_low = is_slow and any(_is_above(other, judged) for other in courses)
-    is_harmless = is_low and (followed.ray.is_logarithmic or not trend.grows)
+    is_harmless = is_low and (followed.ray.is_logarithmic or not (trend.grows or trend.turns_up))
     if trend.levels_off or is_harmless or (is_slow and any(_covers(other, judged) for other in courses)):
         return "inconclusive" if followed.cut_short else "supported"
     return "contradicted" if trend.grows and not is_low else "inconclusive"

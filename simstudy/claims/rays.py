@@ -1,8 +1,9 @@
 """The rays along which a class can go to infinity within a claim's hypotheses.
 
-Each axis moves alone, each pair at equal, unequal and logarithmic speeds, and each triple at equal speeds. Single
-axes, and pairs that add no zeros, also start from the corner, where every axis is least. A ray that leaves the
-hypotheses is pushed back along one axis, and so runs along their edge, whatever its shape.
+Each axis moves alone, each pair at equal, unequal and logarithmic speeds, and each triple at equal speeds. Each
+triple also rises with one axis at a logarithmic speed. Single axes, and pairs that add no zeros, also start from the
+corner, where every axis is least. A ray that leaves the hypotheses is pushed back along one axis, and so runs along
+their edge, whatever its shape.
 """
 
 import itertools
@@ -22,6 +23,7 @@ from simstudy.validation import Array, InputError
 T = np.append(10 ** (np.arange(4, 257) / 16), [1e20, 1e40])
 _SPEEDS = {"t": T, "√t": np.sqrt(T), "2 log t": np.maximum(2 * np.log(T), 1)}
 _PAIRS = [("t", "t"), ("t", "√t"), ("√t", "t"), ("t", "2 log t"), ("2 log t", "t")]
+_TRIPLES = [("2 log t", "t", "t"), ("t", "2 log t", "t"), ("t", "t", "2 log t")]
 _LOGARITHMIC = 0.01  # The speed of an axis that moves like a logarithm.
 _LARGEST_LOG = 200.0
 _LATE_START = 10  # A ray may lie outside the hypotheses until t is this large.
@@ -154,6 +156,7 @@ def _directions(kind: SignalClass, joint_noise: bool) -> list[_Direction]:
         *_combined(True, least, noiseless, [("t",)]),
         *_combined(False, usual, ways, [("t",), *_PAIRS, ("t", "t", "t")]),
         *_combined(True, least, adding_no_zeros, [("t", "t")]),
+        *_combined(False, usual, [way for way in noiseless if way[1] > 0], _TRIPLES),
     ]
     for number, axis in enumerate(kind.axes):
         for extreme in axis.extremes:

@@ -115,7 +115,8 @@ def require_room(out: Path, claims: Sequence[Claim]) -> None:
     require_free(out, ["claims.csv", "report.html", "summary.csv", *plots])
 
 
-def write(results: Sequence[Checked], out: Path, provenance: dict[str, Any]) -> None:
+def write(results: Sequence[Checked], out: Path, provenance: dict[str, Any], options: dict[str, Any]) -> None:
+    """The files of the same check with the same `options` are replaced, and those of any other are moved aside."""
     from simstudy.claims.evidence_plot import EvidencePanel, draw
     from simstudy.reporting.pages import page
     from simstudy.reporting.plots.style import data_uri, journal_style, rendered
@@ -130,7 +131,8 @@ def write(results: Sequence[Checked], out: Path, provenance: dict[str, Any]) -> 
             sections.append({"name": name, "rows": entries, "image": data_uri(figure)})
     content = {"title": "Verdicts", "caveat": CAVEAT, "tally": tally(results)}
     files["report.html"] = page("claims.html", sections=sections, provenance=provenance, **content)
-    publish(out, "claims", files)
+    asked = [(title(checked), row(checked)["checked"]) for checked in results]
+    publish(out, "claims", files, source=repr([asked, options]))
 
 
 def _panel_title(checked: Checked) -> str:

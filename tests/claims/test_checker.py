@@ -11,7 +11,7 @@ import pytest
 
 import simstudy
 from benchmarks.calibration import outcomes
-from benchmarks.known_claims import PAIRS
+from benchmarks.known_claims import CALCULATED
 
 # Few rays, for tests that are not about rays.
 SMALL = {"class": "ordered_sparse", "where": ["p == 2*s", "R == lam"], "rate": "s*lam"}
@@ -19,8 +19,8 @@ SMALL = {"class": "ordered_sparse", "where": ["p == 2*s", "R == lam"], "rate": "
 
 @pytest.mark.parametrize("name", ["james_stein", "pinsker"])
 def test_calibration(name):
-    pairs = [pair for pair in PAIRS if pair.claim["estimator"] == name][:4]
-    assert [result for *_, result in outcomes(pairs, 0, quick=True, jobs=1)] == ["right"] * len(pairs)
+    pairs = [pair for pair in CALCULATED if pair.claim["estimator"] == name][:4]
+    assert [result for *_, result in outcomes(pairs, 0)] == ["right"] * len(pairs)
 
 
 def test_a_file_is_checked_from_any_folder(cli, write):
@@ -167,12 +167,14 @@ def test_a_failure_at_p_equal_to_s_or_at_a_high_beta_is_found(claim):
 
 
 def test_a_check_leaves_the_output_of_another_alone(cli):
-    for name in ("lemma13", "lemma19"):
-        assert cli("check", name, "seed=1").code == 0
-    assert [pd.read_csv(f"results/check-{name}/claims.csv")["claim"].item() for name in ("lemma13", "lemma19")] == [
-        "lemma13",
-        "lemma19",
-    ]
+    for words in ("lemma13 seed=1", "lemma19", "lemma19", "lemma13 --out results/check-lemma19"):
+        assert cli("check", *words.split()).code == 0
+    found = {path.parent.as_posix(): pd.read_csv(path)["claim"].item() for path in Path("results").rglob("claims.csv")}
+    assert found == {
+        "results/check-lemma13": "lemma13",
+        "results/check-lemma19": "lemma13",
+        "results/check-lemma19/earlier/claims-1": "lemma19",
+    }
 
 
 @pytest.mark.parametrize(("constant", "verdict"), [(2, "supported"), (1.95, "contradicted")])
