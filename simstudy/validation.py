@@ -6,9 +6,10 @@ import numbers
 import reprlib
 import types
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, NewType, Union, get_args, get_origin
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,57 +49,73 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
 
 
+class _Rule(NamedTuple):
+    convert: Callable[[Any], Any]  # It raises ValueError for a value that it does not accept.
+    description: str
+
+
+def _require(condition: bool, value: Any = None) -> Any:
+    if not condition:
+        raise ValueError
+    return value
+
+
 @lru_cache
-def _rule(annotation: Any) -> tuple[Callable[[Any], Any], str]:
-    """A converter that raises ValueError, and a description of what it accepts."""
+def _rule(annotation: Any) -> _Rule:
     origin, arguments = get_origin(annotation), get_args(annotation)
-
-    def require(condition: bool, value: Any) -> Any:
-        if not condition:
-            raise ValueError
-        return value
-
     if annotation is type(None):
-        return lambda value: require(value is None, None), "null"
+        return _Rule(lambda value: _require(value is None), "null")
     if annotation is bool:
-        return lambda value: bool(require(isinstance(value, bool | np.bool_), value)), "true or false"
+        return _Rule(lambda value: bool(_require(isinstance(value, bool | np.bool_), value)), "true or false")
     if annotation is Name:
-        return lambda value: require(isinstance(value, str) and value != "", value), "a name"
+        return _Rule(lambda value: _require(isinstance(value, str) and value != "", value), "a name")
     if origin is Literal:
-        return lambda value: require(isinstance(value, str) and value in arguments, value), " or ".join(arguments)
+        return _one_of(arguments)
     if origin is Annotated:
-        kind, allowed = arguments
-
-        def number(value: Any) -> Any:
-            value = value[()] if isinstance(value, np.ndarray) else value
-            require(isinstance(value, numbers.Real) and not isinstance(value, bool) and value in allowed, None)
-            return require(kind is float or value == math.floor(value), kind(value))
-
-        return number, f"a {'whole ' if kind is int else ''}number in {allowed}"
+        return _number(*arguments)
     if origin is list:
-        item, description = _rule(arguments[0])
-        return (
-            lambda value: [item(each) for each in require(_is_sequence(value) and len(value) > 0, value)],
-            f"a list, each entry {description}",
-        )
+        return _list_of(_rule(arguments[0]))
     if origin in (Union, types.UnionType):
-        rules = [_rule(argument) for argument in arguments]
+        return _any_of(list(map(_rule, arguments)))
+    return _Rule(lambda value: value, "anything")
 
-        def any_of(value: Any) -> Any:
-            for convert, _ in rules:
-                try:
-                    return convert(value)
-                except ValueError:
-                    continue
-            raise ValueError
 
-        return any_of, ", or ".join(description for _, description in rules)
-    return lambda value: value, "anything"
+def _one_of(names: tuple[str, ...]) -> _Rule:
+    return _Rule(lambda value: _require(isinstance(value, str) and value in names, value), " or ".join(names))
+
+
+def _number(kind: type, limits: Range) -> _Rule:
+    def convert(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            value = value[()]
+        _require(isinstance(value, numbers.Real) and not isinstance(value, bool) and value in limits)
+        _require(kind is float or value == math.floor(value))
+        return kind(value)
+
+    return _Rule(convert, f"a whole number in {limits}" if kind is int else f"a number in {limits}")
+
+
+def _list_of(rule: _Rule) -> _Rule:
+    def convert(value: Any) -> list[Any]:
+        _require(_is_sequence(value) and len(value) > 0)
+        return list(map(rule.convert, value))
+
+    return _Rule(convert, f"a list, each entry {rule.description}")
+
+
+def _any_of(rules: list[_Rule]) -> _Rule:
+    def convert(value: Any) -> Any:
+        for rule in rules:
+            with suppress(ValueError):
+                return rule.convert(value)
+        raise ValueError
+
+    return _Rule(convert, ", or ".join(rule.description for rule in rules))
 
 
 def allowed(annotation: Any) -> str:
     """What an annotation accepts, in words."""
-    return _rule(annotation)[1]
+    return _rule(annotation).description
 
 
 def checked(key: str, value: Any, annotation: Any) -> Any:
@@ -113,7 +130,7 @@ def checked(key: str, value: Any, annotation: Any) -> Any:
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one."""
-    by_lower_case = {each.lower(): each for each in sorted(known)}
+    by_lower_case = {option.lower(): option for option in sorted(known)}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     hint = f"Did you mean {by_lower_case[nearest[0]]}? " if nearest else ""
     return InputError(f"unknown {what} {name}. {hint}Known: {', '.join(by_lower_case.values()) or 'none'}")

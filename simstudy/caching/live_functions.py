@@ -92,31 +92,40 @@ class _Describer(_Sender):
         return [b"set", *sorted(thing, key=repr)] if type(thing) in (set, frozenset) else None
 
     def reducer_override(self, thing: Any) -> Any:
-        state: Any
+        state = self._state(thing)
+        if state is not None:
+            return list, (), state
+        if isinstance(thing, ModuleType):
+            self.modules.add(thing.__name__)
+        elif isinstance(thing, FunctionType | type) and thing.__module__ != __name__:
+            self.modules.add(str(thing.__module__))
+            self.names.add(thing.__name__)
+        return super().reducer_override(thing)
+
+    def _state(self, thing: Any) -> tuple[Any, ...] | None:
+        """What is written for a user's code. None for anything that is pickled as usual."""
         if isinstance(thing, CodeType):
             self._note_imports(thing)
             self.names.update(thing.co_names)
-            state = thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames, thing.co_exceptiontable
-        elif isinstance(thing, FunctionType) and _is_editable(thing.__globals__.get("__name__")):
-            names = {name for code in _nested(thing.__code__) for name in code.co_names}
-            used = {name: thing.__globals__[name] for name in sorted(names) if name in thing.__globals__}
-            if names & _LOOKUPS_BY_STRING:
-                self.hidden_globals.append((thing, used := _sendable(thing.__globals__) | used))
-            state = thing.__code__, thing.__defaults__, thing.__kwdefaults__, thing.__closure__, used, vars(thing)
-        elif isinstance(thing, type) and _is_editable(thing.__module__):
-            state = thing.__bases__, _public(thing)
-        elif isinstance(thing, ModuleType) and _is_editable(thing.__name__):
-            state = (_public(thing),)
-        elif not hasattr(type(thing), "__numba__"):
-            if isinstance(thing, ModuleType):
-                self.modules.add(thing.__name__)
-            elif isinstance(thing, FunctionType | type) and thing.__module__ != __name__:
-                self.modules.add(str(thing.__module__))
-                self.names.add(thing.__name__)
-            return super().reducer_override(thing)
-        else:  # A compiled function pickles with a random tag.
-            state = thing.__wrapped__, getattr(thing, "targetoptions", None)
-        return list, (), state
+            return thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames, thing.co_exceptiontable
+        if isinstance(thing, FunctionType) and _is_editable(thing.__globals__.get("__name__")):
+            used = self._globals_used(thing)
+            return thing.__code__, thing.__defaults__, thing.__kwdefaults__, thing.__closure__, used, vars(thing)
+        if isinstance(thing, type) and _is_editable(thing.__module__):
+            return thing.__bases__, _public(thing)
+        if isinstance(thing, ModuleType) and _is_editable(thing.__name__):
+            return (_public(thing),)
+        if hasattr(type(thing), "__numba__"):  # A compiled function pickles with a random tag.
+            return thing.__wrapped__, getattr(thing, "targetoptions", None)
+        return None
+
+    def _globals_used(self, function: FunctionType) -> dict[str, Any]:
+        names = {name for code in _nested(function.__code__) for name in code.co_names}
+        used = {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
+        if names & _LOOKUPS_BY_STRING:
+            used = _sendable(function.__globals__) | used
+            self.hidden_globals.append((function, used))
+        return used
 
     def _note_imports(self, code: CodeType) -> None:
         module = ""
@@ -166,8 +175,8 @@ def snapshot(function: Callable[..., Any]) -> Snapshot:
 def restore(pickled: bytes) -> Any:
     """The function again. Its globals become a module, where multiprocessing looks for the helpers that it sends."""
     function, hidden_globals = pickle.loads(pickled)
-    for each, namespace in hidden_globals:
-        each.__globals__.update(namespace)
+    for helper, namespace in hidden_globals:
+        helper.__globals__.update(namespace)
     namespace = getattr(getattr(function, "func", function), "__globals__", {})
     if (name := namespace.get("__name__")) == "__main__" or (name and name not in sys.modules):
         sys.modules[name] = module = ModuleType(name)

@@ -51,21 +51,25 @@ def collect(sources: Sources, names: Iterable[str], folders: Sequence[str]) -> S
     pending = [*names, *(found for name, source in sources.items() for found in imports_of(name, source))]
     while pending:
         parts = pending.pop().split(".")
-        for depth, part in enumerate(parts):
-            name, parent = ".".join(parts[: depth + 1]), sources.get(".".join(parts[:depth]))
-            if name in sources:
-                continue
-            if name in seen or name == "simstudy" or (parent and not parent.is_package):
+        for depth in range(1, len(parts) + 1):  # a.b.c needs a, and then a.b.
+            name = ".".join(parts[:depth])
+            if name not in sources and name not in seen:
+                seen.add(name)
+                if source := _local_source(name, sources, search):
+                    sources[name] = source
+                    pending.extend(imports_of(name, source))
+            if name not in sources:
                 break
-            seen.add(name)
-            source = _read(
-                PathFinder.find_spec(part, [str(Path(parent.path).parent)]) if parent else find(part, search)
-            )
-            if source is None:
-                break
-            sources[name] = source
-            pending.extend(imports_of(name, source))
     return sources
+
+
+def _local_source(name: str, sources: Sources, search: Sequence[str]) -> Source | None:
+    """Of a module whose package, if it has one, is among `sources`."""
+    package, _, last = name.rpartition(".")
+    if not package:
+        return None if name == "simstudy" else _read(find(name, search))
+    parent = sources[package]
+    return _read(PathFinder.find_spec(last, [str(Path(parent.path).parent)])) if parent.is_package else None
 
 
 def find(name: str, folders: Sequence[str]) -> ModuleSpec | None:
@@ -96,8 +100,13 @@ def parsed(source: Source) -> ast.Module:
         return ast.Module([], [])
 
 
-def imports_of(name: str, source: Source) -> Iterator[str]:
-    return imports_in(ast.walk(parsed(source)), name if source.is_package else name.rpartition(".")[0])
+def package_of(module: str, source: Source) -> str:
+    """Where the module's relative imports start from."""
+    return module if source.is_package else module.rpartition(".")[0]
+
+
+def imports_of(module: str, source: Source) -> Iterator[str]:
+    return imports_in(ast.walk(parsed(source)), package_of(module, source))
 
 
 def imports_in(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
@@ -105,12 +114,19 @@ def imports_in(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            anchor = [package.rsplit(".", node.level - 1)[0]] if node.level else []
-            base = ".".join([*anchor, *filter(None, [node.module])])
-            yield from (f"{base}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from _imported_from(node, package)
         elif isinstance(node, ast.Call) and called_name(node) in ("import_module", "__import__"):
-            yield from (str(first.value) for first in node.args[:1] if isinstance(first, ast.Constant))
+            yield from (str(name.value) for name in node.args[:1] if isinstance(name, ast.Constant))
+
+
+def _imported_from(node: ast.ImportFrom, package: str) -> list[str]:
+    parts = [node.module] if node.module else []
+    if node.level:
+        if not package:
+            return []
+        parts.insert(0, package.rsplit(".", node.level - 1)[0])
+    return [".".join([*parts, alias.name]) for alias in node.names]
 
 
 def called_name(node: ast.AST) -> str:

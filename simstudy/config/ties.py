@@ -124,17 +124,27 @@ def _parsed(text: str) -> tuple[dict[str, str], Formula]:
 
 def _number(name: str, keys: Collection[str], value_of: Callable[[str], Any]) -> float:
     name = _GREEK.get(name, name)
-    found = [name] if name in keys else [key for group in _GROUPS_OF_A_CELL if (key := f"{group}.{name}") in keys]
-    if name == "lam" and not found and all(key in keys for key in _KEYS_OF_LAM):
+    found = _keys_meant(name, keys)
+    if name == "lam" and not found:
         sigma, n = (_number(key, keys, value_of) for key in _KEYS_OF_LAM)
         return sigma * sigma / n if n else math.nan
-    if name == "n" and "model.rows" in keys:
-        found.append("model.rows")
     if not found:
         raise unknown("key", name, keys)
     if len(found) > 1:
         raise InputError(f"{name} could be {' or '.join(found)}; write the one that you mean")
-    value = value_of(found[0])
+    return _as_float(found[0], value_of(found[0]))
+
+
+def _keys_meant(name: str, keys: Collection[str]) -> list[str]:
+    if name in keys:
+        return [name]
+    candidates = [f"{group}.{name}" for group in _GROUPS_OF_A_CELL]
+    if name == "n":
+        candidates.append("model.rows")
+    return [key for key in candidates if key in keys]
+
+
+def _as_float(key: str, value: Any) -> float:
     if not isinstance(value, int | float) or isinstance(value, bool) or not abs(value) < 1e300:
-        raise InputError(f"{found[0]} is {'null' if value is None else value}, and a formula needs a number")
+        raise InputError(f"{key} is {'null' if value is None else value}, and a formula needs a number")
     return float(value)

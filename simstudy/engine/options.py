@@ -1,5 +1,6 @@
 """From settings to the choices that they name, each with the values to sweep for its keys."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,7 +11,7 @@ from simstudy.config.settings import CHOOSING, GROUPS, Settings, default_setting
 from simstudy.usercode.catalogue import Catalogue, Choice
 from simstudy.validation import Count, InputError, Name, Positive, Range, unknown
 
-__all__ = ["RULES", "Option", "Options", "default_settings", "resolve"]
+__all__ = ["RULES", "Option", "Options", "default_settings", "keys_without_effect", "resolve"]
 
 Replicates = Annotated[int, Range(1, 1e8)]
 Fraction = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
@@ -60,7 +61,7 @@ def resolve(experiment: Experiment, overrides: Settings, catalogue: Catalogue, a
             folders = [experiment.folder or Path(), Path()] if is_from_file else [Path()]
             options[key] = []
             for name, own in _picks(key, entry, catalogue, added.get(key, [])):
-                own = {dotted: values for dotted, values in own.items() if dotted not in experiment.deleted}
+                own = _without(own, experiment.deleted)
                 options[key].append(_option(catalogue.get(group, name, folders), entry, own, overrides, experiment))
         _require_each_value_fits_some_estimator(options["estimator"])
         resolved.append((entry, options))
@@ -73,22 +74,24 @@ def resolve(experiment: Experiment, overrides: Settings, catalogue: Catalogue, a
 
 def _entries(experiment: Experiment, overrides: Settings) -> list[Settings]:
     """The settings of each of the experiment's cells, without the deleted keys and with the overrides."""
-    entries = [
-        {
-            key: values
-            for key, values in (experiment.settings | cell).items()
-            if key not in experiment.deleted and key.partition(".")[0] not in experiment.deleted
-        }
-        | overrides
-        for cell in experiment.cells
-    ]
-    given = {key for entry in entries for key in entry}
-    others = {key for key in given if key not in (*RULES, *CHOOSING) and key.partition(".")[0] not in GROUPS}
-    if others:  # A key that nothing reads is more likely misspelt than meant.
+    entries = [_without(experiment.settings | cell, experiment.deleted) | overrides for cell in experiment.cells]
+    users_keys = {key for entry in entries for key in entry if not _is_study_key(key)}
+    if users_keys:  # A key that nothing reads is more likely misspelt than meant.
         read = set().union(*map(variables.names_read, [*entries, experiment.settings, *experiment.cells]))
-        if unread := others - read:
+        if unread := users_keys - read:
             raise unknown("key", min(unread), [*RULES, *CHOOSING, "experiment", *(f"{group}.KEY" for group in GROUPS)])
-    return [expanded for entry in entries for expanded in variables.expanded(entry, others)]
+    return [expanded for entry in entries for expanded in variables.expanded(entry, users_keys)]
+
+
+def _is_study_key(key: str) -> bool:
+    return key in RULES or key in CHOOSING or key.partition(".")[0] in GROUPS
+
+
+def _without(settings: Settings, deleted: Container[str]) -> Settings:
+    """A group that is deleted takes its keys with it."""
+    return {
+        key: values for key, values in settings.items() if key not in deleted and key.partition(".")[0] not in deleted
+    }
 
 
 def _picks(key: str, entry: Settings, catalogue: Catalogue, added: list[str]) -> list[tuple[str, Settings]]:
@@ -180,13 +183,17 @@ def _require_keys_apply(resolved: Resolved, overrides: Settings) -> None:
                 raise unknown(f"key for {group}={','.join(choice.name for choice in choices)}:", key, accepted)
 
 
+def keys_without_effect(models: list[Choice]) -> set[str]:
+    """The keys and groups that none of these models reads. A user's model makes its own data."""
+    if any(model.code.trusted for model in models):
+        return set()
+    unused = {"signal", "noise", "order", "tail"}
+    return unused if any(model.interface.takes("p") for model in models) else unused | {"p"}
+
+
 def _require_keys_reach_the_model(resolved: Resolved, overrides: Settings, added: Settings) -> None:
     models = _choices(resolved, "model")
-    if any(model.code.trusted for model in models):
-        return
-    unused = {"signal", "noise", "order", "tail"}
-    if not any(model.interface.takes("p") for model in models):
-        unused.add("p")
+    unused = keys_without_effect(models)
     for key in [*_keys_for("model", resolved, overrides), *(key for key, names in added.items() if names)]:
         if key.partition(".")[0] in unused:
             own = ", ".join(f"model.{name}" for model in models for name in model.rules) or "none"

@@ -87,14 +87,20 @@ def _counterpart(node: Any) -> Any:
     if "data.frame" in classes:
         return _data_frame(node, attributes)
     if kind == "VEC":
-        items = [_counterpart(item) for item in node.value]
-        names = _strings(attributes["names"]) if "names" in attributes else []
-        return dict(zip(names, items)) if names and all(names) and len(set(names)) == len(names) else items
-    values = _vector(node)
+        return _list(node, attributes)
+    return _shaped(_vector(node), attributes)
+
+
+def _list(node: Any, attributes: dict[str, Any]) -> Any:
+    items = [_counterpart(item) for item in node.value]
+    names = _strings(attributes["names"]) if "names" in attributes else []
+    has_keys = names and all(names) and len(set(names)) == len(names)
+    return dict(zip(names, items)) if has_keys else items
+
+
+def _shaped(values: Any, attributes: dict[str, Any]) -> Any:
     if "dim" in attributes:
         return values.reshape(attributes["dim"].value, order="F")
-    if "factor" in classes and "names" not in attributes:
-        return values
     if len(values) == 1:
         return None if np.ma.is_masked(values) else values[0]
     if "names" in attributes:

@@ -9,7 +9,7 @@ from simstudy.api import Prepared
 from simstudy.config.settings import CHOOSING, Settings, default_settings
 from simstudy.config.sweeps import alternatives
 from simstudy.config.yaml_files import choice_files, choice_folders, read_choice
-from simstudy.engine.options import RULES, Option, Options, resolve
+from simstudy.engine.options import RULES, Option, Options, keys_without_effect, resolve
 from simstudy.results.records import as_overrides
 from simstudy.usercode.describing import find_file
 
@@ -26,12 +26,6 @@ def as_yaml(prepared: Prepared) -> str:
 
 
 def _config(entry: Settings, options: Options, prepared: Prepared) -> dict[str, Any]:
-    models = [option.choice for option in options["model"]]
-    left_out = set()
-    if not any(model.code.trusted for model in models):
-        left_out = {"signal", "noise", "order", "tail"}
-        if not any(model.interface.takes("p") for model in models):
-            left_out.add("p")
     settings = default_settings() | entry
     for key in ("p", "noise.n"):
         if key not in entry:
@@ -42,14 +36,17 @@ def _config(entry: Settings, options: Options, prepared: Prepared) -> dict[str, 
         nodes = [_node(option, settings, prepared) for option in options[key]]
         config[key] = nodes[0] if len(nodes) == 1 else nodes
     config["metrics"] = [option.choice.name for option in options["metrics"]]
-    for key in default_settings():
-        if key in RULES and (values := _values(key, settings[key])):
-            config[key] = values[0] if len(values) == 1 else values
+    config |= {key: _common_value(key, settings[key]) for key in default_settings() if key in RULES}
+    left_out = keys_without_effect([option.choice for option in options["model"]])
+    if not settings["p"]:
+        left_out.add("p")
     return {key: value for key, value in config.items() if key not in left_out}
 
 
-def _values(key: str, values: list[Any]) -> list[Any]:
-    return [] if key == "p" and not values else alternatives(key, values, RULES[key])
+def _common_value(key: str, values: list[Any]) -> Any:
+    """Outside a node a list is a sweep."""
+    swept = alternatives(key, values, RULES[key]) if values else []
+    return swept[0] if len(swept) == 1 else swept
 
 
 def _suggested(key: str, options: Options, entry: Settings) -> list[Any]:
