@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "run a study and print its risks",
     "figures": "regenerate the paper's figures",
     "check": "give a computed verdict on the paper's claims, or on your own",
+    "worst": "search a class for the θ at which an estimator does worst",
     "report": "write an HTML page, PDF plots and a LaTeX table for a results folder",
     "compare": "compare estimators in a results folder, replicate by replicate",
     "fit": "fit the method to a table of your own",
