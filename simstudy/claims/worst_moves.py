@@ -22,8 +22,13 @@ class Position(NamedTuple):
 
     @property
     def support(self) -> Array:
-        """The coordinates that are not zero, or else the first."""
-        return np.flatnonzero(self.theta) if self.theta.any() else np.zeros(1, int)
+        """The coordinates that are not all but zero, or else the first."""
+        sizes = np.abs(self.theta)
+        return np.flatnonzero(sizes > 0.05 * min(self.region.sd, sizes.max())) if sizes.any() else np.zeros(1, int)
+
+    @property
+    def free(self) -> Array:
+        return np.setdiff1d(np.arange(self.region.p), self.support, assume_unique=True)
 
     @property
     def gradient(self) -> Array:
@@ -126,24 +131,34 @@ def imitate(at: Position, rng: np.random.Generator) -> Array:
     return theta
 
 
+def _as_large(at: Position, theta: Array) -> Array:
+    """θ, on the boundary if the present θ is."""
+    return at.region.to_boundary(theta) if at.region.gauge(at.theta) > 0.999 else theta
+
+
 def resize(at: Position, rng: np.random.Generator) -> Array:
-    """The same profile on more coordinates or on fewer. If θ was on the boundary, so is the result."""
+    """The same profile on more coordinates or on fewer."""
     region, support = at.region, at.support
     change = (_factor(rng) - 1) * len(support)
     size = int(np.clip(len(support) + math.copysign(math.ceil(abs(change)), change), 1, region.most_nonzero))
-    free = np.flatnonzero(at.theta == 0)
-    free = np.roll(free, -np.searchsorted(free, support[-1], side="right"))  # Those after the support come first.
+    free = np.roll(at.free, -np.searchsorted(at.free, support[-1]))  # Those after the support come first.
     positions = np.concatenate([support, free])[:size]
     theta = np.zeros(region.p)
     theta[positions] = at.theta[support[np.linspace(0, len(support) - 1, size).round().astype(int)]]
-    return region.to_boundary(theta) if region.gauge(at.theta) > 0.999 else theta
+    return _as_large(at, theta)
 
 
 def shift(at: Position, rng: np.random.Generator) -> Array:
     """The same values, some places to the left or to the right."""
-    region = at.region
-    theta = np.roll(at.theta, rng.choice([-1, 1]) * int(_log_uniform(rng, 1, region.p / 2 + 1)))
-    return region.to_boundary(theta) if region.gauge(at.theta) > 0.999 else theta
+    distance = int(_log_uniform(rng, 1, at.region.p / 2 + 1))
+    return _as_large(at, np.roll(at.theta, rng.choice([-1, 1]) * distance))
+
+
+def prune(at: Position, rng: np.random.Generator) -> Array:
+    """Small entries become zero, which leaves more of the radius to the others."""
+    sizes = np.abs(at.theta)
+    cut = _log_uniform(rng, 0.05, 0.6) * min(sizes.max(), 3 * at.region.sd)
+    return _as_large(at, np.where(sizes < cut, 0, at.theta))
 
 
 def _exposure(at: Position) -> Array:
@@ -153,7 +168,7 @@ def _exposure(at: Position) -> Array:
 
 def relocate(at: Position, rng: np.random.Generator) -> Array:
     """The values with the lowest risk move to the empty coordinates that the rule follows least."""
-    free, support = np.flatnonzero(at.theta == 0), at.support
+    free, support = at.free, at.support
     count = min(len(free), int(_log_uniform(rng, 1, 2 * len(support))), len(support))
     sources = support[np.argsort(at.probe.square[support])[:count]]
     targets = free[np.argsort(-_exposure(at)[free], kind="stable")[:count]]
@@ -187,6 +202,7 @@ _MOVES: dict[Move, int] = {
     relocate: 2,
     concentrate: 2,
     shift: 2,
+    prune: 2,
     flip_part: 1,
     jump: 1,
 }  # How often each is tried.

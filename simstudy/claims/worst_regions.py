@@ -90,6 +90,7 @@ class Region(ABC):
 
         yield self.to_boundary(block(self.most_nonzero, "first"))
         yield np.zeros(self.p)
+        yield self.to_boundary(self._placed(np.arange(self.most_nonzero, 0.0, -1), "first", "positive", rng))
         for size, level in itertools.zip_longest(_coarse_to_fine(self._sizes), _coarse_to_fine(self.levels)):
             if size is not None:
                 yield self.to_boundary(block(size, "first"))

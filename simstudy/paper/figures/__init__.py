@@ -56,10 +56,10 @@ def write_figures(names: list[str], overrides: Settings, out: Path) -> Iterator[
     # Everything is checked and computed first, so that bad input writes nothing.
     arguments = [figure.arguments(overrides) for figure in figures]
     tables = [figure.compute(**its_arguments) for figure, its_arguments in zip(figures, arguments)]
-    for figure, table in zip(figures, tables):
+    for figure, its_arguments, table in zip(figures, arguments, tables):
         with journal_style():
             files = rendered(figure.draw(table), f"{figure.name}.png", f"{figure.name}.pdf")
-        publish(out, figure.name, files | {f"{figure.name}.csv": _as_csv(table)})
+        publish(out, figure.name, files | {f"{figure.name}.csv": _as_csv(table)}, source=repr(its_arguments))
         yield out / f"{figure.name}.png"
 
 
