@@ -10,6 +10,7 @@ _HOMES = {
     "run": "api",
     "load": "study",
     "check": "checking",
+    "worst": "claims.worst",
     "replicate": "api",
     "shrink": "data.shrink.analysis",
     "Study": "study",
