@@ -6,6 +6,7 @@ from importlib import import_module
 SECTIONS = (
     "kernel",
     "study",
+    "signal_classes",
     "own_code",
     "controls",
     "estimators",
