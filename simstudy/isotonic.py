@@ -52,6 +52,11 @@ def antitonic(x: ArrayLike, weights: ArrayLike | None = None) -> Array:
     Returns
     -------
     float64 array with the shape of `x`
+
+    Examples
+    --------
+    >>> antitonic([3, 1, 2]).tolist()
+    [3.0, 1.5, 1.5]
     """
     x = real_array("x", x)
     if x.ndim == 0:
@@ -64,7 +69,21 @@ def antitonic(x: ArrayLike, weights: ArrayLike | None = None) -> Array:
 
 
 def least_concave_majorant(cusum: ArrayLike) -> Array:
-    """The least concave majorant of (0, 0), (1, cusum[0]), (2, cusum[1]), …, at 1, 2, …"""
+    """The least concave majorant of (0, 0), (1, cusum[0]), (2, cusum[1]), …, at 1, 2, …
+
+    Parameters
+    ----------
+    cusum : (..., p) array of finite numbers
+
+    Returns
+    -------
+    float64 array with the shape of `cusum`
+
+    Examples
+    --------
+    >>> least_concave_majorant([3, 4, 6]).tolist()
+    [3.0, 4.5, 6.0]
+    """
     return np.cumsum(antitonic(np.diff(finite_array("cusum", cusum), prepend=0.0)), axis=-1)
 
 

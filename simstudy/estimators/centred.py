@@ -19,6 +19,23 @@ def efron_morris(y: Array, noise_var: NoiseVar) -> Estimate:
     """μ is the mean weighted by 1/(λᵢ + A), and A ≥ 0 solves Σ(yᵢ − μ)²/(λᵢ + A) = p − 3.
 
     With equal variances this is Efron and Morris's B = min(1, (p − 3)λ/Σ(y − ȳ)²). The result has `centre`.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> efron_morris([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.98, -3.08,  0.41,  0.9 ])
     """
     if y.shape[1] <= 3:
         shape = y.shape
@@ -33,6 +50,23 @@ def sure_centre(y: Array, noise_var: NoiseVar) -> Estimate:
     """Xie, Kou and Brown's rule: μ and A ≥ 0 minimise Stein's unbiased risk estimate, ΣBᵢ²(yᵢ − μ)² + λᵢ(1 − 2Bᵢ).
 
     With equal variances B = min(1, pλ/Σ(y − ȳ)²). The result has `centre`.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> sure_centre([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.6 , -2.74,  0.45,  0.89])
     """
     return _toward_centre(y, noise_var, y.shape[1], _least_risky_variance)
 

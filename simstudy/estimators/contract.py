@@ -199,7 +199,23 @@ def dimension(y: Array, counts: Array | None) -> float:
 
 
 def batched(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark your estimator or metric as taking a whole (replicates, p) batch in one call."""
+    """Mark your estimator or metric as taking a whole (replicates, p) batch in one call.
+
+    Parameters
+    ----------
+    function : callable
+        It gets y with a row for each replicate, and must give each row what it would give that row alone.
+
+    Returns
+    -------
+    The same function.
+
+    Examples
+    --------
+    >>> @batched
+    ... def centred(y):
+    ...     return y - y.mean(axis=1, keepdims=True)
+    """
     function.batched = True  # type: ignore[attr-defined]
     return function
 

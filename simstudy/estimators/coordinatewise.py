@@ -22,7 +22,26 @@ def _from_table1(weight: table1.Weight, source: str) -> Estimator:
         return shrunk(y, weight(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
 
     rule.__name__ = rule.__qualname__ = weight.__name__
-    rule.__doc__ = f"Table 1's {weight.__name__.upper()} ({source}): weight {weight.__doc__}."
+    rule.__doc__ = f"""Table 1's {weight.__name__.upper()} ({source}): weight {weight.__doc__}.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> fit = {weight.__name__}([5.1, -3.2, 0.4, 0.9], 1.0)
+    >>> fit.mean.shape
+    (4,)
+    """
     return estimator()(rule)
 
 
@@ -35,7 +54,27 @@ grc = _from_table1(table1.grc, "Mallows")
 
 @estimator()
 def garotte(y: Array, noise_var: NoiseVar, *, penalty: Positive = 1.0) -> Estimate:
-    """Breiman's nonnegative garotte: (1 − penalty/t²)₊·y. Section 3.1.1's marginal likelihood gives penalty 1."""
+    """Breiman's nonnegative garotte: (1 − penalty/t²)₊·y. Section 3.1.1's marginal likelihood gives penalty 1.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    penalty : float
+        The t² up to which the estimate is 0.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> garotte([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.9 , -2.89,  0.  ,  0.  ])
+    """
     return shrunk(y, table1.grc(_t_squared(y, penalty * noise_var)), noise_var, NO_POSTERIOR)
 
 
@@ -47,7 +86,27 @@ def _universal(p: int) -> float:
 def hard_threshold(
     y: Array, noise_var: NoiseVar, *, threshold: Literal["universal"] | NonNegative = "universal"
 ) -> Estimate:
-    """Keep y where |t| exceeds `threshold`, √(2 log p) by default."""
+    """Keep y where |t| exceeds `threshold`, √(2 log p) by default.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    threshold : "universal" or float
+        In standard deviations of the noise.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> hard_threshold([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 5.1, -3.2,  0. ,  0. ])
+    """
     level = _universal(y.shape[1]) if isinstance(threshold, str) else threshold
     kept = np.abs(y) > level * np.sqrt(noise_var)
     return Estimate(
@@ -62,7 +121,27 @@ def hard_threshold(
 def soft_threshold(
     y: Array, noise_var: NoiseVar, *, threshold: Literal["universal", "sure"] | NonNegative = "universal"
 ) -> Estimate:
-    """Move t toward 0 by `threshold`: √(2 log p), a number, or the minimiser of SURE up to √(2 log p)."""
+    """Move t toward 0 by `threshold`: √(2 log p), a number, or the minimiser of SURE up to √(2 log p).
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    threshold : "universal", "sure" or float
+        In standard deviations of the noise.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> soft_threshold([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 3.43, -1.53,  0.  ,  0.  ])
+    """
     if threshold == "sure":
         level = _sure_threshold(_t_squared(y, noise_var))
         cut = level[:, None] * np.sqrt(noise_var)

@@ -17,6 +17,23 @@ def global_local_npmle(y: Array, noise_var: NoiseVar) -> Estimate:
 
     `global_local` enters with its marginal likelihood. `npmle` enters with its maximised likelihood, less Akaike's
     penalty on the log scale: one for each fitted parameter. The result's `npmle_probability` is its share.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean` and `variance` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> global_local_npmle([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.72, -2.68,  0.15,  0.2 ])
     """
     from scipy.special import expit
 

@@ -29,6 +29,25 @@ def horseshoe(
     """The posterior mean and variance under θᵢ ~ N(0, λτ²λᵢ²) with half-Cauchy λᵢ.
 
     `mmle` maximises the marginal likelihood over τ in [1/p, 1]. The result's `tau` is the τ used.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    tau : "mmle" or float
+        The global scale τ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> horseshoe([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.69, -2.46,  0.14,  0.33])
     """
     low, high = (-math.log(y.shape[1]), 0.0) if isinstance(tau, str) else (math.log(tau),) * 2
     largest_z = _UNSHRUNK * math.exp(max(high, 0))

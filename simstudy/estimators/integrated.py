@@ -91,6 +91,25 @@ def ordered_bayes(
     """The posterior mean and variance under θᵢ ~ N(0, vᵢ) and a prior on the nonincreasing profile v.
 
     With unequal noise variances it is vᵢ/λᵢ that does not rise, as in `isotonic_eb`, or with `prior_on="theta"` vᵢ.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    prior_on : {"standardised", "theta"}
+        Whether vᵢ/λᵢ or vᵢ is ordered.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> ordered_bayes([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.7 , -2.63,  0.12,  0.15])
     """
     ends = chain.block_ends(y.shape[1])
     if not isinstance(noise_var, np.ndarray):
@@ -112,6 +131,23 @@ def global_local(y: Array, noise_var: NoiseVar) -> Estimate:
 
     Those are spike-and-slab, horseshoe and normal priors, and all are on θᵢ/√λᵢ. Some slabs lie on one side of 0,
     so the result has no `weights`. Its `ordered_probability` is the posterior probability of the ordered prior.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean` and `variance` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> global_local([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.71, -2.66,  0.13,  0.18])
     """
     fit, marginals = global_local_posterior(y, noise_var)
     return Estimate(

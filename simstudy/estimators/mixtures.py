@@ -26,6 +26,27 @@ def npmle(
     """Kiefer and Wolfowitz's nonparametric maximum-likelihood prior, on a grid that follows the data.
 
     The result has `log_likelihood`, and `gap`: no prior on the grid is better by more than p·gap ≤ p·tolerance.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    points_per_sd : int
+        The grid's points to a standard deviation of the noise.
+    tolerance : float
+        The most by which the mean log-likelihood may miss its maximum.
+
+    Returns
+    -------
+    Estimate
+        With `mean` and `variance` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> npmle([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 5.1 , -3.2 ,  0.65,  0.65])
     """
 
     def fit(y: Array, noise_var: Array) -> dict[str, Array | float]:
@@ -61,6 +82,27 @@ def adaptive_shrinkage(
     """Stephens's mixture of centred normals, with the grid and the penalty of ashr's `mixcompdist="normal"`.
 
     The penalty counts null_weight − 1 further observations as known zeros. `gap` is as in `npmle`.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    null_weight : int
+        The weight of the penalty toward 0.
+    tolerance : float
+        The most by which the mean log-likelihood may miss its maximum.
+
+    Returns
+    -------
+    Estimate
+        With `mean` and `variance` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> adaptive_shrinkage([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.72, -2.51,  0.02,  0.05])
     """
 
     def fit(y: Array, noise_var: Array) -> dict[str, Array | float]:

@@ -41,6 +41,31 @@ def random_effects(
 
     `prior` is one of eq. 8-13 (`scale` is eq. 11's β) or the half-Cauchy, or a classical estimate to plug in.
     The result's `between_var` and `within_var` are the estimates, or posterior means, of σₐ² and σ².
+
+    Parameters
+    ----------
+    y : array of shape (groups,) or (replicates, groups)
+        The group means.
+    noise_var : float, optional
+        Ignored.
+    rss : float or array of shape (replicates,)
+        The sum of squares within groups.
+    per_group : int
+        The number of observations in each group.
+    prior : str
+        "eq8" to "eq13", "half_cauchy", "anova" or "reml".
+    scale : float
+        The scale of the prior "eq11".
+
+    Returns
+    -------
+    Estimate
+        With `mean` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> random_effects([5.1, -3.2, 0.4, 0.9], rss=24, per_group=3).mean.round(2)
+    array([ 4.37, -2.52,  0.47,  0.88])
     """
     groups = y.shape[1]
     grand_mean = y.mean(axis=1, keepdims=True)

@@ -68,6 +68,27 @@ def isotonic_eb(y: Array, noise_var: NoiseVar, *, margin: NonNegative = 0.0, cou
     """Isotonic empirical Bayes (Remark 2, eq. 41): θ̂ = (1 − λ/Ŝ)₊·y with Ŝ = antitonic(y²).
 
     The weight is zero wherever Ŝ ≤ (1 + margin)·λ. Unequal variances are divided out first.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    margin : float
+        How far Ŝ/λ must exceed 1 for a coordinate to be kept.
+    counts : array like y, optional
+        For a pooled tail, how many coordinates each entry stands for.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> isotonic_eb([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.9 , -2.89,  0.  ,  0.  ])
     """
     z, unit = standardised(y, noise_var)
     steps = energy_above(z, (1 + margin) * unit, counts)
@@ -80,7 +101,29 @@ def isotonic_eb(y: Array, noise_var: NoiseVar, *, margin: NonNegative = 0.0, cou
 def cp_truncation(
     y: Array, noise_var: NoiseVar, *, penalty: NonNegative = 2.0, counts: Array | None = None
 ) -> Estimate:
-    """Keep the first k coordinates, with k chosen by Mallows' Cp: it maximises Σ_{i≤k} (yᵢ²/λ − penalty)."""
+    """Keep the first k coordinates, with k chosen by Mallows' Cp: it maximises Σ_{i≤k} (yᵢ²/λ − penalty).
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    penalty : float
+        The price of each coordinate that is kept.
+    counts : array like y, optional
+        For a pooled tail, how many coordinates each entry stands for.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> cp_truncation([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 5.1, -3.2,  0. ,  0. ])
+    """
     z, unit = standardised(y, noise_var)
     steps = energy_above(z, penalty * unit, counts)  # That sum peaks where antitonic(y²) falls to the penalty.
     return Stepwise(y, steps, np.ones_like(steps.levels), noise_var, marginals=NO_POSTERIOR)
@@ -115,6 +158,29 @@ def isotonic_eb_unknown_sigma(
     y has variance σ²/n, and `rss` is σ²χ² on `residual_df`; n defaults to p + residual_df. Trailing
     coordinates count as noise until noise makes a quarter of all degrees of freedom, since with
     fewer the fit interpolates. The result's `fitted_noise_var` is the fitted σ²/n.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float, optional
+        Ignored.
+    rss : float or array of shape (replicates,), optional
+        The residual sum of squares.
+    residual_df : int
+        Its degrees of freedom.
+    n : int, optional
+        y has variance σ²/n.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> isotonic_eb_unknown_sigma([5.1, -3.2, 0.4, 0.9], rss=10, residual_df=10, n=1).mean.round(2)
+    array([ 4.92, -2.91,  0.  ,  0.  ])
     """
     p = y.shape[1]
     trailing = max(0, math.ceil((p + residual_df) / 4) - residual_df)
@@ -138,6 +204,33 @@ def deaton(
     With θ̂ = √n·y, a = (2γ − 1, …, n̄) and W = (θ̂², …, rss + 2/β), 1/κ is the antitonic fit of W/a with
     weights a, where n̄ = residual_df + 2(γ − 1) and β = `prior_scale`. n defaults to p + residual_df.
     The result's `fitted_noise_var` is σ̂²/n, which is biased low.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float, optional
+        Ignored.
+    rss : float or array of shape (replicates,)
+        The residual sum of squares.
+    residual_df : int
+        Its degrees of freedom.
+    n : int, optional
+        y has variance σ²/n.
+    gamma : float
+        The shape γ of the prior.
+    prior_scale : float
+        Its scale β.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> deaton([5.1, -3.2, 0.4, 0.9], rss=10, residual_df=10, n=1).mean.round(2)
+    array([ 4.73, -2.61,  0.  ,  0.  ])
     """
     p = y.shape[1]
     shape = 2 * gamma - 1

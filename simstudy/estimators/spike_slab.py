@@ -35,6 +35,29 @@ def spike_and_slab(
 
     With `rate="mmle"`, w and the rate maximise it together, within the limits of R's EbayesThresh: the rate lies in
     [0.04, 3], and the median's threshold is at most √(2 log p). The result's `rate` is the rate used.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    rate : "mmle" or float
+        The inverse of the slab's scale.
+    summary : {"mean", "median"}
+        Which summary of the posterior is the estimate.
+    unit : {"own", "common"}, optional
+        The unit of the slab's scale, when the λᵢ differ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> spike_and_slab([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.6 , -2.7 ,  0.27,  0.63])
     """
     noise_sd = np.sqrt(noise_var)
     size = np.abs(y) / noise_sd

@@ -17,7 +17,29 @@ def _positive_part(threshold: float | Array, observed: Array) -> Array:
 
 @estimator()
 def james_stein(y: Array, noise_var: NoiseVar, *, t: NonNegative = 1.0, counts: Array | None = None) -> Estimate:
-    """Takada's rule (Section 2.5): (1 − t(p − 2)λ/‖y‖²)₊·y. With t = 1 it is Stein's positive part."""
+    """Takada's rule (Section 2.5): (1 − t(p − 2)λ/‖y‖²)₊·y. With t = 1 it is Stein's positive part.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    t : float
+        The multiple of Stein's constant.
+    counts : array like y, optional
+        For a pooled tail, how many coordinates each entry stands for.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> james_stein([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.83, -3.03,  0.38,  0.85])
+    """
     z, unit = standardised(y, noise_var)
     threshold = t * max(dimension(y, counts) - 2, 0) * unit
     return shrunk(y, _positive_part(threshold, energy(z, counts))[:, None], noise_var)
@@ -25,7 +47,27 @@ def james_stein(y: Array, noise_var: NoiseVar, *, t: NonNegative = 1.0, counts: 
 
 @estimator()
 def global_eb(y: Array, noise_var: NoiseVar, *, counts: Array | None = None) -> Estimate:
-    """Type-II maximum likelihood for θᵢ ~ N(0, τ²λ) (Theorem 1): τ̂² = (‖y‖²/(pλ) − 1)₊, the result's `tau2`."""
+    """Type-II maximum likelihood for θᵢ ~ N(0, τ²λ) (Theorem 1): τ̂² = (‖y‖²/(pλ) − 1)₊, the result's `tau2`.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    counts : array like y, optional
+        For a pooled tail, how many coordinates each entry stands for.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> global_eb([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.55, -2.86,  0.36,  0.8 ])
+    """
     z, unit = standardised(y, noise_var)
     tau2 = np.maximum(energy(z, counts) / (dimension(y, counts) * unit) - 1, 0)
     return shrunk(y, (tau2 / (1 + tau2))[:, None], noise_var, tau2=tau2)
@@ -35,7 +77,29 @@ def global_eb(y: Array, noise_var: NoiseVar, *, counts: Array | None = None) -> 
 def block_james_stein(
     y: Array, noise_var: NoiseVar, *, length: Count | None = None, threshold: NonNegative = 4.50524
 ) -> Estimate:
-    """Cai's BlockJS: (1 − threshold·Lλ/‖y_B‖²)₊ on consecutive blocks B of length L, ⌊log p⌋ by default."""
+    """Cai's BlockJS: (1 − threshold·Lλ/‖y_B‖²)₊ on consecutive blocks B of length L, ⌊log p⌋ by default.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+    length : int, optional
+        The length L of a block.
+    threshold : float
+        The mean t² up to which a block is set to 0.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> block_james_stein([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.22, -1.79,  0.  ,  0.  ])
+    """
     z, unit = standardised(y, noise_var)
     p = y.shape[1]
     length = min(p, length or max(1, int(math.log(p))))
@@ -52,6 +116,23 @@ def mackay(y: Array, noise_var: NoiseVar) -> Estimate:
     """Evidence maximisation (Section 2.4) for θᵢ ~ N(0, 1/α): α‖θ̂‖² = γ, the effective number of parameters.
 
     With equal noise variances this is `global_eb`. The result has `alpha` and `gamma`.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> mackay([5.1, -3.2, 0.4, 0.9], 1.0).mean.round(2)
+    array([ 4.55, -2.86,  0.36,  0.8 ])
     """
     if isinstance(noise_var, np.ndarray):
         prior_var = np.array([_most_evident_variance(row**2, noise_var) for row in y])

@@ -81,6 +81,35 @@ def cloned_eb(
     the second, kept within [0, R]. The `printed` split (Y⁺ ± Z)/√2 has mean θ/√2; `corrected` omits
     the √2. `true_scale` takes the weights from `theta`, which gives the law given the event B1.
     The result's `profile` is V̂, its `clone` is Y⁻, and its `bin_weights` are the weights.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float
+        Their variance λ.
+    R : float
+        The bound on each θᵢ².
+    split : {"corrected", "printed"}
+        How Y⁺ is split.
+    bins : {"pilot", "true_scale"}
+        Where the dyadic weights come from.
+    rng : Generator or int, optional
+        The source of the added noise.
+    theta : array like y, optional
+        The true means, for `bins="true_scale"`.
+    counts : array like y, optional
+        For a pooled tail, how many coordinates each entry stands for.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> cloned_eb([5.1, -3.2, 0.4, 0.9], 1.0, R=25, rng=0).mean.round(2)
+    array([ 4.61, -2.4 ,  0.  , -0.  ])
     """
     rng = np.random.default_rng(rng)
     nu = 2 * noise_var
@@ -136,6 +165,29 @@ def crossfit_eb(
     even ones, and conversely. Eq. 32 leaves a held-out value open: `left` takes the fit at the index
     before (coordinate 1 is not shrunk), `right` the one after (0 at the end), and `interpolate`
     their midpoint (constant at the ends, and 0 if s = 1).
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float, optional
+        Ignored.
+    s : int
+        How many leading θᵢ may be nonzero.
+    fill : {"left", "interpolate", "right"}
+        Which fitted value a held-out coordinate gets.
+    counts : array like y, optional
+        For a pooled tail, how many coordinates each entry stands for.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> crossfit_eb([5.1, -3.2, 0.4, 0.9], s=2).mean.round(2)
+    array([ 5.1 , -3.14,  0.  ,  0.  ])
     """
     shape = y.shape
     fitted_var = energy(y, counts, start=s) / (dimension(y, counts) - s)

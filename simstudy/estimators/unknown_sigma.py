@@ -41,6 +41,29 @@ def ordered_bayes_unknown_sigma(
     `rss` is σ²χ² on `residual_df`, and n defaults to p + residual_df. Without `rss`, a flat signal cannot be told
     from noise, so the last 1/40 of y stands in for it, and is shrunk like the coordinates just before. The result's
     `fitted_noise_var` is exp E(log λ | data).
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float, optional
+        Ignored.
+    rss : float or array of shape (replicates,), optional
+        The residual sum of squares.
+    residual_df : int
+        Its degrees of freedom.
+    n : int, optional
+        y has variance σ²/n.
+
+    Returns
+    -------
+    Estimate
+        With `mean` and `variance` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> ordered_bayes_unknown_sigma([5.1, -3.2, 0.4, 0.9], rss=10, residual_df=10, n=1).mean.round(2)
+    array([ 4.62, -2.49,  0.13,  0.19])
     """
     return _each_row(y, rss, residual_df, n, unordered=False)
 
@@ -57,6 +80,29 @@ def global_local_unknown_sigma(
     """`global_local` with λ integrated out, as in `ordered_bayes_unknown_sigma`.
 
     Without `rss`, the priors without order are only those under which most θᵢ are near 0.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float, optional
+        Ignored.
+    rss : float or array of shape (replicates,), optional
+        The residual sum of squares.
+    residual_df : int
+        Its degrees of freedom.
+    n : int, optional
+        y has variance σ²/n.
+
+    Returns
+    -------
+    Estimate
+        With `mean` and `variance` shaped like y, and a posterior `interval`.
+
+    Examples
+    --------
+    >>> global_local_unknown_sigma([5.1, -3.2, 0.4, 0.9], rss=10, residual_df=10, n=1).mean.round(2)
+    array([ 4.62, -2.5 ,  0.14,  0.23])
     """
     return _each_row(y, rss, residual_df, n, unordered=True)
 
