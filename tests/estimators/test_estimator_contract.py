@@ -96,13 +96,12 @@ def test_intervals_coverage_and_selection_agree(name, level):
     assert_array_equal(fit(name, y[0], noise_var).interval(level), (lower[0], upper[0]))
 
 
-def test_the_engines_shortcuts_select_as_the_public_result_does(name):
+def test_the_core_that_a_study_calls_selects_as_the_public_rule_does(name):
     rule = getattr(simstudy.estimators, name)
-    needed = {key for key, value in parameters(name).items() if value.default is value.empty}
-    if needed == {"y", "noise_var"}:
-        assert_array_equal(rule.core(2 * Y, 1.5).selection(0.8), rule(2 * Y, 1.5).selection(0.8))
-    else:
-        assert fit(name, Y[0]).selection().shape == (40,)
+    known = {"s": 4, "R": 30, "theta": np.tile(THETA, (5, 1)), "rss": np.full(5, 12.0), "residual_df": 10, "n": 1}
+    known |= {"beta": 1, "radius": 9, "per_group": 3, "rng": 0}
+    options = {key: value for key, value in known.items() if key in parameters(name)}
+    assert_array_equal(rule.core(2 * Y, 1.5, **options).selection(0.8), rule(2 * Y, 1.5, **options).selection(0.8))
 
 
 def test_signs_are_equivariant(name):
