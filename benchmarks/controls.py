@@ -39,7 +39,7 @@ def rows():
         plain, ours = simstudy.run(*request).summary, simstudy.run(*request, "controls=true").summary
         savings.append(plain.replicates / (ours.replicates + ours.pilot))
         yield counted(case, savings[-1])
-    yield counted("all of those", np.ravel(savings), "≥ 10" + " MISSED" * bool(np.median(savings) < 10))
+    yield counted("all of those", np.ravel(savings), "≥ 10 MISSED" if np.median(savings) < 10 else "≥ 10")
 
     def ours():
         return simstudy.run(f"estimator={FILE}:mixture", f"precision={PRECISION}", "controls=true").rows[0]
@@ -82,7 +82,7 @@ def coverage(seeds=300, p=100):
         *(("soft", noise, "squared") for noise in LAWS),
         *(("hard", "gaussian", "squared"), ("hard", "laplace", "absolute")),
     ]:
-        exact = threshold_risk(rule == "hard", [4.0] * 10, p, LAWS[noise], 1 + (loss == "squared"))
+        exact = threshold_risk(rule == "hard", [4.0] * 10, p, LAWS[noise], 2 if loss == "squared" else 1)
         for effort in ("replicates=200", "replicates=1000", "precision=0.01"):
             request = f"estimator={rule}_threshold", f"noise={noise}", f"loss={loss}", f"p={p}", effort
             found = simstudy.run(*request, "controls=true", f"seed=range({seeds})").summary

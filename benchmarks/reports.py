@@ -50,10 +50,10 @@ def rows():
         return lambda: function(Study(Results(results.request, results.held)))
 
     for case, study, rounds in (("12 cells", small, 3), ("1,000 cells", large, 1)):
-        ours = fresh(lambda each: each.table().to_latex(), study)
+        ours = fresh(lambda study: study.table().to_latex(), study)
         yield race("study.table", f"6 estimators, {case}", ours, "pandas", fresh(script_table, study), 1, rounds)
-    ours = fresh(lambda each: each.plot(bounds=False).savefig(io.BytesIO(), format="pdf"), small)
+    ours = fresh(lambda study: study.plot(bounds=False).savefig(io.BytesIO(), format="pdf"), small)
     yield race("study.plot", "6 estimators, 12 cells", ours, "pandas and Matplotlib", fresh(script_plot, small), 1)
     with tempfile.TemporaryDirectory() as folder:
-        (taken,) = side_by_side(fresh(lambda each: each.report(folder), large), rounds=1)
+        (taken,) = side_by_side(fresh(lambda study: study.report(folder), large), rounds=1)
     yield row("study.report", "6 estimators, 1,000 cells", taken)

@@ -101,13 +101,11 @@ def publish(folder: Path, kind: str, files: Mapping[str, bytes], source: str | N
     changed = [name for name, content in files.items() if not _holds(folder / name, content)]
     require_free(folder, changed)
     made_from = _UNKNOWN if source is None else _hash(source.encode(errors="replace"))
-    is_repeat = made_from != _UNKNOWN and made_from == _last_source(folder, kind)
-    losing = {its_kind for its_kind, _, name in _entries(folder) if name in changed}
-    for its_kind in sorted(losing | {kind}):
-        names = {path.name for path in _unedited(folder, its_kind)}
-        would_lose = bool(names.intersection(changed)) or (its_kind == kind and not names.issubset(files))
-        if would_lose and not (its_kind == kind and is_repeat):
-            warn(f"the earlier output in {folder} has moved to {set_aside(folder, its_kind)}", OutputWarning)
+    at_risk = {its_kind for its_kind, _, name in _entries(folder) if name in changed and its_kind != kind}
+    if made_from == _UNKNOWN or made_from != _last_source(folder, kind):
+        at_risk.add(kind)
+    for its_kind in sorted(at_risk):
+        _save_if_it_would_lose(folder, its_kind, changed, kept=files if its_kind == kind else None)
     adopt(folder, kind, files)
     if made_from != _last_source(folder, kind):
         _note(folder, [(kind, made_from)])
@@ -117,6 +115,13 @@ def publish(folder: Path, kind: str, files: Mapping[str, bytes], source: str | N
             with replacing(folder / name) as file:
                 file.write(content)
     return [folder / name for name in files]
+
+
+def _save_if_it_would_lose(folder: Path, kind: str, changed: list[str], kept: Collection[str] | None) -> None:
+    """A file is lost if it is among the `changed`, or if only the `kept` are to stay."""
+    names = {path.name for path in _unedited(folder, kind)}
+    if names.intersection(changed) or (kept is not None and not names.issubset(kept)):
+        warn(f"the earlier output in {folder} has moved to {set_aside(folder, kind)}", OutputWarning)
 
 
 def _holds(path: Path, content: bytes) -> bool:

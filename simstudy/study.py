@@ -246,7 +246,7 @@ def compared(
     from simstudy.results.comparison import comparison_rows
 
     choices = choose(replace(results.request, presentation={}), metric=metric, summary=summary, where=where)
-    quantity, *further = choices.quantities()
+    statistic, *further = choices.statistics()
     if further:
         raise InputError(f"compare takes one metric at a time; choose one of {', '.join(choices.metric)}")
     names = EstimatorNames(results.records)
@@ -255,7 +255,7 @@ def compared(
     if not others:
         raise InputError(f"{label} is the only estimator in this study, so there is nothing to compare it with")
     wanted = [record for record in results.records if choices.admits(keys_of(record))]
-    return comparison_rows(results, wanted, label, others, quantity.metric, quantity.summary)
+    return comparison_rows(results, wanted, label, others, statistic.metric, statistic.summary)
 
 
 def load(directory: str | PathLike[str], *, everything: bool = False) -> Study:

@@ -7,6 +7,8 @@ a similar signal and position share a curve. The means are zero given θ, whatev
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,15 +47,36 @@ class Curves(NamedTuple):
     of_size: Array
 
 
+@dataclass(frozen=True, eq=False)
 class Controls:
     """The controls of a model under the loss Σ |dᵢ(θ̂ᵢ − θᵢ)|^power."""
 
-    def __init__(self, model: Model, power: int = 2, d: float | Array = 1.0) -> None:
-        self._model, self._power, self._p = model, power, model.key.p
-        self._sd = np.sqrt(model.facts["noise_var"]) * np.ones(self._p)
-        self._scale = (d * self._sd) ** power
-        self._excess = model.noise.excess(_KNOTS)
-        self._has_sizes = model.random and not model.shuffled
+    model: Model
+    power: int = 2
+    d: float | Array = 1.0
+
+    @property
+    def _p(self) -> int:
+        return self.model.key.p
+
+    @cached_property
+    def _sd(self) -> Array:
+        return np.sqrt(self.model.facts["noise_var"]) * np.ones(self._p)
+
+    @cached_property
+    def _scale(self) -> Array:
+        """What an error of one σ costs at each coordinate."""
+        return (self.d * self._sd) ** self.power
+
+    @cached_property
+    def _excess(self) -> Array:
+        """E(z − k)₊ at each knot k."""
+        return self.model.noise.excess(_KNOTS)
+
+    @property
+    def _has_sizes(self) -> bool:
+        """Whether each θᵢ is random with a known law, so that its size gets a curve too."""
+        return self.model.random and not self.model.shuffled
 
     def fit(self, pilot: Iterable[Pilot]) -> Curves | None:
         """None if the pilot is empty."""
@@ -61,48 +84,55 @@ class Controls:
         if (first := next(batches, None)) is None:
             return None
         visible = np.flatnonzero(np.mean((first.theta / self._sd) ** 2, axis=0) > _FAINT**2)
-        end = int(visible[-1]) + 1 if len(visible) and not self._model.shuffled else 0
+        end = int(visible[-1]) + 1 if len(visible) and not self.model.shuffled else 0
         places = _places(self._p, end)
         shape = (places[-1] + 1, _WIDTH, _WIDTH + 1)
         of_noise, of_size = np.zeros((_STRENGTHS, *shape)), np.zeros((1, *shape))
         for theta, y, estimate in itertools.chain([first], batches):
             z, _, groups = self._standardised(theta, y, places)
-            losses = (np.fmin(np.abs(estimate - theta), _WILD * self._sd) / self._sd) ** self._power
+            losses = (np.fmin(np.abs(estimate - theta), _WILD * self._sd) / self._sd) ** self.power
             _accumulate(z, groups, losses, of_noise.reshape(-1, *shape[1:]))
             if self._has_sizes:
                 _accumulate(self._sizes(theta, places), places[None], losses, of_size[0])
-        curves, slots = _fit(of_noise, self._power)
+        curves, slots = _fit(of_noise, self.power)
         sizes = np.empty((0, _WIDTH))
         if self._has_sizes:
-            sd, (sizes, chosen) = self._size_sd(places)[:, None], _fit(of_size, self._power)
+            sd, (sizes, chosen) = self._size_sd(places)[:, None], _fit(of_size, self.power)
             excess = 2 * sd * gaussian_excess(np.maximum(_KNOTS, 0) / sd) - np.minimum(_KNOTS, 0)
             sizes = _centred(sizes[chosen], excess, 2 * sd * gaussian_excess(0.0), sd**2)
         return Curves(end, slots, _centred(curves, self._excess), sizes)
 
     def values(self, curves: Curves, theta: Array, y: Array) -> Array:
         """The (32, rows) controls of a batch. Those that help most often come first."""
-        model, places = self._model, _places(self._p, curves.end)
+        model, places = self.model, _places(self._p, curves.end)
         z, strengths, groups = self._standardised(theta, y, places)
-        bands = np.where(strengths > _FAINT, strengths < _STRONG, 2 + (np.arange(self._p) >= curves.end + _NEAR))
+        bands = self._bands(strengths, curves.end)
         # z², but linear in a heavy tail; and (|z| − 3)₊ with its power, since a pilot sees little of the tails.
-        beyond, curved = np.maximum(np.abs(_KNOTS) - 3, 0), self._power - 1
-        fixed = [[*_KNOTS**2, 0], [*beyond, 0], [*beyond**self._power - curved * _KNOTS**2, curved]]
+        beyond, curved = np.maximum(np.abs(_KNOTS) - 3, 0), self.power - 1
+        fixed = [[*_KNOTS**2, 0], [*beyond, 0], [*beyond**self.power - curved * _KNOTS**2, curved]]
         common = _centred(np.array(fixed), self._excess)
         sums = _band_sums(z, strengths, curves.slots[groups], bands, self._scale, curves.of_noise, common)
         fitted, linear, square, energy, own_square, neighbours, fitted_by_neighbours = sums
-        tails = [_curve_sums(z, np.full(self._p, each), self._scale, common) for each in (1, 2)]
+        tails = [_curve_sums(z, np.full(self._p, curve), self._scale, common) for curve in (1, 2)]
         of_signal = np.zeros((2, len(z)))
         if model.random:
             of_signal[0] = np.sum(theta**2, axis=1) - np.sum(model.amplitudes**2)
         if self._has_sizes:
-            scale = self._scale * (model.amplitudes[0] > 0)
+            scale = np.where(model.amplitudes[0] > 0, self._scale, 0.0)
             of_signal[1] = _curve_sums(self._sizes(theta, places), places, scale, curves.of_size)
         # Each term of these is a product over two different coordinates, so they need independent noise.
         first, second = np.triu_indices(_BANDS)
         products = energy[first] * energy[second]
         products[first == second] -= own_square
         pairs = np.vstack([neighbours, fitted_by_neighbours[::2] + fitted_by_neighbours[1::2], products])
-        return np.vstack([fitted, tails, of_signal, linear[:2], square, energy[:2], pairs * model.noise.independent])
+        if not model.noise.independent:
+            pairs[:] = 0
+        return np.vstack([fitted, tails, of_signal, linear[:2], square, energy[:2], pairs])
+
+    def _bands(self, strengths: Array, end: int) -> Array:
+        of_signal = np.where(strengths < _STRONG, 1, 0)
+        of_zeros = np.where(np.arange(self._p) < end + _NEAR, 2, 3)
+        return np.where(strengths > _FAINT, of_signal, of_zeros)
 
     def strained(self, theta: Array, y: Array, numbers: Iterable[int], rarities: Sequence[float]) -> Array:
         """y with rare noise, downward if the row's number is even.
@@ -112,7 +142,7 @@ class Controls:
         from scipy.special import ndtri
 
         levels = np.r_[np.linspace(0, 8, 161), np.geomspace(8.1, 1e4, 200)]
-        chances = -np.diff(self._model.noise.excess(levels)) / np.diff(levels)  # Of exceeding the midpoints.
+        chances = -np.diff(self.model.noise.excess(levels)) / np.diff(levels)  # Of exceeding the midpoints.
         y = y / self._sd
         for number, truth, row in zip(numbers, theta / self._sd, y):
             rarity, sign, signal = rarities[number % len(rarities)], 1 if number % 2 else -1, np.sum(truth**2)
@@ -136,11 +166,11 @@ class Controls:
         return (y - theta) * (np.where(theta < 0, -1, 1) / self._sd), strengths, groups
 
     def _size_sd(self, places: Any) -> Array:
-        return np.clip(np.bincount(places, self._model.amplitudes[0] / self._sd) / np.bincount(places) / 2, 1e-3, 5)
+        return np.clip(np.bincount(places, self.model.amplitudes[0] / self._sd) / np.bincount(places) / 2, 1e-3, 5)
 
     def _sizes(self, theta: Array, places: Any) -> Array:
         """A random θᵢ gets a curve too, in a multiple of |θᵢ| that has the same law throughout its place."""
-        prior_sd = self._model.amplitudes[0]
+        prior_sd = self.model.amplitudes[0]
         return np.abs(theta) / np.where(prior_sd > 0, prior_sd, 1) * self._size_sd(places)[places]
 
 
@@ -165,7 +195,7 @@ def _fit(equations: Array, power: int) -> tuple[Array, Any]:
             gram, moment = seen[..., :-1], seen[..., -1:]
             common = np.linalg.solve(gram.sum(axis=0) + 0.05 * roughness, moment.sum(axis=0))
             prior = 10 * roughness + 2 * gram.sum(axis=0) / counts.sum()
-            chosen[:] = len(curves) + np.cumsum(counts > 0) * (counts > 0)
+            chosen[:] = len(curves) + np.where(counts > 0, np.cumsum(counts > 0), 0)
             curves += [common[:, 0], *(common + np.linalg.solve(gram + prior, moment - gram @ common))[..., 0]]
     return np.array(curves), slots.reshape(-1)
 
@@ -237,6 +267,6 @@ def _band_sums(
             row_sums[band, 6] += fitted * (unit1 + unit2) + unit * (fitted1 + fitted2)
             unit1, unit2, fitted1, fitted2 = unit, unit1, fitted, fitted1
         for kind in range(7):
-            for each in range(_BANDS):
-                sums[kind, each, row] = row_sums[each, kind]
+            for summed in range(_BANDS):
+                sums[kind, summed, row] = row_sums[summed, kind]
     return sums

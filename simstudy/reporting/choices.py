@@ -27,7 +27,7 @@ class Baseline(Enum):
     BEST = "best"  # In each setting, the method that sets the standard for bold.
 
 
-class Quantity(NamedTuple):
+class Statistic(NamedTuple):
     """What the numbers of one table or plot are. Without `best`, the metric's own rule decides what is bold."""
 
     metric: str = "risk"
@@ -56,14 +56,14 @@ class Choices:
     share: bool | None = None
     coordinate: int | None = None
 
-    def quantities(self) -> list[Quantity]:
+    def statistics(self) -> list[Statistic]:
         """One for each metric. The baseline, and a single `best`, concern the first."""
         for name in _FOR_EACH_METRIC:
             if len(getattr(self, name)) not in (0, 1, len(self.metric)):
                 raise InputError(f"{name} takes one value, or one for each metric: {', '.join(self.metric)}")
         bests = dict(zip(self.metric, self.best))
         summaries = zip(self.metric, self._summaries())
-        first, *others = (Quantity(metric, summary, None, bests.get(metric)) for metric, summary in summaries)
+        first, *others = (Statistic(metric, summary, None, bests.get(metric)) for metric, summary in summaries)
         return [first._replace(baseline=self.baseline), *others]
 
     def _summaries(self) -> list[str]:

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from simstudy.reporting.choices import Quantity
+from simstudy.reporting.choices import Statistic
 from simstudy.results.records import Record
 from simstudy.results.results import Caveat, Results
 
 # The sign of each kind of caveat. One that holds `throughout` needs a note but no sign.
-_SIGNS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶"}
-_SIGNS |= {"told": "⋄", "controls": "⋆", "throughout": ""}
+SIGNS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶"}
+SIGNS |= {"told": "⋄", "controls": "⋆", "throughout": ""}
 _TOLD_SYMBOLS = {"theta": "θ", "beta": "β", "radius": "the radius", "prior_var": "the prior variances"}
 # Within two, Fieller's interval for the ratio is unbounded. The third keeps a true 0 from passing by chance.
 _NEAR_ZERO = Caveat("unusable_se", "", "the baseline is within three standard errors of 0, so the ratio is not usable")
@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
     @property
     def marks(self) -> str:
-        return "".join(dict.fromkeys(_SIGNS[caveat.kind] for caveat in self.caveats))
+        return "".join(dict.fromkeys(SIGNS[caveat.kind] for caveat in self.caveats))
 
     def has(self, *kinds: str) -> bool:
         return any(caveat.kind in kinds for caveat in self.caveats)
@@ -41,9 +41,9 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def make_point(results: Results, quantity: Quantity, record: Record, at: dict[str, Any], name: str) -> Point | None:
+def make_point(results: Results, statistic: Statistic, record: Record, at: dict[str, Any], name: str) -> Point | None:
     """None where the metric does not apply: some replicates succeeded, and none gave a value."""
-    metric, summary = quantity.metric, quantity.summary
+    metric, summary = statistic.metric, statistic.summary
     (value, se), count = results.estimate(record, metric, summary), results.stored(record)
     if value is None and count > len(results.errors(record) | results.errors(record, metric)):
         return None
@@ -53,19 +53,23 @@ def make_point(results: Results, quantity: Quantity, record: Record, at: dict[st
     return Point(record, at, value, se, count, caveats)
 
 
-def ratio(results: Results, quantity: Quantity, point: Point, base: Point) -> Point:
-    """It takes the caveats of the baseline's numbers too. What a method was told stays its own."""
-    caveats = list(point.caveats)
-    caveats += [caveat for caveat in base.caveats if caveat.kind != "told" and caveat not in point.caveats]
-    if base.value is not None and abs(base.value) <= 3 * (base.se or 0):
-        caveats.append(_NEAR_ZERO)
+def ratio(results: Results, statistic: Statistic, point: Point, base: Point) -> Point:
+    caveats = _caveats_of_ratio(point, base)
     if base.record is point.record:
         return point._replace(value=1.0 if point.value else None, se=None, caveats=caveats, base=base.record)
-    pair = results.paired(point.record, base.record, quantity.metric, quantity.summary)
-    has_failures = point.has("failures") or base.has("failures")
-    if has_failures or not (pair["se_usable"] and point.record.pilot and base.record.pilot):  # A plain ratio.
+    pair = results.paired(point.record, base.record, statistic.metric, statistic.summary)
+    both_controlled = all(rival.record.pilot and not rival.has("failures") for rival in (point, base))
+    if not (both_controlled and pair["se_usable"]):  # A plain ratio.
         caveats = [caveat for caveat in caveats if caveat.kind != "controls"]
     return Point(point.record, point.at, pair["ratio"], pair["ratio_se"], pair["replicates"], caveats, base.record)
+
+
+def _caveats_of_ratio(point: Point, base: Point) -> list[Caveat]:
+    """It takes those of the baseline's numbers too. What a method was told stays its own."""
+    caveats = list(dict.fromkeys([*point.caveats, *(caveat for caveat in base.caveats if caveat.kind != "told")]))
+    if base.value is not None and abs(base.value) <= 3 * (base.se or 0):
+        caveats.append(_NEAR_ZERO)
+    return caveats
 
 
 def unmark_common_controls(points: list[Point]) -> list[Point]:
@@ -94,7 +98,7 @@ def caveat_notes(points: Iterable[Point], advice: bool = False) -> list[str]:
     notes = [_note(kind, text, found) for (kind, text), found in shorts.items()]
     if told:
         who = "; ".join(f"{what} to {listed(list(names))}" for what, names in told.items())
-        notes.append(f"{_SIGNS['told']}\xa0Told what real data would not give: {who}.")
+        notes.append(f"{SIGNS['told']}\xa0Told what real data would not give: {who}.")
     return notes
 
 
@@ -104,4 +108,4 @@ def _note(kind: str, text: str, shorts: set[str]) -> str:
     if kind in ("failures", "unfinished"):
         largest = max(shorts, key=lambda short: (len(short), short))
         text += f" (up to {largest})" if len(shorts) > 1 else f" ({largest})"
-    return f"{_SIGNS[kind]}\xa0{text}.".lstrip()
+    return f"{SIGNS[kind]}\xa0{text}.".lstrip()

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from simstudy.reporting.choices import Quantity
+from simstudy.reporting.choices import Statistic
 from simstudy.reporting.points import Point
 from simstudy.results.results import Results
 from simstudy.results.statistics import Measured
@@ -19,12 +19,12 @@ _BEST: dict[str, str | float] = {
 }
 
 
-def rule_for_best(results: Results, quantity: Quantity) -> str | float:
+def rule_for_best(results: Results, statistic: Statistic) -> str | float:
     """`lowest`, `highest`, `none`, or the number to be near."""
-    if quantity.best is not None:
-        return quantity.best
-    rule, levels = _BEST.get(quantity.metric, "none"), {record.level for record in results.records}
-    if quantity.summary == "rmse" and rule not in ("lowest", "highest"):
+    if statistic.best is not None:
+        return statistic.best
+    rule, levels = _BEST.get(statistic.metric, "none"), {record.level for record in results.records}
+    if statistic.summary == "rmse" and rule not in ("lowest", "highest"):
         return "none"
     return levels.pop() if rule == _ITS_LEVEL and len(levels) == 1 else rule
 
@@ -34,7 +34,7 @@ class Ranking:
     """It ranks by the metric itself, even where the points are ratios."""
 
     results: Results
-    quantity: Quantity
+    statistic: Statistic
     rule: str | float
 
     @property
@@ -72,7 +72,7 @@ class Ranking:
     def _own(self, point: Point) -> Measured:
         if point.base is None:
             return Measured(point.value, point.se)
-        return self.results.estimate(point.record, self.quantity.metric, self.quantity.summary)
+        return self.results.estimate(point.record, self.statistic.metric, self.statistic.summary)
 
     def _excess(self, point: Point) -> float:
         """How far its value lies above the one that is aimed at."""
@@ -90,7 +90,7 @@ class Ranking:
         """Whether it is worse than the best by more than two standard errors, on the replicates that they share."""
         if point.record.draws != best.record.draws or self._is_short_under_any_correlation(point, best):
             return True
-        pair = self.results.paired(point.record, best.record, self.quantity.metric, self.quantity.summary)
+        pair = self.results.paired(point.record, best.record, self.statistic.metric, self.statistic.summary)
         gap, se = pair["difference"], pair["difference_se"]
         if gap is None or se is None:
             return gap is None

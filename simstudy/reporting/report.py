@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.outputs import publish
-from simstudy.reporting.choices import Choices, Quantity, choose
+from simstudy.reporting.choices import Choices, Statistic, choose
 from simstudy.reporting.pages import page
 from simstudy.reporting.plots.bounds import chosen_bounds
 from simstudy.reporting.plots.canvas import JournalFigure
@@ -63,24 +63,24 @@ def _further_views(lead: View, choices: Choices) -> Iterator[View]:
     """The leading metric with or without a baseline, whichever it was not, and then every metric not yet shown."""
     results = lead.results
     choices = replace(choices, kind=None if choices.kind == "zip" else choices.kind)
-    if lead.quantity.baseline:
-        yield from make_views(results, choices, [lead.quantity._replace(baseline=None)])
+    if lead.statistic.baseline:
+        yield from make_views(results, choices, [lead.statistic._replace(baseline=None)])
     elif len(lead.methods) > 1:
-        (ratios,) = make_views(results, choices, [lead.quantity._replace(baseline=lead.points[0].record.label)])
+        (ratios,) = make_views(results, choices, [lead.statistic._replace(baseline=lead.points[0].record.label)])
         if any(point.value is not None for point in ratios.points):
             yield ratios
     for metric in ("risk", *results.metrics):
         if metric not in choices.metric:
-            yield from make_views(results, choices, [Quantity(metric)])
+            yield from make_views(results, choices, [Statistic(metric)])
 
 
 def _stem(view: View) -> str:
     """The start of its files' names."""
-    quantity = view.quantity
-    parts = [quantity.metric]
-    if quantity.summary != "mean":
-        parts.append(quantity.summary)
-    if quantity.baseline:
+    statistic = view.statistic
+    parts = [statistic.metric]
+    if statistic.summary != "mean":
+        parts.append(statistic.summary)
+    if statistic.baseline:
         parts.append("ratio")
     return "_".join(parts)
 
@@ -206,7 +206,7 @@ def _page(lead: View, sections: list[dict[str, Any]], zips: list[dict[str, str]]
         sections=sections,
         performance=_performance(lead),
         zips=zips,
-        has_bounds=bool(chosen_bounds(replace(lead, quantity=Quantity()))),
+        has_bounds=bool(chosen_bounds(replace(lead, statistic=Statistic()))),
         fixed=_fixed_keys(lead),
         methods=lead.methods,
         failures=[{key: cell_text(value) for key, value in row.items()} for row in results.failure_rows],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from simstudy.reporting.choices import IMPLIED, Baseline, Choices, Quantity, keys_of
+from simstudy.reporting.choices import IMPLIED, Baseline, Choices, Statistic, keys_of
 from simstudy.reporting.labels import Labels
 from simstudy.reporting.points import Point, counted, make_point, ratio, unmark_common_controls
 from simstudy.reporting.ranking import Ranking, rule_for_best
@@ -27,7 +27,7 @@ _TOLD_UNKNOWN = "An older version stored these results, and did not record which
 class View:
     results: Results
     choices: Choices
-    quantity: Quantity
+    statistic: Statistic
     labels: Labels
     ranking: Ranking
     points: list[Point]
@@ -60,7 +60,7 @@ class View:
     @cached_property
     def worst(self) -> dict[str, Point]:
         """Under `baseline=best`, each method's ratio in the setting where it is furthest from the best."""
-        if self.quantity.baseline is not Baseline.BEST:
+        if self.statistic.baseline is not Baseline.BEST:
             return {}
         ratios = defaultdict(list)
         for point in self.points:
@@ -94,46 +94,59 @@ class _Rows(NamedTuple):
 
 def chosen_views(results: Results, choices: Choices) -> list[View]:
     """A view for each chosen metric. At least one has a point."""
-    views = make_views(results, choices, choices.quantities())
+    views = make_views(results, choices, choices.statistics())
     if not any(view.points for view in views):
         metrics = " or ".join(choices.metric)
         raise InputError(f"no estimator has a value of {metrics} under these choices of where and baseline")
     return views
 
 
-def make_views(results: Results, choices: Choices, quantities: Sequence[Quantity]) -> list[View]:
+def make_views(results: Results, choices: Choices, statistics: Sequence[Statistic]) -> list[View]:
     """Views that can stand side by side: they have the same keys and methods."""
     rows = _describe(results, choices)
-    rankings = [Ranking(results, quantity, rule_for_best(results, quantity)) for quantity in quantities]
+    rankings = [Ranking(results, statistic, rule_for_best(results, statistic)) for statistic in statistics]
     measured = [_points(rows, choices, ranking) for ranking in rankings]
-    everything = [point for points, _ in measured for point in points]
-    keys = _varying(rows.swept, [point.at for point in everything])
-    fixed = _fixed(rows, keys, everything[0].at) if everything else {}
-    shown = {point.record.label for point in everything}
-    methods = {label: rows.names[label] for label in choices.estimators or rows.names if label in shown}
-    loss = everything[0].at["loss"] if everything and "loss" not in keys else None
+    common = _common(rows, choices, [point for points, _ in measured for point in points])
     views = []
     for ranking, (points, left_out) in zip(rankings, measured):
-        quantity = ranking.quantity
+        statistic = ranking.statistic
         # The risk's title names the loss.
-        its_fixed = {key: value for key, value in fixed.items() if (key, quantity.metric) != ("loss", "risk")}
+        its_fixed = {key: value for key, value in common.fixed.items() if (key, statistic.metric) != ("loss", "risk")}
         views.append(
             View(
                 results=results,
                 choices=choices,
-                quantity=quantity,
+                statistic=statistic,
                 labels=rows.labels,
                 ranking=ranking,
                 points=points,
-                methods=methods,
-                keys=keys,
+                methods=common.methods,
+                keys=common.keys,
                 fixed=its_fixed,
-                name=_name(rows.labels, choices, quantity, loss),
-                relative_to=_relative_to(quantity.baseline, rows.names),
+                name=_name(rows.labels, choices, statistic, common.loss),
+                relative_to=_relative_to(statistic.baseline, rows.names),
                 left_out=left_out,
             )
         )
     return views
+
+
+class _Common(NamedTuple):
+    """What views that stand side by side share. `loss` is None where several are shown."""
+
+    keys: list[str]
+    fixed: Place
+    methods: dict[str, str]
+    loss: str | None
+
+
+def _common(rows: _Rows, choices: Choices, points: list[Point]) -> _Common:
+    if not points:
+        return _Common([], {}, {}, None)
+    keys, one = _varying(rows.swept, [point.at for point in points]), points[0].at
+    shown = {point.record.label for point in points}
+    methods = {label: rows.names[label] for label in choices.estimators or rows.names if label in shown}
+    return _Common(keys, _fixed(rows, keys, one), methods, None if "loss" in keys else one["loss"])
 
 
 def _describe(results: Results, choices: Choices) -> _Rows:
@@ -156,7 +169,7 @@ def _points(rows: _Rows, choices: Choices, ranking: Ranking) -> tuple[list[Point
     wanted = [(record, at) for record, at in rows.placed if record.label in order and choices.admits(at)]
     points = _plain_points(rows, ranking, wanted)
     notes = []
-    if ranking.quantity.baseline is not None:
+    if ranking.statistic.baseline is not None:
         points, unpaired = _divided(points, _bases(rows, ranking, points), rows.swept, ranking)
         if unpaired:
             notes.append(f"Left out: {counted(unpaired, 'setting')} where the baseline has no value.")
@@ -166,23 +179,27 @@ def _points(rows: _Rows, choices: Choices, ranking: Ranking) -> tuple[list[Point
 
 
 def _plain_points(rows: _Rows, ranking: Ranking, placed: Iterable[tuple[Record, Place]]) -> list[Point]:
-    results, quantity = ranking.results, ranking.quantity
-    points = (make_point(results, quantity, record, at, rows.names[record.label]) for record, at in placed)
+    results, statistic = ranking.results, ranking.statistic
+    points = (make_point(results, statistic, record, at, rows.names[record.label]) for record, at in placed)
     return [point for point in points if point is not None]
 
 
 def _bases(rows: _Rows, ranking: Ranking, points: list[Point]) -> dict[Setting, Point]:
     """The denominator of each setting. A named baseline need not be among the estimators shown."""
-    baseline = ranking.quantity.baseline
+    baseline = ranking.statistic.baseline
     if baseline is not Baseline.BEST:
         bases = _plain_points(rows, ranking, [(record, at) for record, at in rows.placed if record.label == baseline])
         return {_setting(base.at, rows.swept): base for base in bases}
-    metric = ranking.quantity.metric
+    return _best_of_each_setting(points, rows.swept, ranking)
+
+
+def _best_of_each_setting(points: list[Point], swept: list[str], ranking: Ranking) -> dict[Setting, Point]:
+    metric = ranking.statistic.metric
     if not ranking.is_by_size:
         raise InputError(f"baseline=best needs a metric that is best when lowest or highest. For {metric}, give `best`")
     if any(point.value is not None and point.value < 0 for point in points):
         raise InputError(f"baseline=best does not apply to {metric}, which has negative values")
-    ranked = {setting: ranking.ranked(rivals) for setting, rivals in _by_setting(points, rows.swept).items()}
+    ranked = {setting: ranking.ranked(rivals) for setting, rivals in _by_setting(points, swept).items()}
     return {setting: rivals[0] for setting, rivals in ranked.items() if rivals}
 
 
@@ -194,7 +211,7 @@ def _divided(
     for point in points:
         base = bases.get(setting := _setting(point.at, swept))
         if base is not None and base.record.draws == point.record.draws:
-            ratios.append(ratio(ranking.results, ranking.quantity, point, base))
+            ratios.append(ratio(ranking.results, ranking.statistic, point, base))
         else:
             unpaired.add(setting)
     return ratios, len(unpaired)
@@ -220,13 +237,13 @@ def _fixed(rows: _Rows, shown_keys: list[str], one: Place) -> Place:
     return {key: one[key] for key in varying if key not in shown_keys and one[key] is not None}
 
 
-def _name(labels: Labels, choices: Choices, quantity: Quantity, loss: str | None) -> str:
+def _name(labels: Labels, choices: Choices, statistic: Statistic, loss: str | None) -> str:
     """`loss` is None where several are shown."""
-    if quantity.metric != "risk" or "risk" in choices.labels:
-        return labels.name(quantity.metric) + _QUALIFIERS[quantity.summary]
+    if statistic.metric != "risk" or "risk" in choices.labels:
+        return labels.name(statistic.metric) + _QUALIFIERS[statistic.summary]
     if loss == "squared":
-        return _OF_SQUARED_ERRORS[quantity.summary]
-    name = _OF_LOSSES[quantity.summary]
+        return _OF_SQUARED_ERRORS[statistic.summary]
+    name = _OF_LOSSES[statistic.summary]
     return name if loss is None else f"{name} ({labels.value('loss', loss)})"
 
 

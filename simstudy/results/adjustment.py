@@ -87,5 +87,6 @@ def _unmet(jumps: Array, residuals: Array) -> float:
     # A jump of chance P shows at every rarity up to P, and those add up to between P/3 and 4P/3.
     masses, meetings = 1.5 * rarities, len(residuals) * rarities
     # Where far less than one is expected, only the bias of its absence needs covering, and not its whole variance.
-    expected = np.nansum(masses * jumps**2 * np.minimum(8 * meetings, 1) * (meetings <= _MET))
-    return max(0.0, float(expected - np.mean(squares * (squares > 9 * squares.mean()))))
+    expected = np.nansum(np.where(meetings <= _MET, masses * jumps**2 * np.minimum(8 * meetings, 1), 0))
+    seen = np.mean(np.where(squares > 9 * squares.mean(), squares, 0))
+    return max(0.0, float(expected - seen))

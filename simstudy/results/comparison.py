@@ -14,15 +14,7 @@ def comparison_rows(
     results: Results, wanted: Sequence[Record], first: str, others: Sequence[str], metric: str, summary: str
 ) -> list[Row]:
     """A row for each cell of the wanted records, and each of the others that ran there. All rows are one family."""
-    cells: dict[tuple[str, str], dict[str, Record]] = {}
-    # Of two requests for one estimator in one cell, the longer counts.
-    for record in wanted:
-        rivals = cells.setdefault((record.draws, show(list(record.cell.values()))), {})
-        if record.label not in rivals or record.replicates >= rivals[record.label].replicates:
-            rivals[record.label] = record
-    pairs = [
-        (rivals[first], rivals[other]) for rivals in cells.values() for other in others if {first, other} <= set(rivals)
-    ]
+    pairs = _pairs(wanted, first, others)
     if not pairs:
         raise InputError(f"{first} and {' or '.join(others)} share no cell")
     rows = [_compared(results, record, other, metric, summary) for record, other in pairs]
@@ -30,6 +22,17 @@ def comparison_rows(
     for row, adjusted in zip(tested, holm([row["p_value"] for row in tested])):
         row["p_holm"] = adjusted
     return rows
+
+
+def _pairs(records: Sequence[Record], first: str, others: Sequence[str]) -> list[tuple[Record, Record]]:
+    """Of two requests for one estimator in one cell, the longer counts."""
+    cells: dict[tuple[str, str], dict[str, Record]] = {}
+    for record in records:
+        rivals = cells.setdefault((record.draws, show(list(record.cell.values()))), {})
+        if record.label not in rivals or record.replicates >= rivals[record.label].replicates:
+            rivals[record.label] = record
+    with_first = [rivals for rivals in cells.values() if first in rivals]
+    return [(rivals[first], rivals[other]) for rivals in with_first for other in others if other in rivals]
 
 
 def _compared(results: Results, record: Record, other: Record, metric: str, summary: str) -> Row:

@@ -276,10 +276,13 @@ class Store:
         older = [path for path in parts if parquet.metadata(path)["format_version"] < parquet.FORMAT_VERSION]
         small = [path for path in parts if path.stat().st_size < _LARGE_FILE or path in older]
         if older or len(small) >= _MOST_FILES:
-            folder, name = self.directory / "replicates", f"part-{uuid.uuid4().hex}.parquet"
-            stretches = (stretch for path in small for stretch in parquet.read(path))
-            self._write_part(folder / f".{name}.partial", stretches, replaces=[path.name for path in small])
-            with suppress(PermissionError):  # On Windows a reader holds the folder, and a later run merges.
-                folder = folder.rename(self.directory / _MERGING)
-                (folder / f".{name}.partial").rename(folder / name)
-            self._tidy()
+            self._replace_by_one(small)
+
+    def _replace_by_one(self, paths: list[Path]) -> None:
+        folder, name = self.directory / "replicates", f"part-{uuid.uuid4().hex}.parquet"
+        stretches = (stretch for path in paths for stretch in parquet.read(path))
+        self._write_part(folder / f".{name}.partial", stretches, replaces=[path.name for path in paths])
+        with suppress(PermissionError):  # On Windows a reader holds the folder, and a later run merges.
+            folder = folder.rename(self.directory / _MERGING)
+            (folder / f".{name}.partial").rename(folder / name)
+        self._tidy()

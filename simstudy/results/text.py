@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import median_low
+from statistics import median_high
 from typing import Any
 
 from simstudy.results.records import Record, display_label, show, told_text
@@ -63,7 +63,7 @@ def shared_decimals(column: Iterable[tuple[float | None, float | None]], figures
             errors.append(se)
     if not errors:
         return None
-    return max(_places(median_low(errors), figures), _places(min(errors), 1))
+    return max(_places(median_high(errors), figures), _places(min(errors), 1))
 
 
 def plus_minus(value: float | None, se: float | None, decimals: int | None = None) -> str:

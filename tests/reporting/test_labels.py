@@ -94,6 +94,11 @@ def test_latex(label, latex):
     assert to_latex(label) == latex
 
 
+def test_no_command_shows_its_backslash_in_a_page():
+    names = [*maths.SYMBOLS.values(), *(f"\\{name}" for name in maths.OPERATORS)]
+    assert [name for name in names if "\\" in to_html(f"${name} x$")] == []
+
+
 @given(LABELS)
 def test_any_label_is_safe_in_a_page_in_markdown_and_in_a_figure(label):
     mathml = "math|m(row|i|o|n|sub|sup|subsup|over|frac|sqrt|text|space)|span"
@@ -107,7 +112,13 @@ def test_any_label_is_safe_in_a_page_in_markdown_and_in_a_figure(label):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_any_label_compiles_and_accents_dashes_and_greek_print():
-    labels = [*maths.SYMBOLS, *map(chr, range(0x20, 0x180)), *map(chr, range(0x370, 0x3D7)), "θ̂ λ² x₁ ễ"]
+    labels = [
+        *maths.SYMBOLS,
+        *map(chr, range(0x20, 0x180)),
+        *map(chr, range(0x370, 0x3D7)),
+        *map(chr, range(0x2000, 0x20B0)),
+    ]
+    labels.append("θ̂ λ² x₁ ễ ßa ™")
 
     @given(LABELS)
     def collect(label):

@@ -3,7 +3,9 @@ import io
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from scipy.spatial.distance import pdist
 
 import simstudy
 from simstudy.reporting.labels import DEFAULTS
@@ -128,7 +130,7 @@ def test_looks_are_constant_and_differ_in_grey():
     assert len({(marker, fill, face == "white") for _, marker, fill, face in every.values()}) == len(every)
     assert looks(["pinsker", "mle"]).items() < every.items()
     mine = looks([f"rule {i}" for i in range(12)])
-    assert len({each[0] for each in mine.values()}) == len({each[1] for each in mine.values()}) == 12
+    assert len({style[0] for style in mine.values()}) == len({style[1] for style in mine.values()}) == 12
     assert looks(list(mine), estimators=["rule 7", "rule 2"], kind="nested").items() < mine.items()
 
 
@@ -158,13 +160,62 @@ def test_a_zip_plot_ranks_the_intervals():
     columns = {"loss": error**2, "estimate[2]": 3 + error, "variance[2]": np.ones(400), "theta[2]": np.full(400, 3.0)}
     study = made_up(["a"], values=lambda *_: columns, keep=[2])
     (axes,) = study.plot(kind="zip").axes
-    covering, missing = (np.array(each.get_segments()) for each in axes.collections)
+    covering, missing = (np.array(drawn.get_segments()) for drawn in axes.collections)
     assert len(covering) == np.sum(np.abs(error) <= 1.959964) == 400 - len(missing)
     assert covering[:, 0, 1].max() < missing[:, 0, 1].min()
     assert np.sort(np.vstack([covering, missing])[:, :, 0].mean(axis=1)) == pytest.approx(np.sort(error))
     assert "zip_2.pdf" in study.report("out").read_text("utf-8")
     with pytest.raises(simstudy.InputError, match="keep"):
         made_up(["a"]).plot(kind="zip")
+
+
+def test_a_zip_plot_and_the_coverage_use_the_estimators_own_limits():
+    error = np.random.default_rng(2).normal(0, 1, 400)
+    columns = {"loss": error**2, "estimate[1]": error, "variance[1]": np.full(400, 99.0), "theta[1]": np.zeros(400)}
+    columns |= {"lower[1]": error - 0.5, "upper[1]": error + 2}
+    study = made_up(["a"], values=lambda *_: columns, keep=[1], level=0.7)
+    (axes,) = study.plot(kind="zip").axes
+    covering, missing = (np.array(drawn.get_segments()) for drawn in axes.collections)
+    covered = (error > -2) & (error < 0.5)
+    assert np.sort(covering[:, 0, 0]) == pytest.approx(np.sort(error[covered] - 0.5))
+    assert covering[:, 0, 1].max() < missing[:, 0, 1].min()
+    assert "Nominal 70%" in lines(axes)
+    assert study.performance.loc[0, ["coverage", "interval_length"]].tolist() == pytest.approx([covered.mean(), 2.5])
+
+
+@pytest.mark.parametrize("x", ["estimator", "p"])
+@pytest.mark.parametrize("baseline", [None, "b"])
+def test_boxes_have_the_quartiles_of_the_replicates(x, baseline):
+    study = made_up(["a", "b"], {"p": [1, 2]}, lambda method, cell, rng: cell["p"] * rng.chisquare(4, 101))
+    losses = study.replicates.pivot(index="replicate", columns=["p", "label"], values="loss")
+    if baseline:
+        losses = losses.div(losses.xs(baseline, axis=1, level="label"), level="p")
+    figure, along = study.plot(x, kind="box", baseline=baseline), 0 if x == "estimator" else 1
+    sides = [box.get_xy()[:, along] for axes in figure.axes for box in axes.patches]
+    expected = sorted(losses.quantile([0.25, 0.75]).T.to_numpy().tolist())
+    assert np.array(sorted([side.min(), side.max()] for side in sides)) == pytest.approx(np.array(expected))
+    drawn = np.concatenate([line.get_xydata()[:, along] for axes in figure.axes for line in axes.lines])
+    assert np.isin([*losses.median(), *losses.max(), *losses.min()], drawn).all()
+
+
+def test_each_metric_has_its_own_panels_and_axis():
+    def values(method, cell, rng):
+        return {"loss": rng.normal(100 * cell["p"], 1, 30), "power": rng.random(30)}
+
+    study = made_up(["a"], {"signal.s": [1, 2], "p": [1, 2, 3]}, values)
+    figure = study.plot("p", "risk,power")
+    assert [axes.get_ylabel().lower() for axes in figure.axes] == ["risk", "", "power", ""]
+    assert list(lines(figure.axes[3])["a"].get_ydata()) == list(study.summary["power"][3:])
+    assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim() != figure.axes[2].get_ylim()
+
+
+def test_no_two_colours_are_close():
+    drawn = lines(made_up(list(DEFAULTS["estimators"])[:17], {"p": [1, 2]}).plot().axes[0])
+    colours = np.array([to_rgb(line.get_color()) for line in drawn.values()])
+    linear = np.where(colours > 0.04045, ((colours + 0.055) / 1.055) ** 2.4, colours / 12.92)
+    to_xyz = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+    x, y, z = np.cbrt(linear @ to_xyz.T / to_xyz.sum(axis=1)).T
+    assert pdist(np.column_stack([116 * y, 500 * (x - y), 200 * (y - z)])).min() > 20  # In CIELAB.
 
 
 def test_the_users_settings_neither_change_nor_matter():

@@ -171,6 +171,22 @@ def test_a_report_on_ones_own_model_loss_and_kept_coordinates():
     assert any(f"{row['bias']:.{places}f} ± {row['bias_se']:.{places}f}" in page for places in (1, 2, 3))
 
 
+def test_the_referees_choices_on_the_command_line(cli):
+    study = simstudy.run("p=20,40", "estimator=mle,ridge", "metrics=effective_df", "replicates=30", out="out", jobs=1)
+    words = "--metric risk,effective_df --summary median --baseline best --kind box"
+    assert cli("report", "out", *words.split()).code == 0
+    assert read("out/table.tex") == study.table(["risk", "effective_df"], summary="median", baseline="best").to_latex()
+    assert stems("out") == {"risk_median_ratio_box", "risk_median_box", "effective_df_median_box"}
+
+
+def test_the_papers_rate_stands_only_beside_its_estimators(cli):
+    printed = cli("run", "p=40", "estimator=isotonic_eb,mle", "replicates=20", "--out", "out", "--jobs", 1).out
+    rates = pd.read_csv("out/summary.csv")["rate"]
+    assert rates[0] == rates[1]
+    assert [f"{rates[0]:.4g}" in line.split() for line in printed.splitlines()[2:]] == [True, False]
+    assert "rate" not in cli("run", "p=40", "estimator=mle", "replicates=20", "--out", "out", "--jobs", 1).out
+
+
 def test_the_manual_works_and_its_table_is_what_its_command_gives():
     follow("docs/reports.md")
     assert read("results/example/table.md") in read(ROOT / "README.md")

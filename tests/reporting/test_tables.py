@@ -89,6 +89,68 @@ def test_what_is_best_depends_on_the_metric():
     assert bold(study.table("mine", best="highest")) == ["high"]
 
 
+def test_coverage_is_best_at_its_level():
+    def values(method, cell, rng):
+        return dict.fromkeys(("loss", "coverage"), rng.normal(float(method), 0.01, 50))
+
+    assert bold(made_up(["0.8", "0.95"], values=values, level=0.8).table("coverage")) == ["0.8"]
+
+
+def test_a_method_that_was_told_the_truth_is_marked_and_does_not_compete():
+    study = made_up(["knows", "hinted", "a", "b"], {"p": [1, 2]}, told={"knows": ["theta"], "hinted": ["s", "R"]})
+    assert study.summary["told"][:4].fillna("").tolist() == ["theta", "s,R", "", ""]
+    for table in (study.table(), study.table(baseline="knows"), study.table(baseline="best")):
+        assert [row.entries[0].marks for row in table.layout.rows] == ["⋄", "⋄", "", ""]
+        assert bold(table) == ["a", "a"]
+        assert "θ to knows; s and R to hinted" in table.to_markdown()
+    assert study.table(baseline="best").layout.rows[2].entries[0].value == 1
+    assert bold(study.table(estimators=["hinted", "knows"])) == ["knows", "knows"]
+    assert "knows ⋄" in [text.get_text() for text in study.plot().legends[0].texts]
+
+
+def test_each_methods_worst_ratio_to_the_best():
+    def values(method, cell, rng):
+        return dict.fromkeys(("loss", "power"), rng.uniform(1, 9) + rng.random(40))
+
+    study = made_up(SIX[:3], {"signal.s": [1, 2], "p": [1, 2, 3]}, values)
+    risks = study.summary.pivot(index=["signal.s", "p"], columns="label", values="risk")[SIX[:3]]
+    worst = pytest.approx(risks.div(risks.min(axis=1), axis=0).max().tolist())
+    for columns in (None, "p"):
+        assert [
+            row.entries[-1].value for row in study.table(baseline="best", columns=columns).layout.rows[-3:]
+        ] == worst
+    assert [entry.value for entry in study.table(baseline="best", columns="estimator").layout.rows[-1].entries] == worst
+    least = [row.entries[-1].value for row in study.table("power", baseline="best").layout.rows]
+    assert least == pytest.approx(risks.div(risks.max(axis=1), axis=0).min().tolist())
+    with pytest.raises(simstudy.InputError, match="lowest or highest"):
+        study.table(baseline="best", best=1)
+
+
+def test_metrics_side_by_side_are_those_of_their_own_tables():
+    def values(method, cell, rng):
+        columns = {"loss": rng.random(40) + SIX.index(method), "fdr": rng.random(40) / (1 + SIX.index(method)) ** 2}
+        return columns | ({"power": rng.random(40)} if cell["signal.s"] else {})
+
+    study = made_up(SIX[:2], {"signal.s": [0, 5]}, values)
+    table, alone = study.table("risk,fdr,power", summary="rmse"), study.table(summary="rmse")
+    assert [column[0] for column in table.layout.columns] == 3 * ["$s$ = 0"] + 3 * ["$s$ = 5"]
+    for row, risks, fdrs in zip(table.layout.rows, alone.layout.rows, study.table("fdr").layout.rows):
+        assert (row.entries[0::3], row.entries[1::3]) == (risks.entries, fdrs.entries)
+        assert (row.entries[2], row.entries[5].marks) == (None, "")
+    assert [entry["metric"] for entry in entries(table)] == 4 * ["risk"] + 4 * ["fdr"] + 2 * ["power"]
+    with pytest.raises(simstudy.InputError, match="one for each metric"):
+        study.table("risk,fdr,power", summary="mean,median")
+
+
+def test_a_column_has_one_number_of_decimals():
+    study = made_up(SIX, TWELVE, lambda method, cell, rng: rng.uniform(1, 30) * rng.chisquare(9, 100))
+    for table in (study.table(), study.table(baseline="best")):
+        rows = [re.findall("<td>(.*?)</td>", row) for row in table.to_html().split("<tr>") if "<td>" in row]
+        for column in zip(*rows):
+            assert len({len(digits) for digits in re.findall(r"\d+\.?(\d*)", " ".join(column))}) == 1
+            assert not re.search(r"nbsp;0\.?0*<", " ".join(column))
+
+
 def test_one_rule_computed_in_two_ways_ties():
     losses = np.linspace(1, 2, 50)
     assert bold(made_up(["a", "b"], values=lambda m, *_: losses * (1 + 1e-15 * (m == "a"))).table()) == ["a", "b"]

@@ -11,6 +11,7 @@ import pytest
 
 import simstudy
 from simstudy.config.yaml_files import CONF, EXPERIMENTS
+from simstudy.notices import OutputWarning
 from simstudy.results import parquet
 from simstudy.results.store import Store
 
@@ -234,7 +235,7 @@ def test_a_users_own_file_is_never_replaced(cli, write, name):
     assert Path(name).read_text() == "mine"
 
 
-def test_a_report_goes_when_it_is_outdated_unless_it_was_edited(cli):
+def test_a_report_moves_when_it_is_outdated_unless_it_was_edited(cli):
     def report_stays(*overrides):
         assert cli("report", "out").code == 0
         simstudy.run("p=20", *overrides, out="out")
@@ -242,7 +243,11 @@ def test_a_report_goes_when_it_is_outdated_unless_it_was_edited(cli):
 
     simstudy.run("p=20", "precision=0.015", out="out")
     assert report_stays("precision=0.015")
-    assert not report_stays("replicates=10")
+    page, summary = Path("out/report.html").read_bytes(), Path("out/summary.csv").read_bytes()
+    with pytest.warns(OutputWarning, match="moved to out.earlier.report-1"):
+        assert not report_stays("replicates=10")
+    assert Path("out/earlier/report-1/summary.csv").read_bytes() == summary
+    assert Path("out/earlier/report-1/report.html").read_bytes() == page
     assert report_stays("replicates=10")
     Path("out/table.tex").write_text("edited")
     simstudy.run("p=20", "replicates=11", out="out")

@@ -27,8 +27,8 @@ _LINES = {
 
 def chosen_bounds(view: View) -> list[str]:
     """They bound the mean loss, and nothing else. Unasked, they stand only beside the paper's own estimators."""
-    quantity, chosen = view.quantity, view.choices.bounds
-    if (quantity.metric, quantity.summary, quantity.baseline) != ("risk", "mean", None):
+    statistic, chosen = view.statistic, view.choices.bounds
+    if (statistic.metric, statistic.summary, statistic.baseline) != ("risk", "mean", None):
         return []
     if chosen is not None:
         return list(BOUNDS) if chosen is True else chosen or []

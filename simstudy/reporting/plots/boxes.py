@@ -1,6 +1,7 @@
 """One panel of Tukey's box plots over the replicates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,40 +25,50 @@ _MARKED = {"mean": "mean", "median": "median", "rmse": "root of the mean"}
 
 def _replicate_values(view: View, point: Point) -> Array:
     """With a baseline, the ratio in each replicate. Under `rmse`, their square roots."""
-    values = view.results.values(point.record, view.quantity.metric)
+    values = view.results.values(point.record, view.statistic.metric)
     if point.base is not None:
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.divide(*shared(values, view.results.values(point.base, view.quantity.metric)))
+            values = np.divide(*shared(values, view.results.values(point.base, view.statistic.metric)))
     values = values[np.isfinite(values)]
-    return np.sqrt(values) if view.quantity.summary == "rmse" else values
+    return np.sqrt(values) if view.statistic.summary == "rmse" else values
 
 
 def extent(view: View, points: Sequence[Point]) -> list[float]:
-    """The numbers that the metric's axis must hold. Only boxes of very different sizes call for a logarithm."""
+    """The numbers that the metric's axis must hold. Ratios, and boxes of very different sizes, call for a logarithm."""
     samples = [values for point in points if len(values := _replicate_values(view, point))]
     ends = [float(end) for values in samples for end in (values.min(), values.max())]
-    if ends and is_wide(ends) and not is_wide(float(np.median(values)) for values in samples):
-        return [0.0, *ends]
+    differ = view.statistic.baseline is not None or is_wide(float(np.median(values)) for values in samples)
+    if is_wide(ends) and not differ:
+        return [0.0, *ends]  # With 0, the axis is linear.
     return ends
+
+
+def without_errors(view: View) -> View:
+    """A box shows no standard error, so it needs no caveat on one."""
+    points = [
+        point._replace(caveats=[caveat for caveat in point.caveats if caveat.kind != "unusable_se"])
+        for point in view.points
+    ]
+    return replace(view, points=points)
 
 
 def title(view: View) -> str:
     """A box shows losses. Only their mean is a risk."""
-    if view.quantity.metric != "risk" or "risk" in view.choices.labels:
+    if view.statistic.metric != "risk" or "risk" in view.choices.labels:
         return view.title
     losses = {point.at["loss"] for point in view.points}
     name = view.labels.value("loss", losses.pop()) if len(losses) == 1 else "Loss"
-    if view.quantity.summary == "rmse":
+    if view.statistic.summary == "rmse":
         name += " (square root)"
     return name + view.relative_to
 
 
 def note(view: View) -> str:
-    marked = _MARKED[view.quantity.summary]
+    marked = _MARKED[view.statistic.summary]
     return (
         f"Boxes: median and quartiles of {replicate_range(view.points)}. "
         "Whiskers: the last values within 1.5 box lengths. "
-        f"Markers: {'ratio of the ' + marked + 's' if view.quantity.baseline else marked}."
+        f"Markers: {'ratio of the ' + marked + 's' if view.statistic.baseline else marked}."
     )
 
 

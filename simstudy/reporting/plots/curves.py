@@ -32,7 +32,7 @@ def mark(axes: Axes, points: Sequence[Point], xs: Iterable[float], ys: Iterable[
 
 
 def reference_line(view: View, draw: Callable[..., Any]) -> None:
-    level = 1 if view.quantity.baseline else view.ranking.target
+    level = 1 if view.statistic.baseline else view.ranking.target
     if level is not None:
         draw(level, color=GREY, lw=0.6, zorder=0)
 

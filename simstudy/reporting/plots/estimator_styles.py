@@ -8,7 +8,7 @@ from simstudy.reporting.labels import DEFAULTS
 from simstudy.reporting.plots.style import BLUE, GREEN, ORANGE, PURPLE, SKY, VERMILION
 
 _COLOURS = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, "#555555", "#332288", "#882255", SKY, "#999933", "#8C510A"]
-_COLOURS += ["#8B4DE8", "#222222", "#C51BC5", "#3B4A00", "#EE3377", "#005A66"]
+_COLOURS += ["#8B4DE8", "#222222", "#3B4A00", "#C51BC5", "#EE3377", "#005A66"]
 _MARKERS = "os^Dv<>*PXdp"
 _FILLS = ("full", "none", "left", "bottom")
 DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)), (0, (4, 1, 1, 1, 1, 1)), (0, (8, 2)))

@@ -1,5 +1,6 @@
 """Metrics against one key, as curves or boxes, in a panel for each setting of the other keys."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,11 +30,7 @@ def panel_plot(
     views: Sequence[View], x: str, facet: list[str] | None, most_panels: int | None = None
 ) -> canvas.JournalFigure:
     """The panels of each view follow those of the one before."""
-    is_box = views[0].choices.kind == "box"
-    if is_box and x.startswith("estimator."):
-        raise InputError(f"each value of {x} has a box of its own already; choose x=estimator or a key of the cells")
-    beside = [point for view in views for point in view.points] if len(views) > 1 else []
-    plans = [plan_panels(view, x, facet, most_panels, beside) for view in views]
+    plans = _plans(views, x, facet, most_panels)
     panels = [panel for plan in plans for panel in _panels(plan)]
     if len(panels) > MOST_PANELS:
         raise InputError(f"a plot has at most {MOST_PANELS} panels, not {len(panels)}; narrow it with where or metric")
@@ -42,11 +39,23 @@ def panel_plot(
     for axes, panel in zip(all_axes, panels):
         _draw(axes, panel, columns)
     _name_axes(figure, all_axes, panels, columns)
-    notes = [note for plan in plans for note in plan.notes()]
-    notes += caveat_notes(point for plan in plans for point in plan.points)
-    if is_box:
-        return canvas.finish(figure, dict.fromkeys([*map(boxes.note, views), *notes]), band=None)
-    return canvas.finish(figure, dict.fromkeys(notes))
+    if views[0].choices.kind == "box":
+        return canvas.finish(figure, dict.fromkeys([*map(boxes.note, views), *_notes(plans)]), band=None)
+    return canvas.finish(figure, dict.fromkeys(_notes(plans)))
+
+
+def _plans(views: Sequence[View], x: str, facet: list[str] | None, most_panels: int | None) -> list[PanelPlan]:
+    if views[0].choices.kind == "box":
+        if x.startswith("estimator."):
+            raise InputError(f"each value of {x} has its own box already; choose x=estimator or a key of the cells")
+        views = list(map(boxes.without_errors, views))
+    beside = [point for view in views for point in view.points] if len(views) > 1 else []
+    return [plan_panels(view, x, facet, most_panels, beside) for view in views]
+
+
+def _notes(plans: Sequence[PanelPlan]) -> list[str]:
+    points = [point for plan in plans for point in plan.points]
+    return [*(note for plan in plans for note in plan.notes()), *caveat_notes(points)]
 
 
 def _panels(plan: PanelPlan) -> list[_Panel]:
@@ -127,7 +136,7 @@ def _draw(axes: Axes, panel: _Panel, columns: int) -> None:
 
 
 def _name_axes(figure: canvas.JournalFigure, all_axes: list[Axes], panels: list[_Panel], columns: int) -> None:
-    has_one_metric, lines = panels[0].plan is panels[-1].plan, -(-len(panels) // columns)
+    has_one_metric, lines = panels[0].plan is panels[-1].plan, math.ceil(len(panels) / columns)
     width, height = (TEXT_WIDTH - 2) / columns, figure.get_figheight() - 0.6
     for index, (axes, panel) in enumerate(zip(all_axes, panels)):
         plan, is_lowest = panel.plan, index + columns >= len(panels)

@@ -29,6 +29,12 @@ def default_x(view: View) -> str:
     return max(keys, key=lambda key: len({point.at[key] for point in view.points}), default="estimator")
 
 
+def _is_better_nested(view: View, x: str) -> bool:
+    """Whether the panels would be many, and the user did not ask for them."""
+    is_asked_for = view.choices.kind or view.choices.x or view.choices.facet is not None
+    return not is_asked_for and len(panels_along(view, x)[1]) > MOST_PANELS // 2
+
+
 def plot(views: Sequence[View]) -> JournalFigure:
     """A metric that applies nowhere has no panel."""
     views = [view for view in views if view.points]
@@ -39,7 +45,6 @@ def plot(views: Sequence[View]) -> JournalFigure:
         if choices.kind == "zip":
             return zip_plot(first, next(iter(coordinates(first)), 0))
         x = choices.x or default_x(first)
-        is_unguided = len(views) == 1 and not (choices.kind or choices.x or choices.facet is not None)
-        if choices.kind == "nested" or (is_unguided and len(panels_along(first, x)[1]) > MOST_PANELS // 2):
+        if choices.kind == "nested" or (len(views) == 1 and _is_better_nested(first, x)):
             return nested_loop(first, choices.facet or [])
         return panel_plot(views, x, choices.facet)

@@ -1,4 +1,4 @@
-"""One look: colour-blind safe colours (Okabe and Ito's, then Tol's), and fonts that ship with Matplotlib."""
+"""One look: Okabe and Ito's colour-blind safe colours, and fonts that ship with Matplotlib."""
 
 import base64
 import io

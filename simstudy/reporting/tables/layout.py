@@ -60,7 +60,11 @@ def one_at_a_time(views: Sequence[View]) -> Place:
     """The numeric keys that move one at a time from a common setting, with their values there."""
     places = list({setting: points[0].at for view in views for setting, points in view.settings.items()}.values())
     numeric = [key for key in views[0].keys if all(isinstance(at[key], int | float) for at in places)]
-    base = {key: Counter(at[key] for at in places).most_common(1)[0][0] for key in numeric}
+    return _moving_alone(places, {key: Counter(at[key] for at in places).most_common(1)[0][0] for key in numeric})
+
+
+def _moving_alone(places: list[Place], base: Place) -> Place:
+    """The part of `base` from which no two keys move together."""
 
     def never_move_together(first: str, second: str) -> bool:
         return all(at[first] == base[first] or at[second] == base[second] for at in places)
@@ -166,19 +170,21 @@ def arrange(views: Sequence[View], placed: Placed, base: Place, worst: Mapping[s
         keys, placed = [*keys, _VARIED, _VALUE], _by_varied_key(placed, base)
     if len(views) > 1:
         keys.append("metric")
-    places, chosen = [at for at, _ in placed], first.choices.columns
-    across = _default_columns(places, keys) if chosen is None else _chosen_columns(places, keys, chosen)
-    lines = _heading_lines(places, across)
+    places = [at for at, _ in placed]
+    lines = _lines_across(places, keys, first.choices.columns)
     across = [key for line in lines for key in line]
     down = [key for key in (*keys, "estimator") if key not in across]
-    headings = _Headings(first.labels, first.methods, {view.quantity.metric: view.title for view in views})
+    headings = _Headings(first.labels, first.methods, {view.statistic.metric: view.title for view in views})
     columns = [dict(zip(across, values)) for values in ordered(places, across)]
     layout = _top(headings, columns, lines, first.title)._replace(rows=_rows(headings, placed, columns, down))
-    if not worst:
-        return layout
-    if "estimator" in down:
-        return _with_worst_column(layout, {first.methods[label]: entry for label, entry in worst.items()})
-    return _with_worst_row(layout, columns, worst, first.quantity.metric)
+    if worst and "estimator" in down:
+        return _with_worst_column(layout, worst, first.methods)
+    return _with_worst_row(layout, columns, worst, first.statistic.metric) if worst else layout
+
+
+def _lines_across(places: list[Place], keys: list[str], chosen: list[str] | None) -> list[list[str]]:
+    across = _default_columns(places, keys) if chosen is None else _chosen_columns(places, keys, chosen)
+    return _heading_lines(places, across)
 
 
 def _by_varied_key(placed: Placed, base: Place) -> Placed:
@@ -213,8 +219,9 @@ def _rows(headings: _Headings, placed: Placed, columns: list[Place], down: list[
     return rows
 
 
-def _with_worst_column(layout: TableLayout, worst: Mapping[str, Entry]) -> TableLayout:
+def _with_worst_column(layout: TableLayout, by_label: Mapping[str, Entry], names: Mapping[str, str]) -> TableLayout:
     """Where settings head groups of rows, the worst over all of them is a last group."""
+    worst = {names[label]: entry for label, entry in by_label.items()}
     if any(row.group for row in layout.rows):
         rows = [row._replace(entries=[*row.entries, None]) for row in layout.rows]
         blanks = [None] * len(layout.columns)

@@ -35,7 +35,7 @@ def _subject(views: Sequence[View], points: Sequence[Point]) -> str:
     subject = listed([view.title for view in views])
     if first.fixed:
         subject += f" at {first.labels.settings(first.fixed, first.fixed)}"
-    replicates = replicate_range(points, "paired replicate" if first.quantity.baseline else "replicate")
+    replicates = replicate_range(points, "paired replicate" if first.statistic.baseline else "replicate")
     return f"{subject}, ± one Monte Carlo standard error, from {replicates}."
 
 
@@ -55,9 +55,9 @@ def _bold(views: Sequence[View]) -> str:
 
 
 def _ranks_differently_from_its_ratios(view: View) -> bool:
-    if view.quantity.baseline is None or not view.leaders:
+    if view.statistic.baseline is None or not view.leaders:
         return False
-    metric, summary = view.quantity.metric, view.quantity.summary
+    metric, summary = view.statistic.metric, view.statistic.summary
     bases = (view.results.estimate(point.base, metric, summary).value for point in view.points if point.base)
     return not view.ranking.is_by_size or any(value is not None and value < 0 for value in bases)
 

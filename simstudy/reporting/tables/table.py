@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from simstudy.outputs import csv_bytes
 from simstudy.reporting.markup import to_latex, to_markdown, to_plain
 from simstudy.reporting.pages import page
-from simstudy.reporting.points import Point, caveat_notes
+from simstudy.reporting.points import SIGNS, Point, caveat_notes
 from simstudy.reporting.tables import page_fit
 from simstudy.reporting.tables.layout import Entry, Placed, TableLayout, arrange, one_at_a_time
 from simstudy.reporting.tables.notes import table_notes
@@ -57,9 +57,9 @@ class StudyTable:
         if len(views) > 1:
             rank = {label: index for index, label in enumerate(views[0].methods)}
             places = sorted((point.at for view in views for point in view.points), key=lambda at: rank[at["estimator"]])
-            placed += [(at | {"metric": view.quantity.metric}, None) for at in places for view in views]
+            placed += [(at | {"metric": view.statistic.metric}, None) for at in places for view in views]
         for view in views:
-            placed += [(point.at | {"metric": view.quantity.metric}, self._entry(point)) for point in view.points]
+            placed += [(point.at | {"metric": view.statistic.metric}, self._entry(point)) for point in view.points]
         worst = {label: self._entry(point)._replace(bold=False) for label, point in views[0].worst.items()}
         return _with_shared_decimals(arrange(views, placed, self._base, worst))
 
@@ -137,7 +137,7 @@ class StudyTable:
         label = point.record.label
         line = {key: point.at[key] for key in view.keys} | {"label": label, "method": view.methods[label]}
         if len(self._views) > 1:
-            line["metric"] = view.quantity.metric
+            line["metric"] = view.statistic.metric
         line |= {"value": point.value, "se": point.se, "replicates": point.replicates, "bold": id(point) in self._bold}
         if self._views[0].worst:
             worst = view.worst.get(label)
@@ -154,15 +154,19 @@ class StudyTable:
         return "\n".join([*table, to_plain(" ".join(self.notes))])
 
 
+def _decimals(column: Sequence[Entry | None]) -> tuple[int | None, ...]:
+    entries = list(filter(None, column))
+    usable = [entry for entry in entries if entry.se and SIGNS["unusable_se"] not in entry.marks]
+    numbers = [(entry.value, entry.se) for entry in usable or entries]
+    return tuple(shared_decimals(numbers, digits) for digits in (1, 2, 3))
+
+
 def _with_shared_decimals(layout: TableLayout) -> TableLayout:
-    decimals = []
-    for column in zip(*(row.entries for row in layout.rows)):
-        numbers = [(entry.value, entry.se) for entry in column if entry]
-        decimals.append(tuple(shared_decimals(numbers, digits) for digits in (1, 2, 3)))
+    decimals = list(map(_decimals, zip(*(row.entries for row in layout.rows))))
     rows = []
     for row in layout.rows:
-        entries = [entry and entry._replace(shared_decimals=its) for entry, its in zip(row.entries, decimals)]
-        rows.append(row._replace(entries=entries))
+        aligned = [entry and entry._replace(shared_decimals=its) for entry, its in zip(row.entries, decimals)]
+        rows.append(row._replace(entries=aligned))
     return layout._replace(rows=rows)
 
 
