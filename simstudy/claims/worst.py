@@ -21,6 +21,7 @@ from simstudy.engine.plan import Plan
 from simstudy.engine.probing import ProbeRequest, probe
 from simstudy.engine.runner import Runner
 from simstudy.notices import FailedReplicatesWarning, StandardErrorWarning, warn
+from simstudy.results.records import told_text
 from simstudy.theory import minimax
 from simstudy.theory.lower_bounds import CLASSES_WITH_A_BOUND
 from simstudy.usercode.catalogue import Catalogue
@@ -212,7 +213,7 @@ def _measured(result: WorstResult, found: Found, effort: Effort, catalogue: Cata
         risk=row["risk"],
         risk_se=row["risk_se"],
         calls=found.calls,
-        told=",".join(planned.record.told),
+        told=told_text(planned.record),
         caveat="; ".join(caveats),
         coordinates=Coordinates(found.theta, parts.square, se),
     )

@@ -281,6 +281,10 @@ class WeakLpRegion(_Ball):
         limits[np.argsort(-np.abs(theta), kind="stable")] = self._envelope * _INSIDE
         return theta if self.gauge(theta) <= 1 else np.clip(theta, -limits, limits)
 
+    def _plain_starts(self, rng: np.random.Generator) -> Iterator[Array]:
+        yield self._envelope * _INSIDE
+        yield from super()._plain_starts(rng)
+
     def _room_at(self, level: float) -> int:
         """A block at any level may fill all coordinates, since `project` cuts it down to the envelope."""
         return self.p

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from simstudy.theory import pinsker, rates
+from simstudy.theory import lower_bounds, pinsker, rates
 from simstudy.validation import Array, Count, InputError, Natural, NonNegative, Positive, Range, Real
 
 Fraction = Annotated[float, Range(0, 1)]
@@ -68,6 +68,7 @@ def ordered_sparse(
             "rate": rates.theorem7(p, s, R, noise_var),
             "rate_theorem23": rates.theorem23(p, s, R, noise_var),
             "lower_bound": rates.lemma21(s, R, noise_var),
+            "minimax_bound": lower_bounds.ordered_sparse(s, R, noise_var),
         },
     )
 
@@ -124,7 +125,10 @@ def sobolev(
         amplitudes,
         zero_tail=shape != "polynomial",
         facts={"s": dimension, "R": radius**2, "beta": beta, "radius": radius},
-        bounds={"rate": rates.corollary26(p, beta, radius, noise_var)},
+        bounds={
+            "rate": rates.corollary26(p, beta, radius, noise_var),
+            "minimax_bound": lower_bounds.sobolev(p, beta, radius, noise_var),
+        },
     )
 
 

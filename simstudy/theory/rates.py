@@ -2,7 +2,7 @@
 
 import math
 
-BOUNDS = ("oracle_risk", "rate", "rate_theorem23", "lower_bound")  # Columns of every summary.
+BOUNDS = ("oracle_risk", "rate", "rate_theorem23", "lower_bound", "minimax_bound")  # Columns of every summary.
 LEMMA21_CONSTANT = math.erfc(1 / math.sqrt(2)) / 4  # Φ(−1)/2
 
 
