@@ -1,6 +1,7 @@
-"""Quadrature over an unknown centre μ, for tables in which a few rows decide it.
+"""Quadrature over an unknown centre μ.
 
-Its posterior can then have long tails, and a narrow peak at each precise row or cluster of rows.
+If a few rows decide it, its posterior can have long tails, and a narrow peak at each precise row or cluster of rows.
+If many do, one peak is followed.
 """
 
 from collections.abc import Callable
@@ -11,12 +12,19 @@ from simstudy.validation import Array
 
 _FEW = 25
 _MOST_ROWS = 500
+_STEP = 0.5
+_NODES = _STEP * np.arange(-6, 7)  # Their sinh reaches 10.
 
 
 def few_rows_decide(noise_var: Array) -> bool:
     """Whether the precisions amount to few equal ones, by Kish's count, in a table that can afford the quadrature."""
     precision = noise_var.min() / noise_var
     return len(noise_var) <= _MOST_ROWS and precision.sum() ** 2 < (_FEW - 0.5) * (precision**2).sum()
+
+
+def grid_about_mode(mode: float, sd: float) -> tuple[Array, Array]:
+    """For a single peak: values of μ, and the logs of their trapezoid weights."""
+    return mode + sd * np.sinh(_NODES), np.log(_STEP * sd * np.cosh(_NODES))
 
 
 def centre_grid(

@@ -3,6 +3,7 @@ import csv
 import datetime
 import gzip
 import io
+import re
 import zipfile
 from pathlib import Path
 
@@ -49,6 +50,8 @@ FORMS = {
     "quoted decimal commas": TABLE.to_csv(index=False, decimal=","),
     "spaces and decimal commas": TABLE.to_csv(index=False, sep=" ", decimal=","),
     "thousands": TABLE.assign(load=TABLE["load"].map("{:,.1f}".format)).to_csv(index=False),
+    "cells as formulas": re.sub(r"[^,\n]+", r'="\g<0>"', CLEAN),
+    "quoted cells as formulas": re.sub(r"[^,\n]+", r'"=""\g<0>"""', CLEAN),
     "pandas index": TABLE.to_csv(),
     "the response's name as a label": TABLE.assign(wet=["n", "y"] * 20, z=1).to_csv(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
@@ -226,8 +229,8 @@ def test_observations_are_seldom_taken_for_summaries():
     for _ in range(300):
         x = rng.integers(0, rng.choice([2, 5, 50]), (2, rng.integers(5, 30)))
         values = np.r_[[(x[0] + rng.normal(size=x.shape[1])).round(rng.integers(3))], x]
-        found = statistics_row(values, np.zeros(8, bool), False)
-        refused += total_row(values) is not None or bool(found and found[2])
+        found = statistics_row(values, np.zeros(8, bool), 0)
+        refused += total_row(values) is not None or bool(found and found.is_certain)
     assert refused <= 1
 
 
@@ -427,7 +430,19 @@ def test_a_formula_needs_its_result(stored, value):
 @pytest.mark.parametrize("name", ["data.xlsx", "data.parquet", "data.gz"])
 def test_a_damaged_file(name):
     with pytest.raises(InputError, match="cannot read"):
-        numbers(save("x,y\n1,2", name))
+        numbers(save(workbook(1).read_bytes()[:-100], name))
+
+
+def test_a_workbooks_suffix_may_hide_text_or_another_workbook():
+    for form in ("tabs", "UTF-16", "clean"):
+        assert_array_equal(numbers(save(FORMS[form], "data.xls"), TABLE.columns), TABLE)
+    assert numbers(save(workbook(7).read_bytes(), "data.xls"))[1, 1] == 7
+    with pytest.raises(InputError, match="holds HTML"):
+        numbers(save(TABLE.to_html(), "data.xls"))
+
+
+def test_the_text_of_a_quoted_cell_is_no_formula():
+    assert read_sheet(save('y,note\n1,"a,="",b"\n2,="c, d"\n'), "y").text(1).to_pylist() == ['a,=",b', "c, d"]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,10 @@ from simstudy.validation import Array, InputError
 
 _SEPARATORS = ",;\t| "
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# A whole cell: ="text", the same within a CSV's quotation marks, or any other in those, whose inside is left alone.
+_QUOTED_CELL = re.compile(
+    r"""(?<![^,;\t|\r\n])(?:=(?P<bare>"[^"]*")|"="(?P<quoted>"[^"]*")""|"(?:[^"]|"")*+")(?![^,;\t|\r\n])"""
+)
 
 
 class _Trial(NamedTuple):
@@ -45,6 +49,9 @@ def read_delimited(path: Path, content: bytes, column: str | None) -> Sheet:
     if b"\0" in content[:1000] and not content.startswith((codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE)):
         raise InputError(f"{path} is no text, workbook or Parquet file by its suffix; unpack it, or save it as UTF-8")
     text, notes = _decoded(content)
+    if re.match(r"\s*<(?:!doctype|html|table|\?xml|meta)\b", text, re.IGNORECASE):
+        raise InputError(f"{path} holds HTML or XML; open it in a spreadsheet, and save it as CSV or .xlsx")
+    text = _without_formulas(text)
     header, separator, start = _find_header(path, _opening(text), column)
     text = text[start:]
     body = _split_regular(text, separator) or _split_ragged(text, separator, header)
@@ -67,6 +74,13 @@ def _decoded(content: bytes) -> tuple[str, list[str]]:
     if encoding.startswith("utf"):
         return text, []
     return text, [f"the file is not UTF-8 and is read as {encoding}; if its letters come out wrong, save it as UTF-8"]
+
+
+def _without_formulas(text: str) -> str:
+    """Stata's esttab and other programs write a cell as ="0.52", so that a spreadsheet leaves it as it is."""
+    if '="' not in text:
+        return text
+    return _QUOTED_CELL.sub(lambda cell: cell["bare"] or cell["quoted"] or cell[0], text)
 
 
 def _find_header(path: Path, lines: list[str], column: str | None) -> tuple[Header, str, int]:
@@ -232,10 +246,10 @@ def _aligned(sheet: Sheet, text: str, column: str | None) -> Sheet:
         return replace(sheet, columns=sheet.columns + [empty] * -spare)
 
     spare_used = np.array([~matches(cells, r"\s*") for cells in sheet.columns[width:]])
-    if spare == 1 and sheet.names[0] and _has_row_names(sheet, text, column, last_is_used=spare_used.any()):
+    if spare == 1 and sheet.names[0] and _has_row_names(sheet, text, column, bool(spare_used.any())):
         note = "the header is one cell short, so the first column is taken for R's row names"
         return replace(sheet, names=["", *sheet.names], notes=[*sheet.notes, note])
-    if (row := first_true(spare_used.any(axis=0))) is not None:
+    if (row := first_true(spare_used.sum(axis=0) > 0)) is not None:
         raise InputError(
             f"row {sheet.rows[row]} has {width + 1 + np.flatnonzero(spare_used[:, row])[-1]} cells and the header "
             f"has {width}. Is a name missing, or is {sheet.separator!r} also used inside a number?"

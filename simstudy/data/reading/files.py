@@ -5,6 +5,7 @@ import csv
 import gzip
 import lzma
 import re
+import zipfile
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,7 +21,9 @@ from simstudy.validation import Array, InputError
 
 _LARGEST = 500 * 10**6
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error, pa.ArrowException)
+# A zip archive, and Microsoft's compound file. Many programs save plain text under a workbook's suffix.
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error, zipfile.BadZipFile, pa.ArrowException)
 
 
 def read_sheet(
@@ -34,10 +37,10 @@ def read_sheet(
         content = _content(path)
         if suffix in (".parquet", ".pq"):
             table = _read_parquet(content)
-        elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        elif suffix in (".xlsx", ".xlsm", ".xls", ".ods") and content.startswith(_WORKBOOK_STARTS):
             from simstudy.data.reading.workbooks import read_workbook
 
-            table = read_workbook(path, column, sheet)
+            table = read_workbook(path, content, column, sheet)
         else:
             table = read_delimited(path, content, column)
     except _DAMAGED as error:

@@ -44,18 +44,19 @@ class StatisticsRow(NamedTuple):
     is_certain: bool
 
 
-def statistics_row(values: Array, apart: Array, pooled: bool) -> StatisticsRow | None:
+def statistics_row(values: Array, apart: Array, error_power: int) -> StatisticsRow | None:
     """The first of the closing rows that holds a statistic of the rows above it.
 
-    The response comes first in `values`. If `pooled`, it holds estimates, and their standard errors come next.
+    The response comes first in `values`. If `error_power` is not 0, it holds estimates, and that power of their
+    standard errors comes next.
     `apart` says, for the closing rows, whether the layout or a label sets each off from the data.
     """
     values, height = values[:20], values.shape[1]
     for start in range(max(height - CLOSING_ROWS, 3), height):
         above, below = values[:, :start], values[:, start:]
-        if not _rows_of_statistics(above[:2], below[:2, :1], pooled):  # This spares a long table the work below.
+        if not _rows_of_statistics(above[:2], below[:2, :1], error_power):  # This spares a long table the work below.
             continue
-        found = _rows_of_statistics(above, below, pooled)
+        found = _rows_of_statistics(above, below, error_power)
         statistic = next((name for name, row in found.items() if row == 0), None)
         if statistic is None:
             continue
@@ -67,17 +68,18 @@ def statistics_row(values: Array, apart: Array, pooled: bool) -> StatisticsRow |
     return None
 
 
-def _rows_of_statistics(above: Array, below: Array, pooled: bool) -> dict[str, int]:
+def _rows_of_statistics(above: Array, below: Array, error_power: int) -> dict[str, int]:
     """Each statistic of `above` that a row of `below` holds, up to rounding, and the first such row."""
     with warnings.catch_warnings(action="ignore"):
         count = np.isfinite(above).sum(axis=1)
         rounded = {_MEANS: np.nanmean(above, axis=1), "standard deviations": np.nanstd(above, axis=1, ddof=1)}
-        if pooled:
-            weights = above[1] ** -2
-            rounded["pooled estimate"] = np.array([weights @ above[0] / weights.sum(), weights.sum() ** -0.5])
+        if error_power:
+            weights = np.where(np.isnan(above[0]), np.nan, above[1]) ** (-2 / error_power)
+            total = np.nansum(weights)
+            rounded["pooled estimate"] = np.array([np.nansum(weights * above[0]) / total, total ** (-error_power / 2)])
         exact = {"counts": count, "minima": np.nanmin(above, axis=1), "maxima": np.nanmax(above, axis=1)}
         # A spreadsheet saves the digits that it shows, but averages those that it holds.
-        slack = _last_digit(below) * np.where(below % 1 == 0, 0.5, 0.5 + count[:, None] ** -0.5)
+        slack = last_digit(below) * np.where(below % 1 == 0, 0.5, 0.5 + count[:, None] ** -0.5)
         found = {}
         for name, statistic in (rounded | exact).items():
             columns = slice(len(statistic))
@@ -95,7 +97,7 @@ def _joint_chance(above: Array, below: Array, found: dict[str, int]) -> float:
     return math.prod(_chance(above, below[:, row], only_means) for row in telling.values())
 
 
-def _last_digit(values: Array) -> Array:
+def last_digit(values: Array) -> Array:
     """The place of each number's last digit: 0.01 for 5.25, and 1 for 300. Digits past the ninth or so do not count."""
     places = 10.0 ** -np.arange(30)
     size = np.abs(values)[..., None]
@@ -106,7 +108,7 @@ def _last_digit(values: Array) -> Array:
 def _chance(above: Array, cells: Array, only_means: bool) -> float:
     """Roughly how likely one more observation is to have just these values, if they lie amid the data."""
     above = above[:, -1000:]
-    own, usual = _last_digit(cells), _last_digit(np.where(np.isnan(above), 0, above)).min(axis=1)
+    own, usual = last_digit(cells), last_digit(np.where(np.isnan(above), 0, above)).min(axis=1)
     if own[0] < usual[0] / 2:
         return 0  # No response was measured to so many digits.
     # The columns are correlated, so each counts by the spread that the later ones leave unexplained.

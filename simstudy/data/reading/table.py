@@ -31,8 +31,10 @@ from simstudy.data.reading.times import TIME, are_ratios, parse_hours
 from simstudy.validation import Array, InputError, unknown
 
 Kind = Literal["empty", "numbers", "dates", "times", "text"]
-# What columns are read as: estimates then their standard errors, a response then others, or a design matrix.
-Use = Literal["estimates", "observations", "design"]
+# What columns are read as: estimates followed by their standard errors, their variances or their two limits,
+# a response followed by others, or a design matrix.
+Use = Literal["estimates", "variances", "limits", "observations", "design"]
+_ERROR_POWER = {"estimates": 1, "variances": 2}  # The second column holds this power of the standard errors.
 
 _TOTAL = r"(?i:total[es]?|sums?|summe|(?:ins)?gesamt|.* total)|All"  # ALL is a leukaemia.
 _WHOLE_YEAR = r"(?i:annual|(?:full |whole )?year(?:ly)?|fy|jahr|année|anual)"
@@ -74,6 +76,14 @@ def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
     chunks = [chunk for cells in columns for chunk in cells.chunks]
     # Arrow compiles a pattern anew for each chunk.
     return pa.chunked_array([pa.concat_arrays(chunks[i : i + 500]) for i in range(0, len(chunks), 500)], pa.string())
+
+
+def _undo_typesetting(text: dict[int, pa.ChunkedArray], used: Sequence[int], use: Use) -> None:
+    """A table of results marks estimates with stars, as 0.52**, and puts standard errors in brackets."""
+    if used[0] in text and pc.any(pc.match_substring(text[used[0]], "*")).as_py():
+        text[used[0]] = pc.replace_substring_regex(text[used[0]], r"(\d)\s*\*+\s*$", r"\1")
+    if use == "estimates" and len(used) > 1 and used[1] in text and pc.any(pc.ends_with(text[used[1]], ")")).as_py():
+        text[used[1]] = pc.replace_substring_regex(text[used[1]], r"^\s*\((.*)\)$", r"\1")
 
 
 def _common_signs(text: dict[int, pa.ChunkedArray]) -> dict[int, str]:
@@ -178,7 +188,7 @@ class Sheet:
             raise InputError(f"row {self.rows[total]} holds the total of other rows; remove it")
         self._refuse_subtotals(values, columns)
         if use != "design":  # Without a response, a centre point is a row of means.
-            self._refuse_statistics(values, columns, pooled=use == "estimates" and len(columns) > 1)
+            self._refuse_statistics(values, columns, _ERROR_POWER.get(use, 0) if len(columns) > 1 else 0)
             self._refuse_nines(values, columns)
         return values.T
 
@@ -204,11 +214,12 @@ class Sheet:
         """The `typed` columns, which are those of the `used` ones that hold text."""
         height = len(self.rows)
         text = {column: self.text(column) for column in typed}
+        if use in ("estimates", "variances", "limits"):
+            _undo_typesetting(text, used, use)
         signs = _common_signs(text)
         for column, sign in signs.items():
-            text[column] = self._without_sign(column, sign)
-        if use == "estimates" and len(used) > 1 and (signs.get(used[0]) == "%") != (signs.get(used[1]) == "%"):
-            raise InputError(f"only one of {' and '.join(map(self.title, used[:2]))} has %; write both alike")
+            text[column] = self._without_sign(text[column], column, sign)
+        self._require_percent_alike(used, [column for column, sign in signs.items() if sign == "%"], use)
         if use == "observations" and used[0] in text:
             text[used[0]] = self._truth_as_digits(text[used[0]])
 
@@ -218,9 +229,21 @@ class Sheet:
         cells, point_is_usual = _joined([text[column] for column in typed]), self.separator in (",", "")
         return parse_numbers(cells, height, self._marks, self.decimal, point_is_usual, describe).reshape(-1, height)
 
-    def _without_sign(self, column: int, sign: str) -> pa.ChunkedArray:
+    def _require_percent_alike(self, used: Sequence[int], in_percent: list[int], use: Use) -> None:
+        """5% is read as 5, which an error that is written as 0.01 would not fit."""
+        if use in ("observations", "design"):
+            return
+        measured = used[: 3 if use == "limits" else 2]
+        titles, marked = " and ".join(map(self.title, measured)), set(in_percent).intersection(measured)
+        if marked and use == "variances":
+            raise InputError(f"% leaves the unit of a variance in doubt; write {titles} as plain numbers")
+        if marked and marked != set(measured):
+            count, verb = ("one", "has") if len(marked) == 1 else ("two", "have")
+            raise InputError(f"only {count} of {titles} {verb} %; write them alike")
+
+    def _without_sign(self, text: pa.ChunkedArray, column: int, sign: str) -> pa.ChunkedArray:
         """All of the column's cells must have the sign."""
-        cells = present(self.text(column), self._marks)
+        cells = present(text, self._marks)
         lacking = pc.invert(pc.match_substring(cells, sign)).fill_null(False).to_numpy()
         if (row := first_true(lacking)) is not None:
             raise InputError(f"{self.describe(row, column)} lacks the {sign} that others in its column have")
@@ -258,7 +281,7 @@ class Sheet:
         # The first cells of all columns are judged at once, which settles most of a wide table.
         top = present(_joined([self.columns[i][:20] for i in typed]), [""])
         are_numbers = (matches(top, NUMBER) & ~matches(top, DATE_IN_DIGITS)).reshape(-1, min(20, len(self.rows)))
-        plainly_numbers = set(itertools.compress(typed, are_numbers.all(axis=1)))
+        plainly_numbers = set(itertools.compress(typed, map(all, are_numbers)))
         return ["numbers" if i in plainly_numbers else self._kind(i) for i in columns]
 
     def _kind(self, column: int) -> Kind:
@@ -389,13 +412,13 @@ class Sheet:
             if len(marked) and (row := _adding_up(values, marked)) is not None:
                 raise self._not_an_observation(row, column)
 
-    def _refuse_statistics(self, values: Array, used: Sequence[int], pooled: bool) -> None:
+    def _refuse_statistics(self, values: Array, used: Sequence[int], error_power: int) -> None:
         # A row stands apart if it is the first below an empty row, or the first without a proper label.
         marks = [np.diff(self.rows, prepend=self.rows[0])[-100:] > 1]
         for column in self._first_unused(used):
             marks.append(matches(self.text(column)[-100:].fill_null(""), _PERHAPS_SUMMARY))
         apart = np.any(marks & (np.cumsum(marks, axis=1) == 1), axis=0)[-CLOSING_ROWS:]
-        found = statistics_row(values, apart, pooled)
+        found = statistics_row(values, apart, error_power)
         if found is None:
             return
         finding = f"row {self.rows[found.position]} holds the {found.statistic} of the rows above it"

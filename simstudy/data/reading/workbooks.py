@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import io
 import posixpath
 import re
 import zipfile
@@ -33,14 +34,15 @@ class _Page(NamedTuple):
     merged: list[CellRange]
 
 
-def read_workbook(path: Path, column: str | None, chosen: str | None) -> Sheet:
+def read_workbook(path: Path, content: bytes, column: str | None, chosen: str | None) -> Sheet:
     """The table under the row that names `column`, on the `chosen` sheet or on the only one that has such a row."""
-    pages = _load(path, chosen)
+    parts = zipfile.ZipFile(io.BytesIO(content)).namelist() if content.startswith(b"PK") else []
+    pages = _load(path, content, chosen, has_merges="content.xml" not in parts)  # Calamine lacks OpenDocument's.
     name, header = _find_table(path, pages, column)
     rows, merged = pages[name]
     hidden = []
-    if path.suffix.lower() in (".xlsx", ".xlsm"):  # Calamine does not tell these two things.
-        xml, calculates_on_opening = _sheet_xml(path, name)
+    if "xl/workbook.xml" in parts:  # Calamine does not tell these two things.
+        xml, calculates_on_opening = _sheet_xml(content, name)
         hidden = [int(number) for number in re.findall(_HIDDEN_ROW, xml)]
         if calculates_on_opening:
             _mark_uncalculated(rows, xml)
@@ -55,11 +57,10 @@ def read_workbook(path: Path, column: str | None, chosen: str | None) -> Sheet:
     return sheet
 
 
-def _load(path: Path, chosen: str | None) -> dict[str, _Page]:
-    has_merges = path.suffix.lower() != ".ods"
+def _load(path: Path, content: bytes, chosen: str | None, has_merges: bool) -> dict[str, _Page]:
     pages = {}
     try:
-        with CalamineWorkbook.from_path(str(path)) as workbook:
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
             if chosen is not None and chosen not in workbook.sheet_names:
                 raise unknown("sheet", chosen, workbook.sheet_names)
             for name in workbook.sheet_names if chosen is None else [chosen]:
@@ -123,9 +124,9 @@ def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
     return pa.chunked_array([list(map(_text, cells))])
 
 
-def _sheet_xml(path: Path, name: str) -> tuple[bytes, bool]:
+def _sheet_xml(content: bytes, name: str) -> tuple[bytes, bool]:
     """The XML of a sheet, and whether the workbook asks to be calculated on opening."""
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         entries = {entry.get("name"): entry for entry in book.iterfind(".//{*}sheet")}

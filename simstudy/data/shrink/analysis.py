@@ -1,9 +1,8 @@
 """`simstudy shrink`: from a table of estimates with standard errors to shrunk ones with intervals."""
 
-import contextlib
-import inspect
 import io
-from collections.abc import Hashable, Iterable
+import math
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from simstudy import estimators, outputs
-from simstudy.data.reading import read_sheet, write_table
-from simstudy.data.reading.table import listed
-from simstudy.estimators.ordered_centre import ordered_about_centre
-from simstudy.metrics import NORMAL_975
-from simstudy.validation import Array, InputError, unknown
+from simstudy import notices, outputs
+from simstudy.data.reading import write_table
+from simstudy.data.shrink import inputs
+from simstudy.data.shrink.faults import named_rows
+from simstudy.data.shrink.inputs import Columns
+from simstudy.data.shrink.limits import Scale
+from simstudy.data.shrink.picture import Picture
+from simstudy.data.shrink.pooled import Pooled, pool
+from simstudy.data.shrink.rules import Centre, ShrunkRows, apply_rule, percent, pooled_centre
+from simstudy.estimators.effects_posterior import RowSummaries
+from simstudy.estimators.marginals import Level
+from simstudy.validation import Array, InputError, checked
 
-OUTPUTS = _TABLE, _PLOT = ("shrunk.csv", "shrunk.png")
-_RESULTS = ("mean", "sd", "lower", "upper")
+OUTPUTS = _TABLE, _PNG, _PDF = ("shrunk.csv", "shrunk.png", "shrunk.pdf")
+_WHY_CENTRES_DIFFER = {
+    "ordered": "the centre leans on the rows late in the order, whose effects lie nearest to it",
+    "sparse": "the centre follows the bulk of the rows and discounts those far from it, which the pooled mean counts",
+    "tied to noise": "the effects seem to vary more in noisy rows, so the centre gives the precise rows more weight",
+}
 
 
 def shrink(
@@ -28,6 +37,12 @@ def shrink(
     estimate: Any = None,
     se: Any = None,
     *,
+    variance: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    level: float = 0.95,
+    input_level: float | None = None,
+    scale: Scale = "linear",
     order: Any = None,
     estimator: str | None = None,
     out: str | PathLike[str] | None = None,
@@ -39,174 +54,162 @@ def shrink(
 
     Parameters
     ----------
-    data : a DataFrame, the path of a file, or the estimates themselves
-    estimate, se : the columns of the estimates and of their standard errors
-    order : a column, or a value for each estimate. Effects are expected to lie nearer the centre as it rises
-    estimator : a rule of `simstudy.estimators` to use in place of the default
-    out : a folder for shrunk.csv and shrunk.png. Without it nothing is written
-    sheet, decimal, missing : how to read a file, as the command's options
+    data : DataFrame, path of a file, or array of shape (p,)
+        A table, or the estimates themselves. In the second case, give arrays in place of the names of columns.
+    estimate : column
+    se, variance, lower, upper : column
+        The estimates' standard errors, or their variances, or their confidence limits.
+    level : float
+        That of every interval, given or returned.
+    input_level : float, optional
+        That of `lower` and `upper`, if it is not `level`.
+    scale : {"linear", "log"}
+        Under "log", the estimates and limits are ratios, and `se` or `variance` is that of their logarithms.
+    order : column, optional
+        Effects are expected to lie nearer the centre as it rises.
+    estimator : str, optional
+        "normal" for the textbook random-effects model, or the name of a rule in `simstudy.estimators`.
+    out : path, optional
+        A folder for shrunk.csv and the plot. Without it nothing is written.
+    sheet, decimal, missing
+        How to read a file, as the command's options.
 
     Returns
     -------
-    The table, with the posterior `mean` and `sd` and a 95% interval from `lower` to `upper`. Its `attrs` has
-    `estimator`, `centre` and `notes`.
+    DataFrame
+        The table, with the posterior `mean` and `sd`, the equal-tailed interval from `lower` to `upper`, and `lfsr`,
+        the probability that the sign is wrong. These are NaN in a row that lacks its estimate or its error. Under
+        "log", `mean`, `lower` and `upper` are ratios. Its `attrs` has `estimator`, `centre`, `centre_interval`,
+        `pooled`, `pooled_interval`, `tau`, `i2`, `rows_used` and `notes`.
+
+    Examples
+    --------
+    >>> table = shrink([0.5, 0.8, 1.0], lower=[0.25, 0.64, 0.5], upper=[1.0, 1.0, 2.0], scale="log")
+    >>> round(table.attrs["pooled"], 2)
+    0.78
     """
+    level, scale = checked("level", level, Level), checked("scale", scale, Scale)
+    input_level = level if input_level is None else checked("input_level", input_level, Level)
     if out is not None:
-        outputs.require_free(Path(out), OUTPUTS)
-    notes: list[str] = []
-    if not isinstance(data, str | PathLike | pd.DataFrame):
-        if (estimate is None) == (se is None):
-            raise InputError("give the estimates and their standard errors, as shrink(estimates, se)")
-        table = _from_vectors(estimate=data, se=estimate if se is None else se, order=order)
-        names = list(table.columns)
-    elif estimate is None or se is None:
-        raise InputError("name the columns of the estimates and their standard errors, as shrink(table, 'y', 'se')")
-    else:
-        names = [estimate, se] + [order] * (order is not None)
-        if not all(isinstance(name, Hashable) for name in names):
-            raise InputError("with a table, estimate, se and order must be names of its columns")
-        if isinstance(data, pd.DataFrame):
-            table = data
-        else:
-            if out is not None and Path(data).resolve() in [Path(out, name).resolve() for name in OUTPUTS]:
-                raise InputError(f"the results would overwrite {data}; choose another --out")
-            table, names, notes = _from_file(Path(data), names, sheet=sheet, decimal=decimal, missing=missing)
+        _require_free(Path(out), data)
+    roles = {"estimate": estimate, "se": se, "variance": variance, "lower": lower, "upper": upper, "order": order}
+    table, columns, notes = _read(data, roles, sheet=sheet, decimal=decimal, missing=missing)
+    given = inputs.estimates_in(table, columns, scale, input_level)
+    if not given.usable.all():
+        rows = named_rows(table.index, ~given.usable)
+        notices.warn(f"an estimate or its error is missing in {rows}, whose results are empty", notices.DataWarning)
 
-    y, noise_sd, rank = _checked(table, names)
-    sorter = np.arange(len(y)) if rank is None else np.argsort(rank, kind="stable")
-    if estimator is None and rank is not None:
-        estimator, fit = "ordered", ordered_about_centre(y[sorter], noise_sd[sorter] ** 2, rank[sorter])
-        notes.append(f"the ordered prior has posterior probability {fit.ordered:.2f}, and the unordered one the rest")
-    else:
-        estimator = estimator or "hierarchical"
-        fit = _apply(estimator, y[sorter], noise_sd[sorter] ** 2)
-        if rank is not None and len(np.unique(rank)) < len(rank):
-            _require_ties_not_to_matter(estimator, fit, y[sorter], noise_sd[sorter], rank[sorter])
-        if estimator != "hierarchical":
-            notes.append(f"the intervals rest on {estimator}'s own prior, and may cover far less than 95%")
-    mean, sd = np.empty((2, len(y)))
-    mean[sorter], sd[sorter] = fit.mean, np.sqrt(fit.variance)
-    if collapsed := np.count_nonzero(sd == 0):
-        notes.append(f"{estimator} takes its fitted prior as known, and gives {collapsed} rows an interval of no width")
-
+    pooled = pool(given.y, given.se**2)
+    fit = apply_rule(estimator, given, pooled, level)
     result = table.rename(columns=lambda name: _free_name(name, table.columns))
-    result = result.assign(mean=mean, sd=sd, lower=mean - NORMAL_975 * sd, upper=mean + NORMAL_975 * sd)
-    result.attrs = {"estimator": estimator, "centre": getattr(fit, "centre", None), "notes": notes}
+    for name, values in _result_columns(fit.rows, given.usable, scale).items():
+        result[name] = values.set_axis(table.index)
+    notes += _notes_on_input(columns, scale, input_level) + fit.notes + _notes_on_centres(fit, pooled, level, scale)
+    result.attrs = _attributes(fit, pooled, level, scale) | {"notes": notes}
     if out is not None:
-        from simstudy.data.shrink import plot as shrunk
-        from simstudy.reporting.plots import style
-
-        is_labelled = result.index.dtype.kind not in "iu" or result.index.name is not None
-        full = result.reset_index(allow_duplicates=True) if is_labelled else result
-        with style.journal_style():
-            figure = shrunk.draw(full, [_free_name(name, table.columns) for name in names], y, noise_sd, rank)
-            outputs.publish(Path(out), "shrink", {_TABLE: _csv(full), **style.rendered(figure, _PLOT)})
+        renamed = {role: _free_name(name, table.columns) for role, name in columns.items()}
+        _write(Path(out), result, given.usable, Picture.of(given, fit, pooled, level, scale, renamed))
     return result
 
 
-def _from_vectors(**vectors: Any) -> pd.DataFrame:
-    given = {name: each for name, each in vectors.items() if each is not None}
-    indexes = [each.index for each in given.values() if isinstance(each, pd.Series)]
-    if not all(index.equals(indexes[0]) for index in indexes):
-        raise InputError(f"the Series {' and '.join(given)} have different indexes")
-    try:
-        return pd.DataFrame(given)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{' and '.join(given)} must be vectors of one length: {error}") from None
+def _require_free(out: Path, data: Any) -> None:
+    if isinstance(data, str | PathLike) and Path(data).resolve() in [(out / name).resolve() for name in OUTPUTS]:
+        raise InputError(f"the results would overwrite {data}; choose another --out")
+    outputs.require_free(out, OUTPUTS)
 
 
-def _from_file(path: Path, names: list[str], **reading: Any) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """The table by the file's row numbers, with the named columns parsed and the others as they were typed."""
-    sheet = read_sheet(path, names[0], **reading)
-    chosen = [sheet.find(name) for name in names]
-    dated = [i for i in chosen[2:] if sheet.kinds([i]) == ["dates"]]
-    numeric = [i for i in chosen if i not in dated]
-    parsed = dict(zip(numeric, sheet.numbers(numeric).T)) | {i: sheet.dates(i) for i in dated}
-    columns = {
-        i: parsed[i] if i in parsed else cells.to_pandas(integer_object_nulls=True)
-        for i, cells in enumerate(sheet.columns)
-    }
-    table = pd.DataFrame(columns).set_axis(sheet.names, axis=1).set_axis(sheet.rows)
-    return table, [sheet.names[i] for i in chosen], sheet.notes
+def _read(data: Any, roles: dict[str, Any], **reading: Any) -> tuple[pd.DataFrame, Columns, list[str]]:
+    """The table, the column of each role that was given, and notes."""
+    roles = {role: value for role, value in roles.items() if value is not None}
+    if not isinstance(data, str | PathLike | pd.DataFrame):
+        if "estimate" in roles:  # In shrink(y, se), the second argument is the standard errors.
+            if "se" in roles:
+                raise InputError("give the estimates and their standard errors, as shrink(estimates, se)")
+            roles = {"se": roles.pop("estimate"), **roles}
+        inputs.way_of_giving_errors(roles)
+        return *inputs.from_vectors({"estimate": data, **roles}), []
+    inputs.require_names(roles)
+    inputs.way_of_giving_errors(roles)
+    if isinstance(data, pd.DataFrame):
+        return data, roles, []
+    return inputs.from_file(Path(data), roles, **reading)
 
 
-def _checked(table: pd.DataFrame, names: list[Any]) -> tuple[Array, Array, Array | None]:
-    """The estimates, the standard errors and the order, as numbers."""
-    for name in names:
-        if name not in list(table.columns):
-            raise unknown("column", str(name), map(str, table.columns))
-        if list(table.columns).count(name) > 1:
-            raise InputError(f"several columns are called {name}; rename all but one")
-    if names[0] == names[1]:
-        raise InputError(f"{names[0]} is both the estimate and its standard error")
-    if names[0] in names[2:]:
-        raise InputError(f"the order must be fixed without looking at the estimates, so it cannot be {names[0]}")
-    if table.empty:
-        raise InputError("the table has no rows")
-    y, noise_sd, *rank = (_numbers(table[name], ordinal=i == 2) for i, name in enumerate(names))
-    faults = {
-        f"the estimate ({names[0]}) is missing or not a finite number": ~np.isfinite(y),
-        f"the standard error ({names[1]}) is missing or not a finite number": ~np.isfinite(noise_sd),
-        f"the standard error ({names[1]}) is zero": noise_sd == 0,
-        f"the standard error ({names[1]}) is negative": noise_sd < 0,
-        f"the order ({names[-1]}) is missing or not a finite number": ~np.isfinite(rank).all(axis=0),
-    }
-    _refuse(faults, table.index)
-    extremes = {  # Past these, squares overflow or rounding swallows the noise.
-        f"the standard error ({names[1]}) is outside 1e-50 to 1e50": np.abs(np.log10(noise_sd)) > 50,
-        f"the estimate ({names[0]}) is over 1e12 standard errors from 0": np.abs(y) / 1e12 > noise_sd,
-    }
-    _refuse(extremes, table.index)
-    return y, noise_sd, rank[0] if rank else None
+def _as_given(values: Any, scale: Scale) -> Any:
+    """Back from the scale on which the estimates are shrunk."""
+    with np.errstate(over="ignore"):
+        return np.exp(values) if scale == "log" else np.asarray(values)
 
 
-def _refuse(faults: dict[str, Array], labels: pd.Index) -> None:
-    found = {fault: list(labels[rows]) for fault, rows in faults.items() if rows.any()}
-    if causes := [f"{fault} in row{'s' * (len(rows) > 1)} {listed(rows)}" for fault, rows in found.items()]:
-        raise InputError("; ".join(causes) + ". Correct or remove what is named")
+def _result_columns(rows: RowSummaries, usable: Array, scale: Scale) -> pd.DataFrame:
+    """One row for each of the table's, by position."""
+    ratios = {name: _as_given(getattr(rows, name), scale) for name in ("mean", "lower", "upper")}
+    columns = pd.DataFrame(rows._asdict() | ratios, copy=False)
+    return columns if usable.all() else columns.set_axis(np.flatnonzero(usable)).reindex(range(len(usable)))
 
 
-def _numbers(column: pd.Series, ordinal: bool) -> Array:
-    """Dates and ordered categories are numbers only as an order."""
-    if ordinal and pd.api.types.infer_dtype(column) in ("string", "date", "datetime"):
-        with contextlib.suppress(ValueError):
-            column = pd.to_datetime(column, format="ISO8601", utc=True)
-    if column.dtype.kind in "mM" or getattr(column.dtype, "ordered", False):
-        column = column.rank() if ordinal else column.astype(str)
-    return pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+def _attributes(fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale) -> dict[str, Any]:
+    attributes: dict[str, Any] = {"estimator": fit.estimator, "rows_used": len(fit.rows.mean)}
+    for name, centre in (("centre", fit.centre), ("pooled", pooled_centre(pooled, level))):
+        middle, *limits = _as_given(centre or Centre(math.nan), scale).tolist()
+        attributes[name] = None if math.isnan(middle) else middle
+        attributes[f"{name}_interval"] = None if math.isnan(limits[0]) else tuple(limits)
+    return attributes | {"tau": math.sqrt(pooled.tau2), "i2": pooled.i2}
 
 
-def _apply(name: str, y: Array, noise_var: Array) -> estimators.Estimate:
-    rules = {key: rule for key, rule in vars(estimators).items() if hasattr(rule, "core")}
-    if name not in rules:
-        raise unknown("estimator", name, rules)
-    parameters = inspect.signature(rules[name]).parameters
-    if "rss" in parameters:
-        raise InputError(f"{name} fits the noise itself and would ignore the standard errors; choose another estimator")
-    options = {"prior_on": "theta"} if "prior_on" in parameters else {}
-    fit = rules[name](y, noise_var, **options)
-    if fit.variance is None:
-        raise InputError(f"{name} gives no variance, and so no intervals; choose another estimator")
-    return fit
+def _notes_on_input(columns: Columns, scale: Scale, input_level: float) -> list[str]:
+    """What the table itself cannot tell."""
+    if "lower" in columns:
+        return [f"{columns['lower']} and {columns['upper']} are taken as {percent(input_level)} normal limits"]
+    if scale == "log" and "se" in columns:
+        return [f"{columns['se']} is taken as the standard error of the log ratio, and not of the ratio"]
+    if scale == "log":
+        return [f"{columns['variance']} is taken as the variance of the log ratio, and not of the ratio"]
+    return []
 
 
-def _require_ties_not_to_matter(name: str, fit: estimators.Estimate, y: Array, noise_sd: Array, rank: Array) -> None:
-    """For sorted rows. A rule that uses the order would otherwise take it, within a tie, from the file."""
-    turned = np.lexsort((-np.arange(len(y)), rank))
-    other = _apply(name, y[turned], noise_sd[turned] ** 2)
-    if np.any(np.abs(other.mean - fit.mean[turned]) > 0.01 * noise_sd[turned]):
-        raise InputError(
-            f"rows tie in the order, and {name}'s result depends on which comes first. "
-            "Break the ties, or leave out the estimator: the default lets rows tie"
-        )
+def _notes_on_centres(fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale) -> list[str]:
+    """A sentence if the two are over a standard error apart, or if only one's interval holds the value of no effect."""
+    if fit.centre is None:
+        return [f"{fit.estimator} does not shrink toward the pooled mean, and reports no centre of its own"]
+    likely = [why for feature, why in _WHY_CENTRES_DIFFER.items() if fit.features.get(feature, 0) > 0.5]
+    if not fit.features:
+        why = f"{fit.estimator} weighs the rows by its own estimate of τ"
+    elif likely:
+        why = likely[0]
+    else:
+        why = "the centre averages over all plausible spreads and shapes of the effects, and the pooled mean takes one"
+    distance = abs(fit.centre.middle - pooled.mean) / pooled.se
+    if distance > 1:
+        return [f"the centre differs from the pooled mean by {distance:.1f} of its standard errors, because {why}"]
+    textbook = pooled_centre(pooled, level)
+    if fit.features and (fit.centre.lower <= 0 <= fit.centre.upper) != (textbook.lower <= 0 <= textbook.upper):
+        no_effect = _as_given(0, scale)
+        return [f"the intervals of the centre and the pooled mean differ on whether they hold {no_effect:g}: {why}"]
+    return []
 
 
 def _free_name(name: Any, taken: pd.Index) -> Any:
     """A column of the user's that is called like one of ours becomes, say, mean_input."""
-    if name in _RESULTS:
+    if name in RowSummaries._fields:
         while name in taken:
             name += "_input"
     return name
+
+
+def _write(out: Path, result: pd.DataFrame, usable: Array, picture: Picture) -> None:
+    from simstudy.data.shrink import plot
+    from simstudy.reporting.plots import style
+
+    is_labelled = result.index.dtype.kind not in "iu" or result.index.name is not None
+    full = result.reset_index(allow_duplicates=True) if is_labelled else result
+    with style.journal_style():
+        if usable.sum() <= plot.MOST_IN_FOREST:
+            described = full.iloc[usable, : -len(RowSummaries._fields)]
+            plots = style.rendered(plot.forest(picture, described), _PNG, _PDF)
+        else:
+            plots = style.rendered(plot.ranked(picture), _PNG)
+    outputs.publish(out, "shrink", {_TABLE: _csv(full), **plots})
 
 
 def _csv(table: pd.DataFrame) -> bytes:
