@@ -241,11 +241,3 @@ def coordinate_profiles(squares: Array, noise: Array) -> Profiles:
     parts = [coordinate_chances(squares, noise, ends, levels, prior) for levels, prior in _stretched_chains(noise)]
     parts.append(_power_law_chances(*power_laws.coordinate_chances(squares, noise, ends), ends))
     return Profiles(parts, _odds(len(noise)), ends)
-
-
-class Posterior(NamedTuple):
-    """Each row's log density under the prior. With the shape of y: w, where θ̂ = w·y, and the variance of θᵢ."""
-
-    log_evidence: Array
-    weights: Array
-    variance: Array

@@ -4,6 +4,7 @@ from scipy import stats
 
 import simstudy
 from simstudy.models.pooled import chi_square
+from simstudy.study import results_of
 from simstudy.theory import exact
 from tests.helpers import assert_agrees, only_row
 
@@ -29,7 +30,7 @@ def test_it_has_the_law_of_the_full_draw(overrides):
     common = ["p=60", "signal.s=3", "signal.R=1", "noise.n=2", "replicates=20000", f"metrics={','.join(METRICS)}"]
     study = simstudy.run(*common, *overrides, "tail=full,pooled")
     for name in ("loss", *METRICS):
-        full, pooled = (study.values(record, name).round(9) for record in study.records)
+        full, pooled = (results_of(study).values(record, name).round(9) for record in results_of(study).records)
         assert stats.ks_2samp(full, pooled).pvalue > 1e-4, name
 
 
