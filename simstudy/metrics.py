@@ -9,14 +9,12 @@ import numpy as np
 from numpy.random import Generator
 
 from simstudy._numerics.sums import energy
-from simstudy.estimators.contract import batched
+from simstudy.estimators.contract import batched, distinct_rows
 from simstudy.estimators.theorems import dyadic_weights
 from simstudy.models.designs import times
 from simstudy.models.noise import normal
 from simstudy.models.pooled import chi_square
-from simstudy.validation import Array, Count
-
-NORMAL_975 = 1.959963984540054
+from simstudy.validation import Array, Count, Name
 
 
 def _total(values: Array, counts: Array | None) -> Array:
@@ -25,6 +23,20 @@ def _total(values: Array, counts: Array | None) -> Array:
 
 def _average(values: Array, counts: Array | None) -> Array:
     return _total(values, counts) / (values.shape[1] if counts is None else counts.sum(axis=1))
+
+
+def _nonzero(theta: Array) -> Array:
+    """One row if the batch shares its θ."""
+    return distinct_rows(theta) != 0
+
+
+def _count(flags: Array) -> Array:
+    return flags.view(np.uint8).sum(axis=1, dtype=np.uint32).astype(np.float64)
+
+
+def _share(part: Array, whole: Array) -> Array:
+    """NaN, which leaves the metric empty, where the whole is 0."""
+    return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
 
 
 @batched
@@ -48,6 +60,18 @@ def prediction(
         return energy((estimate - theta) * (1 if d is None else d))
     errors = times(estimate - theta, np.asarray(X, np.float64).T)
     return energy(errors if intercept_ is None else errors + np.reshape(intercept_, (-1, 1))) / len(X)
+
+
+@batched
+def test_error(new_row_error: Array, noise_var: float) -> Array:
+    """The expected squared error in predicting y on a new row, with the noise and any intercept."""
+    return new_row_error + np.mean(noise_var)
+
+
+@batched
+def chosen(chosen: Array, column: Name, counts: Array | None = None) -> Array:
+    """The value that tuning chose."""
+    return np.array([values[column] for values in chosen])
 
 
 @batched
@@ -100,39 +124,64 @@ def posterior_trace(variance: Array, counts: Array | None = None) -> Array:
 
 
 @batched
-def coverage(estimate: Array, variance: Array, theta: Array) -> Array:
-    """The fraction of coordinates whose 95% interval, mean ± 1.96 sd, holds θᵢ."""
-    return (np.abs(estimate - theta) <= NORMAL_975 * np.sqrt(variance)).mean(axis=1)
+def coverage(covered: Array) -> Array:
+    """The share of the coordinates whose interval holds θᵢ."""
+    return covered.mean(axis=1)
 
 
 @batched
-def signal_coverage(estimate: Array, variance: Array, theta: Array) -> Array:
+def signal_coverage(covered: Array, theta: Array) -> Array:
     """`coverage` over the coordinates where θᵢ ≠ 0."""
     signal = theta != 0
-    covered = (signal & (np.abs(estimate - theta) <= NORMAL_975 * np.sqrt(variance))).sum(axis=1)
-    return np.divide(covered, signal.sum(axis=1), out=np.full(len(theta), np.nan), where=signal.any(axis=1))
+    return _share(_count(covered & signal), _count(signal))
+
+
+@batched
+def fdr(selected: Array, theta: Array) -> Array:
+    """The false discovery rate: false selections over max(selections, 1)."""
+    selections = _count(selected)
+    return (selections - _count(selected & _nonzero(theta))) / np.maximum(selections, 1)
+
+
+@batched
+def power(selected: Array, theta: Array) -> Array:
+    """The share of the nonzero θᵢ that are selected."""
+    signal = _nonzero(theta)
+    return _share(_count(selected & signal), _count(signal))
+
+
+@batched
+def type1(selected: Array, theta: Array) -> Array:
+    """The type I error: the share of the zero θᵢ that are selected."""
+    null = ~_nonzero(theta)
+    return _share(_count(selected & null), _count(null))
 
 
 @batched
 def ball_coverage(
-    estimate: Array, variance: Array, theta: Array, counts: Array | None = None, principal_variance: Array | None = None
+    estimate: Array,
+    posterior_variance: Array,
+    theta: Array,
+    level: float,
+    counts: Array | None = None,
+    principal_variance: Array | None = None,
 ) -> Array:
-    """Whether the 95% credible ball about the estimate holds θ. Its radius is from a χ² matched on three moments."""
+    """Whether the credible ball about the estimate holds θ. Its radius is from a χ² matched on three moments."""
     from scipy.special import chdtri
 
-    if principal_variance is not None:  # After a rotation the coordinates are correlated, and these are not.
-        variance = principal_variance
+    # After a rotation the coordinates are correlated, and the principal ones are not.
+    variance = posterior_variance if principal_variance is None else principal_variance
     scale = np.maximum(variance.max(axis=1), 5e-324)
-    first, second, third = (_total((variance / scale[:, None]) ** power, counts) for power in (1, 2, 3))
+    first, second, third = (_total((variance / scale[:, None]) ** order, counts) for order in (1, 2, 3))
     df = np.maximum(second, 1) ** 3 / np.maximum(third, 1) ** 2
-    radius = first + (chdtri(df, 0.05) - df) * np.sqrt(second / df)
+    radius = first + (chdtri(df, round(1 - level, 15)) - df) * np.sqrt(second / df)
     return energy(estimate - theta, counts) <= scale * radius
 
 
 @batched
-def interval_length(variance: Array, counts: Array | None = None) -> Array:
-    """The mean length of the 95% intervals."""
-    return 2 * NORMAL_975 * _average(np.sqrt(variance), counts)
+def interval_length(lower: Array, upper: Array, counts: Array | None = None) -> Array:
+    """The mean length of the intervals."""
+    return _average(upper - lower, counts)
 
 
 @batched

@@ -20,7 +20,6 @@ from typing import Any
 from simstudy.cache_folder import CACHE_FOLDER
 from simstudy.caching.fingerprints import digest
 from simstudy.caching.sources import find, is_local, owner
-from simstudy.usercode import worker
 
 OWN = "its own"  # In place of a hash, for a file that the function itself keeps changing.
 _SMALL = 2**21  # A package of this size is hashed whole, and a script of this size is searched for the files it names.
@@ -108,7 +107,7 @@ def ignore_folder(folder: Path) -> None:
 def is_data(path: str) -> bool:
     """Not the system's, a package's or our own."""
     absolute = str(Path(path).absolute())
-    return is_local(absolute) and not absolute.startswith((*_SYSTEM, *_ignored_folders, str(worker.scratch)))
+    return is_local(absolute) and not absolute.startswith((*_SYSTEM, *_ignored_folders))
 
 
 def state(name: str) -> str:
@@ -149,7 +148,6 @@ class Watch:
         if kind in ("file", "folder") and os.path.exists(what):  # noqa: PTH110
             if self._since < (status := Path(what).stat()).st_mtime <= time.time():
                 return  # The function's own product, such as a subprocess's answer.
-            worker.files_read[str(Path(what).resolve())] = status.st_ctime
             _files_read[str(Path(what).resolve())] = _stamp(status)
         self.seen[name] = digest(_FIRST_ENVIRONMENT.get(what)) if kind == "variable" else state(f"{kind}:{what}")
 

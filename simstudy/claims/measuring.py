@@ -14,7 +14,8 @@ from simstudy.caching.fingerprints import digest
 from simstudy.claims.signal_class import CellSettings
 from simstudy.config.experiments import Experiment
 from simstudy.config.settings import Settings, flatten
-from simstudy.engine.plan import Plan, Planned, make_plan
+from simstudy.engine.plan import Plan, Planned
+from simstudy.engine.planning import make_plan
 from simstudy.engine.rebuild import rebuild
 from simstudy.engine.runner import Runner
 from simstudy.models.draws import stream

@@ -1,246 +1,184 @@
-"""Running an estimator on drawn replicates, and measuring what it gives."""
+"""Measuring a job on drawn replicates: its estimates, then their loss and each metric."""
 
-import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.engine.cells import Job, site
-from simstudy.engine.sampling import Data, Sampler, UsersModel
-from simstudy.models.designs import Design, times
+from simstudy._numerics.sums import energy
+from simstudy.engine.cells import Job
+from simstudy.engine.drawn import Drawn
+from simstudy.engine.estimating import Fitter
+from simstudy.engine.sampling import Sampler
+from simstudy.engine.scope import ALWAYS_OFFERED, Scope
+from simstudy.engine.signal_in_noise import SignalInNoise
+from simstudy.engine.tuning import tuned
 from simstudy.results.records import Stretch
-from simstudy.usercode.answers import Estimates, Numbers
-from simstudy.usercode.calling import Call, Context, call
-from simstudy.usercode.catalogue import Component
+from simstudy.usercode.answers import MetricValues, add_warnings
+from simstudy.usercode.call_request import Context
+from simstudy.usercode.calling import call
+from simstudy.usercode.component import Component
+from simstudy.usercode.estimates import Estimates
 from simstudy.validation import Array
 
-_SHAPED_LIKE_THETA = ("estimate", "theta", "variance", "previous_error")
+# A metric may ask for these, which are not fields of the estimate.
+_NOT_FIELDS = {*ALWAYS_OFFERED, "estimate", "y", "counts", "squared_error", "previous_error"}
+# A user's model may have entries of these names. Our metrics read the estimator's all the same.
+_THE_ESTIMATORS = ("variance", "weights", "lower", "upper", "selected", "covered", "chosen")
 
 
-def through_svd(estimator: Component, entries: Collection[str], own_model: bool) -> bool:
-    """Whether it is a sequence rule on a model with a design. A user's own model goes to their rules as it is."""
-    return "X" in entries and not estimator.interface.takes("X") and (estimator.code.trusted or not own_model)
+class Measured(NamedTuple):
+    """By row. A value is NaN where there is an error, and where the metric does not apply."""
 
-
-def canonical(data: Data, design: Design, equal_variances: bool) -> tuple[Data, Array]:
-    """Section 3.1's sequence model for replicates that share a design, and the matrix that maps its θ back to β.
-
-    There y = Uᵀy/d has variance λ/d². A rule that needs equal variances gets Uᵀy/√n, of variance λ/n.
-    """
-    (left, d, right), rows = design.svd, len(design.matrix)
-    y, noise_var = np.asarray(data.stacked["y"], np.float64), data.shared.get("noise_var")
-    rotated = times(y, left)
-    scale = np.full(len(d), np.sqrt(rows)) if equal_variances else d
-    shared: dict[str, Any] = {name: data.shared[name] for name in ("s", "R", "beta", "radius") if name in data.shared}
-    shared |= {"p": len(d), "n": rows} | ({} if equal_variances else {"d": d})
-    if noise_var is not None:
-        variances = noise_var @ left**2 if np.ndim(noise_var) and np.ptp(noise_var) else float(np.max(noise_var))
-        shared["noise_var"] = variances / rows if equal_variances else variances / d**2
-    stacked = {"y": rotated / scale}
-    if rows > len(d):
-        shared["residual_df"], stacked["rss"] = rows - len(d), ((y - times(rotated, left.T)) ** 2).sum(axis=1)
-    head = times(data.theta[: len(data.head)], right.T) * (d / scale)
-    back = right * (scale / d)[:, None]
-    return replace(data, shape=d.shape, head=head, shared=shared, stacked=stacked, each={}), back
-
-
-def _without(entries: dict[str, Any], *names: str) -> dict[str, Any]:
-    return {name: value for name, value in entries.items() if name not in names}
-
-
-def _is_scalar_for_each(values: Any) -> bool:
-    return values is not None and all(np.ndim(each) == 0 for each in values)
-
-
-class _Scope:
-    """All that a function may ask for by name: the data, and for a metric the estimate too."""
-
-    def __init__(self, data: Data, extras: Mapping[str, Any]) -> None:
-        self.data, self.extras = data, extras
-
-    def __contains__(self, name: object) -> bool:
-        data = self.data
-        drawn = name in data.shared or name in data.stacked or name in data.each
-        return drawn or name in self.extras or name in ("rng", "theta")
-
-    def request(self, component: Component, job: Job) -> tuple[Call, list[str]]:
-        """The call, and the required parameters for which there is nothing."""
-        data, trusted = self.data, component.code.trusted
-        key = "own", component.name, *data.key
-        request = Call(component, site(job.id, component), data.first, key, dict(component.params), clean=data.clean)
-        is_estimator, skip = component is job.estimator, set(data.errors)
-        sources, missing = component.interface.bind(
-            component.params, self, is_estimator and job.cell.signal is not None
-        )
-        if "counts" in missing and "y" in data.stacked:
-            missing.remove("counts")
-            request.stacked["counts"] = np.ones((data.count, *data.shape))
-        for name, source in sources.items():
-            request.shared.pop(name, None)
-            if source == "rng":
-                continue
-            if source in self.extras or source == "theta" or source in data.stacked:
-                values = self.extras[source] if source in self.extras else data.stacked.get(source)
-                values = data.theta if values is None else values
-                if isinstance(values, list) and (lacking := [row for row, each in enumerate(values) if each is None]):
-                    skip.update(lacking)
-                    present = next(each for each in values if each is not None)
-                    values = [present if each is None else each for each in values]
-                if len(data.shape) != 1 and (source in _SHAPED_LIKE_THETA or (trusted and source == "y")):
-                    values = np.reshape(values, (data.count, -1) if trusted else (data.count, *data.shape))
-                request.stacked[name] = values
-            elif source in data.each:
-                request.each[name] = data.each[source]
-            else:
-                request.shared[name] = data.shared[source]
-        sees_all_rows = any(each.interface.batched and not each.code.trusted for each in job.measures.values())
-        request.skip, request.needed = (
-            skip,
-            None if is_estimator and sees_all_rows and not component.interface.batched else data.needed,
-        )
-        return request, missing
+    values: Array
+    errors: dict[int, str]
+    warnings: dict[int, str]
 
 
 class Batch:
     """Consecutive replicates of a cell. `previous` carries each job's last error from one batch to the next."""
 
-    def __init__(self, sampler: Sampler, data: Data, context: Context, previous: dict[str, Any]) -> None:
+    def __init__(self, sampler: Sampler, data: Drawn, context: Context, previous: dict[str, Any]) -> None:
         self.sampler, self.data, self.context, self.previous = sampler, data, context, previous
-        self._views: dict[bool, list[tuple[int, Data, Array, float]]] = {}
+        self.fitter = Fitter(sampler, data, context)
 
     def measure(self, job: Job) -> list[Stretch]:
-        """The loss and each metric. Where the estimate or the loss failed, every metric has that error too."""
-        data, lost = self.data, dict(self.data.errors)
-        asked = {name for each in job.measures.values() for name in (*each.interface.asks, *each.interface.nullable)}
-        measured = {}
-        if len(lost) < data.count:
-            estimates = self.estimate(job, asked - {"estimate", "theta", "y", "rng", "counts", "squared_error"})
+        """The loss and each metric. Where the draw, the estimate or the loss failed, every metric has that error."""
+        count, lost, warnings = self.data.count, dict(self.data.errors), dict(self.data.warnings)
+        measured: dict[str, Measured] = {}
+        if len(lost) < count:
+            estimates = self.estimate(job, _fields_read_by(job.measures.values()))
             lost = estimates.errors | lost
-            for name, measure in job.measures.items():
-                if len(lost) < data.count:
-                    values, errors = measured[name] = self._measure(measure, job, estimates, lost)
-                    if name == "loss" and not np.isfinite(values).all():
-                        rows = np.flatnonzero(~np.isfinite(values)).tolist()
-                        lost = dict.fromkeys(rows, "the loss is not finite") | errors | lost
+            add_warnings(warnings, estimates.warnings)
+        if len(lost) < count:
+            loss = measured["loss"] = self._loss(job, estimates, lost)
+            lost = loss.errors | lost
+            add_warnings(warnings, loss.warnings)
+        for name, metric in job.measures.items():
+            if name != "loss" and len(lost) < count:
+                measured[name] = self._metric(metric, job, estimates, lost)[0]
         stretches = []
         for name, column in job.columns.items():
-            values, errors = measured.get(name) or (np.empty(data.count), {})
+            values, errors, own_warnings = measured.get(name) or (np.empty(count), {}, {})
             if errors := errors | lost:
                 values[list(errors)] = np.nan
-            by_replicate = {data.first + row: error for row, error in errors.items()}
-            stretches.append(Stretch(job.series, column, data.first, values, by_replicate))
+            warned = warnings if name == "loss" else own_warnings
+            stretches.append(
+                Stretch(
+                    job.series, column, self.data.first, values, self._by_replicate(errors), self._by_replicate(warned)
+                )
+            )
         return stretches
 
-    def requests(self, job: Job) -> list[Call]:
-        """What the estimator is called with: once, or once for each design if it runs through the SVD."""
-        estimator = job.estimator
-        if not through_svd(estimator, job.offer.entries, isinstance(self.sampler, UsersModel)):
-            return [_Scope(self.data, {}).request(estimator, job)[0]]
-        views = self._canonical(estimator.interface.equal_variances)
-        return [_Scope(view, {}).request(estimator, job)[0] for _, view, _, _ in views]
-
-    def _canonical(self, equal_variances: bool) -> list[tuple[int, Data, Array, float]]:
-        if equal_variances not in self._views:
-            data, views = self.data, []
-            data.designs = data.designs or self.sampler.designs(data)  # type: ignore[union-attr]
-            for start in range(data.count if data.each else 1):
-                part = data.rows(start, start + 1) if data.each else data
-                part = replace(part, shared=part.shared | {name: values[0] for name, values in part.each.items()})
-                design = part.designs[0]
-                _, began = design.svd, time.perf_counter()
-                view, back = canonical(part, design, equal_variances)
-                seconds = (time.perf_counter() - began) / part.count + design.svd_seconds * ("X" in data.each)
-                views.append((start, view, back, seconds))
-            self._views[equal_variances] = views
-        return self._views[equal_variances]
+    def _by_replicate(self, by_row: dict[int, str]) -> dict[int, str]:
+        return {self.data.first + row: text for row, text in by_row.items()}
 
     def estimate(self, job: Job, wanted: set[str]) -> Estimates:
-        data, requests = self.data, self.requests(job)
-        wanted = wanted | {"variance"} if "principal_variance" in wanted else wanted
+        """θ̂, and the fields that are `wanted`."""
+        if job.tuning and job.tuning.method == "oracle":
+            wanted = wanted | _fields_read_by([job.measures["loss"]])
+        new_rows = None
+        if "new_row_error" in wanted:
+            wanted, new_rows = wanted - {"new_row_error"} | {"intercept_", "predictions"}, self._new_rows
+        if job.tuning:
+            return tuned(self.fitter, job, wanted, new_rows, partial(self._true_loss, job))
+        return self.fitter.fit(job, job.estimator, wanted, new_rows)
 
-        def run(request: Call, view: Data) -> Estimates:
-            shape = (int(np.prod(view.shape)),) if job.estimator.code.trusted else view.shape
-            observes_theta = not (job.estimator.code.trusted or job.estimator.interface.takes("X"))
-            estimates = Estimates(view.count, shape, wanted, view.stacked["y"] if observes_theta else None)
-            request.timed = "seconds" in wanted
-            call(request, estimates, self.context)
-            return estimates
+    def _true_loss(self, job: Job, estimates: Estimates) -> tuple[Array, dict[int, str]]:
+        return self._loss(job, estimates, estimates.errors | self.data.errors)[:2]
 
-        if not through_svd(job.estimator, job.offer.entries, isinstance(self.sampler, UsersModel)):
-            return run(requests[0], data)
-        whole = Estimates(data.count, data.head.shape[1:] if len(data.shape) != 1 else data.shape, wanted)
-        whole.reset()
-        whole.seconds = np.zeros(data.count)
-        for request, (start, view, back, seconds) in zip(
-            requests, self._canonical(job.estimator.interface.equal_variances)
-        ):
-            estimates, rows = run(request, view), slice(start, start + view.count)
-            whole.values[rows] = times(estimates.field("estimate"), back)
-            whole.errors |= {start + row: error for row, error in estimates.errors.items()}
-            whole.seconds[rows] = seconds + (0 if estimates.seconds is None else estimates.seconds)
-            # Entries for each canonical coordinate would be read beside β, so they stay behind.
-            fields = {name: estimates.field(name) for name in wanted}
-            fields = {name: each for name, each in fields.items() if name == "weights" or _is_scalar_for_each(each)}
-            if "fitted_noise_var" in fields and job.estimator.interface.equal_variances:
-                fields["fitted_noise_var"] = np.multiply(fields["fitted_noise_var"], view.shared["n"])
-            if (variances := estimates.field("variance") if "variance" in wanted else None) is not None:
-                squares = back**2
-                if len(back) == back.shape[1]:  # A sequence rule knows nothing of the design's null space.
-                    fields["variance"] = [None if each is None else each @ squares for each in variances]
-                fields["principal_variance"] = [
-                    None if each is None else each * squares.sum(axis=1) for each in variances
-                ]
-            for name in wanted:
-                if fields.get(name) is not None:
-                    whole.fields.setdefault(name, [None] * data.count)[rows] = list(fields[name])
-        return whole
+    def _loss(self, job: Job, estimates: Estimates, lost: dict[int, str]) -> Measured:
+        """Like a metric, but a replicate without a finite value is a failure."""
+        (values, errors, warnings), lacking = self._metric(job.measures["loss"], job, estimates, lost)
+        errors = {row: f"the loss failed: {error}" for row, error in errors.items()}
+        for row in np.flatnonzero(~np.isfinite(values)).tolist():
+            if row not in lost:
+                errors.setdefault(row, lacking.get(row, "the loss is not finite"))
+        return Measured(values, errors, warnings)
 
-    def _measure(
-        self, measure: Component, job: Job, estimates: Estimates, lost: dict[int, str]
-    ) -> tuple[Array, dict[int, str]]:
-        data, interface = replace(self.data, errors=lost) if lost else self.data, measure.interface
-        if measure.code.trusted and not data.clean:  # A model's entries of these names are not the estimator's.
-            shared, each = (_without(entries, "variance", "weights") for entries in (data.shared, data.each))
-            data = replace(data, shared=shared, each=each)
-        extras: dict[str, Any] = {}
-        # Reading the estimate writes it out in full, which a squared error can do without.
-        fallbacks = (usual for name, usual in interface.fallbacks.items() if name not in ("squared_error", "seconds"))
-        for name in (*interface.asks, *interface.nullable, *fallbacks):
-            if name == "squared_error":
-                extras[name] = estimates.squared_error(data.head, data.stacked.get("counts"))
-            elif name == "previous_error":
-                extras[name] = self._previous_errors(job, estimates, lost)
-            elif name not in _Scope(data, {}) or name == "estimate":
-                extras[name] = estimates.seconds if name == "seconds" else estimates.field(name)
-        scope = _Scope(data, {name: value for name, value in extras.items() if value is not None})
-        (request, missing), answers = scope.request(measure, job), Numbers(data.count)
-        if not missing:
-            request.clean = True
-            call(request, answers, self.context)
-        values = np.full(data.count, np.nan) if missing else np.array(answers.values, dtype=np.float64)
+    def _metric(
+        self, metric: Component, job: Job, estimates: Estimates, lost: dict[int, str]
+    ) -> tuple[Measured, dict[int, str]]:
+        """Its values, and for the rows in which it lacks an argument, what a loss would say of that."""
+        drawn = replace(self.data, errors=lost) if lost else self.data
+        if metric.is_ours and not drawn.from_our_model:
+            drawn = replace(drawn, shared=_of_the_model(drawn.shared), listed=_of_the_model(drawn.listed))
+        fields = {
+            name: self._field(name, job, estimates, lost)
+            for name in _names_read_by(metric)
+            if name == "estimate" or not (name in drawn or name in ALWAYS_OFFERED)
+        }
+        scope = Scope(job, drawn, {name: value for name, value in fields.items() if value is not None})
+        request, missing = scope.request(metric)
+        asks = ", ".join(missing or metric.interface.asks)
+        lack = f"the loss asks for {asks}, which neither the estimator nor the model gave"
+        if missing:
+            return Measured(np.full(drawn.count, np.nan), {}, {}), dict.fromkeys(range(drawn.count), lack)
+        answers, request.clean = MetricValues(drawn.count), True
+        call(request, answers, self.context)
+        values = np.where(answers.applies, answers.values, np.nan).astype(np.float64, copy=False)
         values[[*request.skip, *answers.errors]] = np.nan
         errors = {row: error for row, error in answers.errors.items() if row not in request.skip}
-        if measure is job.measures["loss"]:
-            asks = ", ".join(missing or interface.asks)
-            errors = {row: f"the loss failed: {error}" for row, error in errors.items()} | dict.fromkeys(
-                range(data.count) if missing else request.skip,
-                f"the loss asks for {asks}, which neither the estimator nor the model gave",
-            )
-        return values, errors
+        return Measured(values, errors, answers.warnings), dict.fromkeys(request.skip, lack)
 
-    def _previous_errors(self, job: Job, estimates: Estimates, lost: dict[int, str]) -> Array:
+    def _field(self, name: str, job: Job, estimates: Estimates, lost: dict[int, str]) -> Any:
+        """What a metric gets under this name, for each replicate, or None."""
+        if name == "seconds":
+            return estimates.seconds
+        if name == "new_row_error":
+            return self._new_row_errors(estimates)
+        if name == "squared_error":  # Reading the estimate would write it out in full, which this can do without.
+            errors = estimates.squared_error(self.data.head, self.data.stacked.get("counts"))
+            return estimates.where_there_is_a_mean(errors)
+        if name == "previous_error":
+            return self._previous_errors(job, estimates, {*lost, *estimates.without_mean})
+        return estimates.field(name)
+
+    def _new_rows(self, row: int) -> Array:
+        assert isinstance(self.sampler, SignalInNoise)
+        cell = self.sampler.cell
+        if cell.design:
+            return cell.design.matrix
+        return self.sampler.layout.new_rows(cell.p, cell.seed, self.data.first + row)
+
+    def _new_row_errors(self, estimates: Estimates) -> Array:
+        """E(prediction − xᵀβ)² over a new row x: exact for a linear fit, and otherwise a mean over fresh rows."""
+        assert isinstance(self.sampler, SignalInNoise)
+        theta, design = self.data.theta, self.sampler.cell.design
+        errors = self.sampler.layout.mean_square(estimates.means - theta, estimates.intercepts, design)
+        for row, predictions in enumerate(estimates.field("predictions") or []):
+            if predictions is not None:
+                errors[row] = energy((predictions - self._new_rows(row) @ theta[row])[None])[0] / len(predictions)
+        return errors
+
+    def _previous_errors(self, job: Job, estimates: Estimates, lacking: set[int]) -> Array:
         """For each odd replicate, θ̂ − θ in the even one before it. NaN elsewhere."""
-        data = self.data
-        errors = np.reshape(estimates.field("estimate"), (data.count, -1)) - data.theta
-        errors[list(lost)] = np.nan
+        first, count = self.data.first, self.data.count
+        errors = estimates.means - self.data.theta
+        errors[list(lacking)] = np.nan
         before = np.full_like(errors, np.nan)
-        odd = np.arange(1 - data.first % 2, data.count, 2)
-        before[odd[odd > 0]] = errors[odd[odd > 0] - 1]
-        known = self.previous.setdefault(job.id, {})
-        if data.first % 2:
-            before[0] = known.get(data.first - 1, np.nan)
-        kept = {index: error for index, error in known.items() if index == data.first - 1}
-        self.previous[job.id] = kept | {data.first + data.count - 1: errors[-1].copy()}
+        odd = np.arange(1 + first % 2, count, 2)
+        before[odd] = errors[odd - 1]
+        known = self.previous.get(job.id, {})
+        carried = known.get(first - 1)
+        if first % 2 and carried is not None:
+            before[0] = carried
+        # The one from the batch before stays, for the job's other metrics.
+        self.previous[job.id] = {first - 1: carried, first + count - 1: errors[-1].copy()}
         return before
+
+
+def _names_read_by(metric: Component) -> list[str]:
+    interface = metric.interface
+    aliased = [meaning for name, meaning in interface.aliases.items() if not metric.is_ours]
+    return [*interface.asks, *interface.nullable, *aliased]
+
+
+def _fields_read_by(metrics: Collection[Component]) -> set[str]:
+    return {name for metric in metrics for name in _names_read_by(metric)} - _NOT_FIELDS
+
+
+def _of_the_model(entries: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in entries.items() if name not in _THE_ESTIMATORS}

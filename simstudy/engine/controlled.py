@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from simstudy.caching.fingerprints import of_our_code
-from simstudy.engine import schedule
+from simstudy.engine import cutting
 from simstudy.engine.batches import Batch
 from simstudy.engine.cells import Job
-from simstudy.engine.dispatch import Dispatcher
 from simstudy.engine.plan import Planned
 from simstudy.engine.progress import Progress
-from simstudy.engine.sampling import SignalInNoise
+from simstudy.engine.rounds import Rounds
+from simstudy.engine.signal_in_noise import SignalInNoise, signal_in_noise
 from simstudy.models.controls import Controls, Curves, Pilot
 from simstudy.models.draws import Model, NoiseKey, padded
 from simstudy.models.signals import Signal
@@ -22,8 +22,8 @@ from simstudy.results.records import RARITIES, Stretch, control_columns, straine
 from simstudy.results.reliability import RARE_EVENTS, doubt
 from simstudy.results.statistics import mean_and_se
 from simstudy.results.values import Values
-from simstudy.usercode.calling import Context
-from simstudy.usercode.catalogue import Component
+from simstudy.usercode.call_request import Context
+from simstudy.usercode.component import Component
 
 _PILOT_COORDINATES = 2**22  # Held at once.
 
@@ -109,8 +109,8 @@ class _StrainJob(Job):
 class Pilots:
     """Runs each row's pilot once, and only when some of its controls are not stored."""
 
-    def __init__(self, dispatcher: Dispatcher, values: Values) -> None:
-        self.dispatcher, self.values = dispatcher, values
+    def __init__(self, rounds: Rounds, values: Values) -> None:
+        self.rounds, self.values = rounds, values
         self._jobs: dict[tuple[str, str], _ControlJob | None] = {}
 
     def sized(self, row: Planned, series: str) -> Planned:
@@ -130,7 +130,7 @@ class Pilots:
         size = int(min(2 ** int(np.log2(np.clip(wanted, 16, 256))), max(plain // 6 - len(RARITIES), plain // 12)))
         return replace(row, record=replace(record, pilot=size + len(RARITIES), control_key=f"{size}@{_version()}"))
 
-    def gaps(self, row: Planned) -> list[schedule.Gap]:
+    def gaps(self, row: Planned) -> list[cutting.Gap]:
         """The row's missing controls. With failures there are none: given success, their means are unknown."""
         record = row.record
         if not record.pilot or self.values.errors(record.series, "loss", record.replicates):
@@ -144,7 +144,7 @@ class Pilots:
         if not (job := self._jobs.get(key)):
             return []
         strain = _recast(_StrainJob, job, controls=job, measures={"loss": job.measures["loss"]})
-        return [*(schedule.Gap(job, *gap) for gap in missing), *(schedule.Gap(strain, *gap) for gap in unstrained)]
+        return [*(cutting.Gap(job, *gap) for gap in missing), *(cutting.Gap(strain, *gap) for gap in unstrained)]
 
     def _pilot(self, job: Job, size: int) -> Iterator[Pilot]:
         # No user's seed is negative, so these draws are apart from every study's.
@@ -152,12 +152,12 @@ class Pilots:
             _PilotJob, job, cell=replace(job.cell, seed=-1 - job.cell.seed), measures={"loss": job.measures["loss"]}
         )
         width = job.offer.width
-        step, workers = max(1, _PILOT_COORDINATES // width), self.dispatcher.executor.capacity(width)
+        step, workers = max(1, _PILOT_COORDINATES // width), self.rounds.workers.count(width)
         with Progress(f"pilot of {job.estimator.name}", size) as progress:
             for start in range(0, size, step):
-                gap = schedule.Gap(pilot, start, min(start + step, size))
-                tasks = schedule.cut([gap], workers, not pilot.trusted)
-                outcomes = self.dispatcher.run(tasks, width, progress, workers == 1)
+                gap = cutting.Gap(pilot, start, min(start + step, size))
+                tasks = cutting.cut([gap], workers)
+                outcomes = self.rounds.run(tasks, workers, progress)
                 stretches = [part for _, outcome in outcomes for each in outcome.stretches for part in each.successes()]
                 progress.advance(gap.stop - gap.start)
                 if stretches:
@@ -168,7 +168,7 @@ class Pilots:
 def _model(job: Job) -> Model:
     """The cell's model, without running a user's signal in this process. Its θ comes with the pilot."""
     cell: Any = job.cell
-    if cell.signal.code.trusted:
-        return SignalInNoise(cell, Context()).model
-    noise, unknown = cell.noise.code.function(**cell.noise.params), Signal(0, lambda: np.zeros(0))
+    if cell.signal.is_ours:
+        return signal_in_noise(cell, Context()).model
+    noise, unknown = cell.noise.our_function(**cell.noise.params), Signal(0, lambda: np.zeros(0))
     return Model(unknown, noise, NoiseKey(cell.seed, noise.law, cell.p, None), cell.order == "shuffled")

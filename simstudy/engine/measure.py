@@ -12,17 +12,22 @@ import numpy as np
 from simstudy._numerics.blas import one_blas_thread
 from simstudy.engine.batches import Batch
 from simstudy.engine.cells import Job, engine_fingerprint
-from simstudy.engine.sampling import Sampler, SignalInNoise, make_sampler
+from simstudy.engine.sampling import Sampler, make_sampler
+from simstudy.engine.signal_in_noise import SignalInNoise
+from simstudy.engine.venues import Venue
 from simstudy.models.noise import normal
 from simstudy.results.records import Stretch
 from simstudy.usercode import generators
-from simstudy.usercode.calling import Context
+from simstudy.usercode.call_request import Context
 from simstudy.usercode.code import require_same_version
-from simstudy.usercode.isolation import Place
+from simstudy.usercode.worker_process import Place
 
 # A task hands back what it has after this long, so that little is lost when a run is killed.
 _TASK_SECONDS = 0.5
+# A block of our fastest rules takes little longer than the Python around it, so several go together.
 _QUICK_BLOCK_SECONDS = 0.003
+_QUICK_BLOCKS_AT_ONCE = 4
+_FASTEST_GROWTH = 64  # Of the slices of a user's function.
 
 
 class Task(NamedTuple):
@@ -42,14 +47,26 @@ class Task(NamedTuple):
     def all_jobs(self) -> list[Job]:
         return [job for cell_jobs in self.jobs for job in cell_jobs]
 
+    @property
+    def venue(self) -> Venue:
+        return self.jobs[0][0].venue
 
-class Outcome(NamedTuple):
-    """The task is done up to replicate `reached`, and its first `cells` cells up to `further`."""
+    @property
+    def users_functions(self) -> set[str]:
+        return {function.identity for job in self.all_jobs for function in job.users_functions}
 
-    stretches: list[Stretch]
-    reached: int
+
+class Reached(NamedTuple):
+    """A task is done up to replicate `by_all`, and its first `cells` cells up to `by_some`."""
+
+    by_all: int
     cells: int
-    further: int
+    by_some: int
+
+
+class TaskResult(NamedTuple):
+    stretches: list[Stretch]
+    reached: Reached
     context: Context
     seconds: float
 
@@ -67,69 +84,122 @@ def _keep_freed_memory() -> None:
     np.empty(2**25 - 2**16, dtype=np.uint8)
 
 
-# A long θ costs as much to build as a replicate to draw, so the samplers of the latest tasks are kept.
+# A long θ costs as much to build as a replicate to draw, so the samplers of the latest two tasks are kept.
 recent_samplers: dict[tuple[Any, ...], list[Sampler]] = {}
+# The cost of a user's code is unknown, so its slices start at one replicate and grow.
 _rows_at_once: dict[tuple[Any, ...], int] = {}
 
 
-def run_task(task: Task, fingerprint: str, run: str, limit_threads: bool) -> Outcome:
+def run_task(task: Task, fingerprint: str, run: str) -> TaskResult:
     require_same_version(engine_fingerprint(), fingerprint)
     _keep_freed_memory()
     began, context = time.monotonic(), Context(task.fatal, task.copy_name)
-    with one_blas_thread() if limit_threads else nullcontext():
-        key = run, task.copy_name, *(jobs[0].cell.id for jobs in task.jobs)
-        samplers = recent_samplers.get(key) or [
-            make_sampler(jobs[0].cell, jobs[0].offer, context) for jobs in task.jobs
-        ]
-        for older in list(recent_samplers)[:-1] if key not in recent_samplers else ():
+    with one_blas_thread() if _may_use_threaded_blas(task) else nullcontext():
+        slices = _Slices(task, _samplers(task, run, context), context)
+        if task.spans:
+            for start, stop in task.spans:
+                reached = slices.measure(start, stop, deadline=math.inf)
+        else:
+            reached = slices.measure(task.start, task.stop, deadline=began + _TASK_SECONDS)
+    return TaskResult(slices.stretches, reached, context, time.monotonic() - began)
+
+
+def _may_use_threaded_blas(task: Task) -> bool:
+    """A thread count changes the last bits. Our worker processes have one thread from the start."""
+    if task.venue is Venue.JOBLIB_WORKER:
+        return any("X" in job.offer.entries for job in task.all_jobs)
+    return task.venue is Venue.CALLERS_THREAD
+
+
+def _samplers(task: Task, run: str, context: Context) -> list[Sampler]:
+    key = run, task.copy_name, *(jobs[0].cell.id for jobs in task.jobs)
+    samplers = recent_samplers.get(key)
+    if samplers is None:
+        samplers = [make_sampler(jobs[0].cell, jobs[0].offer, context) for jobs in task.jobs]
+        for older in list(recent_samplers)[:-1]:
             recent_samplers.pop(older, None)
         recent_samplers[key] = samplers
-        stretches: list[Stretch] = []
-        for start, stop in task.spans or [(task.start, task.stop)]:
-            deadline = math.inf if task.spans else began + _TASK_SECONDS
-            progress = _measure(task._replace(start=start, stop=stop), samplers, context, stretches, deadline)
-    return Outcome(stretches, *progress, context, time.monotonic() - began)
+    return samplers
 
 
-def _measure(
-    task: Task, samplers: list[Sampler], context: Context, stretches: list[Stretch], deadline: float
-) -> tuple[int, int, int]:
-    jobs, offer = task.all_jobs, task.jobs[0][0].offer
-    length, whole_blocks = offer.block_length, any(job.needs_whole_blocks for job in jobs)
-    # The cost of a user's code is unknown, so its slices start at one replicate and grow.
-    pace_key = offer.width, *{each.identity: 0 for job in jobs if not job.trusted for each in job.components}
-    paced = len(pace_key) > 1 and not whole_blocks
-    in_pairs = any(each.interface.takes("previous_error") for job in jobs for each in job.measures.values())
-    first, previous = task.start - (task.start % 2 if in_pairs else 0), dict[str, Any]()
-    # A block of our fastest rules takes little longer than the Python around it, so several go together.
-    leader, most, blocks = samplers[0], 1, 1
-    if isinstance(leader, SignalInNoise) and leader.model.is_plain and not leader.layout.rows:
-        most = 4 if len(samplers) == len(pace_key) == 1 and not whole_blocks else 1
-    while first < task.stop:
-        began, (block, start) = time.monotonic(), divmod(first, length)
-        stop = min(blocks * length, start + task.stop - first)
-        stop = min(stop, start + _rows_at_once.get(pace_key, 1)) if paced else stop
-        low, high = (0, length) if whole_blocks else (start, stop)
-        last = first + stop - start
-        noise: Any = None
-        if len(samplers) > 1 and isinstance(leader, SignalInNoise):
+class _Slices:
+    """Measures a task a slice at a time. A slice is part of a block, or for our fastest rules a few blocks."""
+
+    def __init__(self, task: Task, samplers: list[Sampler], context: Context) -> None:
+        self.task, self.samplers, self.context = task, samplers, context
+        self.block_length = task.jobs[0][0].offer.block_length
+        self.whole_blocks = any(job.needs_whole_blocks for job in task.all_jobs)
+        self.stretches: list[Stretch] = []
+        self._previous_errors: dict[str, Any] = {}
+        self._blocks_at_once = 1
+
+    def measure(self, start: int, stop: int, deadline: float) -> Reached:
+        """Replicates start:stop, or as many as the deadline allows, but at least one for the first cell."""
+        self._previous_errors, pace_key = {}, self._pace_key()
+        first = start - start % 2 if self._pairs_replicates() else start
+        while first < stop:
+            began, last = time.monotonic(), self._end_of_slice(first, stop, pace_key)
+            cells = self._measure_slice(first, last, start, deadline if last > start else math.inf)
+            if cells < len(self.samplers):
+                return Reached(max(first, start), cells, last)
+            self._learn_pace(pace_key, last - first, time.monotonic() - began)
+            first = last
+            if time.monotonic() > deadline and first > start:
+                break
+        return Reached(first, 0, first)
+
+    def _pairs_replicates(self) -> bool:
+        measures = (measure for job in self.task.all_jobs for measure in job.measures.values())
+        return any(measure.interface.takes("previous_error") for measure in measures)
+
+    def _pace_key(self) -> tuple[Any, ...] | None:
+        """What the time of a replicate depends on, if slices are to be sized by it."""
+        if self.whole_blocks or self.task.venue is Venue.JOBLIB_WORKER:
+            return None
+        jobs = self.task.all_jobs
+        identities = {part.identity for job in jobs for part in (*job.components, *job.candidates)}
+        return jobs[0].offer.width, frozenset(identities)
+
+    def _end_of_slice(self, first: int, stop: int, pace_key: tuple[Any, ...] | None) -> int:
+        last = min(stop, (first // self.block_length + self._blocks_at_once) * self.block_length)
+        if pace_key:
+            return min(last, first + _rows_at_once.get(pace_key, 1))
+        return last
+
+    def _learn_pace(self, pace_key: tuple[Any, ...] | None, rows: int, seconds: float) -> None:
+        if pace_key:
+            affordable = rows * _TASK_SECONDS / 4 / max(seconds, 1e-9)
+            most = min(_FASTEST_GROWTH * _rows_at_once.get(pace_key, 1), self.block_length)
+            _rows_at_once[pace_key] = max(1, int(min(affordable, most)))
+        elif self._can_join_blocks():
+            is_quick = seconds < self._blocks_at_once * _QUICK_BLOCK_SECONDS
+            self._blocks_at_once = _QUICK_BLOCKS_AT_ONCE if is_quick else 1
+
+    def _can_join_blocks(self) -> bool:
+        sampler, *others = self.samplers
+        if others or self.whole_blocks or not isinstance(sampler, SignalInNoise):
+            return False
+        return sampler.model.is_plain and not sampler.layout.rows
+
+    def _measure_slice(self, first: int, last: int, kept_from: int, deadline: float) -> int:
+        """Replicates first:last of one cell after another, until the deadline. It returns how many cells it did."""
+        block, start = divmod(first, self.block_length)
+        stop = start + last - first
+        low, high = (0, self.block_length) if self.whole_blocks else (start, stop)
+        leader, noise = self.samplers[0], None
+        if len(self.samplers) > 1 and isinstance(leader, SignalInNoise):
             noise = leader.model.standard_noise(block, high)
-        for count, (sampler, cell_jobs) in enumerate(zip(samplers, task.jobs), 1):
-            data = sampler.draw(block, low, high, context, noise)
-            data.needed = range(first, last) if whole_blocks else None
-            whole = Batch(sampler, data, context, previous)
-            part = Batch(sampler, data.rows(start, stop), context, previous) if (low, high) != (start, stop) else whole
-            for job in cell_jobs:
+        for count, (sampler, jobs) in enumerate(zip(self.samplers, self.task.jobs), 1):
+            drawn = sampler.draw(block, low, high, self.context, noise)  # type: ignore[arg-type]
+            drawn.needed = range(first, last) if self.whole_blocks else None
+            whole = part = Batch(sampler, drawn, self.context, self._previous_errors)
+            if (low, high) != (start, stop):
+                part = Batch(sampler, drawn.rows(start, stop), self.context, self._previous_errors)
+            for job in jobs:
                 measured = job.measure(whole if job.needs_whole_blocks else part)
-                stretches += [each.between(max(first, task.start), last) for each in measured if last > task.start]
-            del data, whole, part  # At large p, two draws at once would double the memory.
-            if time.monotonic() > deadline and last > task.start and count < len(samplers):
-                return max(first, task.start), count, last
-        del noise
-        if paced:
-            affordable = (stop - start) * _TASK_SECONDS / 4 / max(time.monotonic() - began, 1e-9)
-            _rows_at_once[pace_key] = max(1, int(min(affordable, 64 * _rows_at_once.get(pace_key, 1), length)))
-        first, blocks = last, most if time.monotonic() - began < blocks * _QUICK_BLOCK_SECONDS else 1
-        if time.monotonic() > deadline and first > task.start:
-            break
-    return first, 0, first
+                if last > kept_from:
+                    self.stretches += [stretch.between(max(first, kept_from), last) for stretch in measured]
+            del drawn, whole, part  # At large p, two draws at once would double the memory.
+            if time.monotonic() > deadline:
+                return count
+        return len(self.samplers)

@@ -10,11 +10,14 @@ from scipy import special
 from simstudy._numerics.blas import one_blas_thread
 from simstudy.engine.batches import Batch
 from simstudy.engine.cells import Job
-from simstudy.engine.sampling import Data, SignalInNoise
+from simstudy.engine.drawn import Drawn
+from simstudy.engine.signal_in_noise import SignalInNoise, signal_in_noise
+from simstudy.engine.venues import Venue
 from simstudy.models.draws import StandardNoise, stream
 from simstudy.usercode import isolation
-from simstudy.usercode.answers import Estimates
-from simstudy.usercode.calling import Context
+from simstudy.usercode.call_request import Context
+from simstudy.usercode.estimates import Estimates
+from simstudy.usercode.worker_process import Death
 from simstudy.validation import Array, InputError
 
 
@@ -53,12 +56,11 @@ class Probe(NamedTuple):
 
 def probe(job: Job, run: str, request: ProbeRequest) -> list[Probe]:
     """A Probe for each θ, which takes the place of the key `theta` of the job's signal."""
-    codes = [component.code for component in job.components]
-    if job.trusted or not all(code.portable for code in codes):
+    if job.venue is not Venue.OWN_PROCESS:
         outcome = _probes_or_cause(job, request)
     else:
         outcome = isolation.attempt(run, _probes_or_cause, job, request, timeout=job.timeout)
-    if isinstance(outcome, isolation.Death):
+    if isinstance(outcome, Death):
         raise ProbeFailedError(outcome.cause)
     if isinstance(outcome, str):
         raise ProbeFailedError(outcome)
@@ -94,7 +96,7 @@ def _probe_here(job: Job, request: ProbeRequest) -> list[Probe]:
 def _sampler_at(job: Job, theta: Array, context: Context) -> SignalInNoise:
     signal = job.cell.signal
     assert signal is not None
-    return SignalInNoise(replace(job.cell, signal=replace(signal, params=signal.params | {"theta": theta})), context)
+    return signal_in_noise(replace(job.cell, signal=replace(signal, params=signal.params | {"theta": theta})), context)
 
 
 def _latin_hypercube(rng: np.random.Generator, rows: int, columns: int) -> StandardNoise:
@@ -143,7 +145,7 @@ def _means(job: Job, batch: _RememberingBatch, measures: Sequence[str]) -> Probe
         )
 
 
-def _error_and_score(sampler: SignalInNoise, data: Data, estimate: Array) -> tuple[Array, Array]:
+def _error_and_score(sampler: SignalInNoise, data: Drawn, estimate: Array) -> tuple[Array, Array]:
     """Both are (replicates, p), in the coordinates in which the signal is stated."""
     theta, y, noise_var = data.theta, data.stacked["y"], data.shared["noise_var"]
     error = estimate - theta

@@ -5,11 +5,24 @@ import sys
 import time
 from typing import Any
 
+_REDRAW_SECONDS = 0.2
+_STALL_SHOWN_SECONDS = 6
+_BAR_WIDTH = 20
+
+
+def say(message: str) -> None:
+    """Tell what a run is doing. What may need the user's attention is a warning instead."""
+    print(f"simstudy: {message}", file=sys.stderr, flush=True)
+
+
+def _is_watched() -> bool:
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+
 
 class Progress:
     def __init__(self, title: str, total: int) -> None:
         self._title, self._total, self._done = title, total, 0
-        self._live = total > 0 and (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))
+        self._live = total > 0 and _is_watched()
         self._began, self._drawn, self._width = time.monotonic(), -1.0, 0
         self._stall, self._stall_seen = "", 0.0
         self._said: set[str] = set()
@@ -29,21 +42,24 @@ class Progress:
 
     def advance(self, done: int) -> None:
         self._done += done
-        if self._live and (now := time.monotonic()) - self._drawn > 0.2:
-            share, self._drawn = min(self._done / self._total, 1), now
-            left = f", {(now - self._began) * (1 / share - 1):.0f} s left" if share else ""
-            note = self._stall if now - self._stall_seen < 2 else left
-            self._write(f"{self._title} [{'#' * round(20 * share):20}] {share:.0%}{note}")
+        now = time.monotonic()
+        if not self._live or now - self._drawn < _REDRAW_SECONDS:
+            return
+        self._drawn, share, note = now, min(self._done / self._total, 1), ""
+        if now - self._stall_seen < _STALL_SHOWN_SECONDS:
+            note = self._stall
+        elif share:
+            note = f", {(now - self._began) * (1 / share - 1):.0f} s left"
+        self._write(f"{self._title} [{'#' * round(_BAR_WIDTH * share):{_BAR_WIDTH}}] {share:.0%}{note}")
 
-    def say(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+    def say_once(self, topic: str, message: str) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
             self._write("")
-            print(f"simstudy: {message}", file=sys.stderr, flush=True)
+            say(message)
 
     def stalled(self, name: str, where: str, seconds: float) -> None:
         self._stall, self._stall_seen = f", {name} has spent {seconds:.0f} s on {where}", time.monotonic()
-        if name not in self._said:
-            self._said.add(name)
-            self.say(f"{name} is still in {where} after {seconds:.0f} s. To make that a failure, set timeout=SECONDS")
+        remedy = "To make that a failure, set timeout=SECONDS"
+        self.say_once(name, f"{name} is still in {where} after {seconds:.0f} s. {remedy}")
         self.advance(0)

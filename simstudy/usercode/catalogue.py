@@ -1,98 +1,22 @@
 """The models, signals, noise laws, estimators, losses and metrics on offer, by name."""
 
-import math
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simstudy.caching.fingerprints import digest
 from simstudy.config.settings import plain
 from simstudy.config.yaml_files import CONF, read_choice
-from simstudy.usercode.code import Code
+from simstudy.usercode.arguments import SortedParameters, sort_parameters
+from simstudy.usercode.code import OurCode
+from simstudy.usercode.component import Choice
 from simstudy.usercode.describing import Described, find_file, from_function, from_target
-from simstudy.usercode.signatures import Interface, sort_parameters
-from simstudy.validation import InputError, checked, unknown
+from simstudy.usercode.signatures import Signature
+from simstudy.validation import InputError, unknown
 
-_TRUTHS = dict.fromkeys(("yes", "on", "true", "t"), True) | dict.fromkeys(("no", "off", "false", "f"), False)
-
-
-@dataclass(frozen=True)
-class Component:
-    """A choice with all its keys set."""
-
-    name: str
-    code: Code
-    interface: Interface
-    params: dict[str, Any]
-
-    @cached_property
-    def identity(self) -> str:
-        return digest(self.name, self.code.fingerprint, sorted(self.params.items()))
-
-    @property
-    def needs_whole_blocks(self) -> bool:
-        """Whether its answer for one replicate could depend on which others are in the batch."""
-        return self.interface.batched and (self.interface.takes("rng") or not self.code.trusted)
-
-
-@dataclass
-class Choice:
-    """One option of a group. `rules` has every key it accepts; `suggested` are its defaults for p and n."""
-
-    group: str
-    name: str
-    code: Code
-    interface: Interface
-    rules: dict[str, Any]
-    defaults: dict[str, Any]
-    suggested: dict[str, Any] = field(default_factory=dict)
-    summary: str = ""
-
-    def check(self, key: str, value: Any) -> Any:
-        if isinstance(value, str) and self.rules[key] is Any:  # As text, "no" and "None" would count as true.
-            default = self.defaults.get(key, "")
-            value = None if value == "None" and not isinstance(default, str) else value
-            value = _TRUTHS.get(str(value).lower(), value) if isinstance(default, bool) else value
-        try:
-            if _holds_nan(value):
-                raise InputError(f"{self.group}.{key}={value} is not allowed: it is not a number")
-            return checked(f"{self.group}.{key}", value, self.rules[key])
-        except InputError as error:
-            raise InputError(f"for {self.name}, {error}") from None
-
-    def configured(self, values: Mapping[str, Any]) -> Component:
-        params = {key: self.check(key, value) for key, value in values.items()}
-        return Component(self.name, self.code, self.interface, params)
-
-
-def _holds_nan(value: Any) -> bool:
-    return any(map(_holds_nan, value)) if isinstance(value, list) else isinstance(value, float) and math.isnan(value)
-
-
-def _make_choice(group: str, name: str, described: Described, config: Mapping[str, Any]) -> Choice:
-    code, signature = described
-    interface, rules, defaults = sort_parameters(group, signature)
-    suggested = {
-        each.name: each.default for each in signature.parameters if each.name == "p" and each.default is not ...
-    }
-    if group == "noise" and not code.trusted:
-        if taken := rules.keys() & {"sigma", "n"}:
-            raise InputError(f"noise={name} must give variance 1, which noise.{min(taken)} then scales; rename its own")
-        gaussian = sort_parameters(group, from_target("simstudy.models.noise.gaussian", [], "")[1])
-        rules, defaults = gaussian[1] | rules, gaussian[2] | defaults
-    for key, value in config.items():
-        if key not in ("_target_", "_partial_", "_defaults_"):
-            if key not in rules and not signature.takes_any_key:
-                raise unknown(f"key of {group} {name}:", str(key), rules)
-            rules.setdefault(key, Any)
-            defaults[key] = plain(f"{group}.{key}", value)
-    suggested = config.get("_defaults_", suggested if group == "model" else {})
-    if not (isinstance(suggested, dict) and suggested.keys() <= {"p", "noise.n"}):
-        raise InputError(f"_defaults_ of {group} {name} may set only p and noise.n")
-    return Choice(group, name, code, interface, rules, defaults, suggested, signature.summary)
+_NOT_KEYS = ("_target_", "_partial_", "_defaults_")
+_RETURNED_BY = {"model": "Layout", "signal": "Signal", "noise": "Noise", "estimator": "Estimate"}
 
 
 class Catalogue:
@@ -130,28 +54,86 @@ class Catalogue:
         return self._choices[group, name]
 
     def _load(self, group: str, name: str, folders: list[Path]) -> Choice:
-        if name in self.names(group) or name.lower().endswith((".yaml", ".yml")):
-            path = self._files[group].get(name) or find_file(name, folders)
-            config = read_choice(path, [path.parent, *self._folders(group)])
-            folders = [path.parent, *([path.parents[1]] if name in self._files[group] else []), *folders]
-        elif name.lower().endswith((".py", ".r")):
-            raise InputError(f"{group}={name} names no function: write {name}:FUNCTION")
-        elif "." in name:
-            config = {"_target_": name}
-        elif group == "loss" and name in self.names("metric"):
-            raise InputError(f"{name} is a metric, so write metrics={name}. Losses: {', '.join(self.names(group))}")
-        else:
-            raise unknown(group, name, self.names(group))
+        config, folders = self._config(group, name, folders)
         target = config.get("_target_")
         if not isinstance(target, str):
             raise InputError(f"{group} {name} needs a line like `_target_: mine.py:shrink`")
-        code, signature = from_target(target, folders, self.run)
-        if code.trusted and not _serves_as(group, code.function):  # type: ignore[union-attr]
+        described = from_target(target, folders, self.run)
+        if isinstance(described.code, OurCode) and not _serves_as(group, described.code.function):
             raise InputError(f"{target} cannot serve as a {group}")
-        return _make_choice(group, name, (code, signature), config)
+        try:
+            return _make_choice(group, name, described, config)
+        except InputError as error:
+            raise InputError(f"cannot use {name}: {error}") from None
+
+    def _config(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
+        """The target and keys that a name stands for, and the folders in which to look for that target."""
+        if name in self.names(group):
+            path = self._files[group][name]
+            return read_choice(path, [path.parent, *self._folders(group)]), [path.parent, path.parents[1], *folders]
+        if name.lower().endswith((".yaml", ".yml")):
+            path = find_file(name, folders)
+            return read_choice(path, [path.parent, *self._folders(group)]), [path.parent, *folders]
+        if name.lower().endswith((".py", ".r")):
+            raise InputError(f"{group}={name} names no function: write {name}:FUNCTION")
+        if "." in name:
+            return {"_target_": name}, folders
+        if group == "loss" and name in self.names("metric"):
+            raise InputError(f"{name} is a metric, so write metrics={name}. Losses: {', '.join(self.names(group))}")
+        raise unknown(group, name, self.names(group))
 
 
 def _serves_as(group: str, function: Any) -> bool:
     returns = getattr(function.__annotations__.get("return"), "__name__", "")
-    kinds = {"model": "Layout", "signal": "Signal", "noise": "Noise", "estimator": "Estimate"}
-    return returns == kinds[group] if group in kinds else hasattr(function, "batched") and returns != "Estimate"
+    if group in _RETURNED_BY:
+        return returns == _RETURNED_BY[group]
+    return hasattr(function, "batched") and returns != "Estimate"
+
+
+def _make_choice(group: str, name: str, described: Described, config: Mapping[str, Any]) -> Choice:
+    code, signature = described
+    parameters = sort_parameters(group, signature)
+    if group == "noise" and not isinstance(code, OurCode):
+        parameters = _with_scale_keys(parameters)
+    interface, rules, defaults = parameters.interface, dict(parameters.rules), dict(parameters.defaults)
+    stated = {key: value for key, value in config.items() if key not in _NOT_KEYS}
+    for key, value in stated.items():
+        if key not in rules and not signature.takes_any_key:
+            raise unknown(f"key of {group} {name}:", str(key), rules)
+        rules.setdefault(key, Any)
+        defaults[key] = plain(f"{group}.{key}", value)
+    own_defaults = {key: value for key, value in interface.own_defaults.items() if key not in stated}
+    interface = replace(interface, own_defaults=own_defaults)
+    return Choice(
+        name,
+        code,
+        interface,
+        group,
+        rules,
+        defaults,
+        function_defaults=parameters.defaults,
+        takes_any_key=signature.takes_any_key,
+        suggested=_suggested(group, signature, config),
+        summary=signature.summary,
+    )
+
+
+def _with_scale_keys(noise: SortedParameters) -> SortedParameters:
+    """A user's noise law has variance 1, and takes `sigma` and `n` as ours do."""
+    if taken := noise.rules.keys() & {"sigma", "n"}:
+        raise InputError(f"a noise law must give variance 1, which noise.{min(taken)} then scales; rename its own")
+    gaussian = sort_parameters("noise", from_target("simstudy.models.noise.gaussian", [], "").signature)
+    return SortedParameters(noise.interface, gaussian.rules | noise.rules, gaussian.defaults | noise.defaults)
+
+
+def _suggested(group: str, signature: Signature, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of p and noise.n that go with the choice, where the user sets none."""
+    if "_defaults_" in config:
+        suggested = config["_defaults_"]
+        if not (isinstance(suggested, dict) and suggested.keys() <= {"p", "noise.n"}):
+            raise InputError("_defaults_ may set only p and noise.n")
+        return suggested
+    defaults = {parameter.name: parameter.default for parameter in signature.parameters}
+    if group == "model" and defaults.get("p", ...) is not ...:
+        return {"p": defaults["p"]}
+    return {}

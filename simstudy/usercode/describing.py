@@ -5,27 +5,24 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from simstudy.caching import live_functions
 from simstudy.caching.fingerprints import digest, reach
-from simstudy.caching.sources import Source, collect, find, is_local
+from simstudy.caching.sources import Source, Sources, collect, find, is_local
 from simstudy.usercode import isolation, r
-from simstudy.usercode.code import (
-    USER_ERRORS,
-    Code,
-    OurCode,
-    Regressor,
-    UserCode,
-    as_function,
-    error_text,
-    our_function,
-    running,
-)
+from simstudy.usercode.code import Code, OurCode, UserCode, our_function
+from simstudy.usercode.failures import USER_ERRORS, failure_from
+from simstudy.usercode.loading import Loaded, running
+from simstudy.usercode.regressors import Regressor, as_function
 from simstudy.usercode.signatures import Parameter, Signature, plain_default, read_signature
+from simstudy.usercode.worker_process import Death
 from simstudy.validation import InputError
 
-Described = tuple[Code, Signature]
+
+class Described(NamedTuple):
+    code: Code
+    signature: Signature
 
 
 def find_file(name: str, folders: Sequence[Path]) -> Path:
@@ -39,18 +36,18 @@ def from_target(target: str, folders: Sequence[Path], run: str) -> Described:
     """`FILE.py:FUNCTION`, `FILE.R:FUNCTION` or `module.function`, looked for in `folders` and then on the path."""
     file, colon, name = target.rpartition(":")
     try:
-        if not colon and target.startswith("simstudy.") and target.islower():  # Our classes are called as others' are.
-            function, fingerprint = our_function(target)
-            return OurCode(target, fingerprint), read_signature(function, ours=True)
         if colon:
             return _in_worker(run, _describe_file, find_file(file, folders), name, run)
+        if target.startswith("simstudy.") and target.islower():  # Our classes are called as others' are.
+            function, fingerprint = our_function(target)
+            return Described(OurCode(target, fingerprint), read_signature(function, ours=True))
         module, _, name = target.rpartition(".")
         search = tuple(str(folder.resolve()) for folder in folders)
         return _in_worker(run, _describe, UserCode(digest(run, module, search), f"{module}:{name}", folders=search))
     except InputError as error:
         raise InputError(f"cannot load {target}: {error}") from None
     except (ImportError, AttributeError, KeyError, ValueError) as error:
-        raise InputError(f"cannot load {target}: {error_text(error)}") from None
+        raise InputError(f"cannot load {target}: {failure_from(error)}") from None
 
 
 def from_function(function: Any, run: str) -> Described:
@@ -59,15 +56,16 @@ def from_function(function: Any, run: str) -> Described:
     signature, token = _signature(as_function(function)), uuid.uuid4().hex
     try:
         snapshot = live_functions.snapshot(function)
-        code = UserCode(token, pickled=snapshot.pickled)
-        return _in_worker(run, _describe, code, snapshot._replace(pickled=b""))[0], signature
+        sent = UserCode(token, pickled=snapshot.pickled)
+        code = _in_worker(run, _describe, sent, snapshot._replace(pickled=b"")).code
     except Exception:  # It holds a lock, an open file or the like: run it here, and never reuse its results.
-        return UserCode(token, live=function, fingerprint=token), signature
+        code = UserCode(token, live=function, fingerprint=token)
+    return Described(code, signature)
 
 
 def _in_worker(run: str, function: Any, *arguments: Any) -> Described:
     outcome = isolation.attempt(run, function, *arguments)
-    if isinstance(outcome, isolation.Death):
+    if isinstance(outcome, Death):
         raise InputError(outcome.cause)
     return outcome  # type: ignore[no-any-return]
 
@@ -75,18 +73,23 @@ def _in_worker(run: str, function: Any, *arguments: Any) -> Described:
 def _signature(function: Any) -> Signature:
     if isinstance(function, r.RFunction):
         return function.signature()
-    if not isinstance(function, Regressor):
-        if isinstance(function, type) or not callable(function):
-            raise InputError("it is neither a function nor a class with `fit`")
-        return read_signature(function)
-    template = function.template
+    if isinstance(function, Regressor):
+        return _signature_of_regressor(function.template)
+    if isinstance(function, type) or not callable(function):
+        raise InputError("it is neither a function nor a class with `fit`")
+    return read_signature(function)
+
+
+def _signature_of_regressor(template: Any) -> Signature:
+    """X and y, and its own parameters as keys. Those of a pipeline's steps, such as `lasso__alpha`, can be set too."""
+    keys = []
     if callable(template):
-        keys = [each._replace(positional=False) for each in read_signature(template).parameters]
-    else:
-        own = template.get_params(deep=False) if hasattr(template, "get_params") else {}
-        keys = [Parameter(name, False, False, plain_default(value)) for name, value in own.items()]
+        keys = [parameter._replace(positional=False) for parameter in read_signature(template).parameters]
+    elif hasattr(template, "get_params"):
+        defaults = {name: plain_default(value) for name, value in template.get_params(deep=False).items()}
+        keys = [Parameter(name, False, False, defaults.get(name, ...)) for name in template.get_params()]
     data = Parameter("X", True, True), Parameter("y", True, True)
-    return Signature((*data, *keys), bound=frozenset(each.name for each in keys if not each.required))
+    return Signature((*data, *keys), bound=frozenset(key.name for key in keys if not key.required))
 
 
 def _describe_file(path: Path, name: str, run: str) -> Described:
@@ -98,18 +101,23 @@ def _describe_file(path: Path, name: str, run: str) -> Described:
         root = root.parent
     # The file keeps its own name, which multiprocessing and numba rely on, unless that would shadow a library.
     *package, stem = path.relative_to(root).with_suffix("").parts
-    rival = None if package else find(stem, sys.path)
-    if not package and (
-        stem in sys.stdlib_module_names or stem == "__main__" or (rival and rival.origin and not is_local(rival.origin))
-    ):
+    if not package and _is_a_library(stem):
         stem = f"_{stem}_"
     module = ".".join([*package, stem.replace(".", "_")])
     return _describe(UserCode(token, f"{module}:{name}", {module: source}, (str(root), str(path.parent))))
 
 
+def _is_a_library(name: str) -> bool:
+    if name in sys.stdlib_module_names or name == "__main__":
+        return True
+    found = find(name, sys.path)
+    return bool(found and found.origin and not is_local(found.origin))
+
+
 def _describe(code: UserCode, snapshot: live_functions.Snapshot | None = None) -> Described:
+    """Load the code, and complete it with its sources and its fingerprint. A function from memory has a snapshot."""
     module, _, name = code.name.rpartition(":")
-    modules, names = (snapshot.modules, snapshot.names) if snapshot else ({module}, set(name.split(".")))
+    modules = snapshot.modules if snapshot else {module}
     code = replace(code, sources=collect(code.sources, modules, code.folders))
     try:
         with running(code) as (function, loaded):
@@ -117,21 +125,31 @@ def _describe(code: UserCode, snapshot: live_functions.Snapshot | None = None) -
     except InputError:
         raise
     except USER_ERRORS as error:
-        raise InputError(error_text(error)) from None
+        raise InputError(failure_from(error)) from None
     if isinstance(function, r.RFunction):
-        return replace(code, fingerprint=digest(name, function.reachable())), signature
-    # Importing it has found what reading it cannot: imports by a computed name, or after editing sys.path.
-    found = {
-        key: Source(path, Path(path).read_bytes(), path.endswith("__init__.py"))
-        for key, each in loaded.modules.items()
-        if not (snapshot or key in code.sources) and (path := vars(each).get("__file__") or "").endswith(".py")
-    }
-    sources = collect(found | code.sources, found, code.folders)
-    reached = reach(sources, modules, names | (snapshot.strings if snapshot else set()))
-    return replace(
+        return Described(replace(code, fingerprint=digest(name, function.reachable())), signature)
+    if snapshot:
+        sources, identity, strings = code.sources, snapshot.digest, snapshot.strings
+        names = snapshot.names | snapshot.strings
+    else:
+        sources, identity, strings = _with_imported_sources(code, loaded), code.name, set[str]()
+        names = set(name.split("."))
+    reached = reach(sources, modules, names)
+    complete = replace(
         code,
         sources=sources,
-        fingerprint=digest(snapshot.digest if snapshot else code.name, reached.fingerprint),
+        fingerprint=digest(identity, reached.fingerprint),
         libraries=frozenset(reached.libraries),
-        strings=frozenset(reached.strings | (snapshot.strings if snapshot else set())),
-    ), signature
+        strings=frozenset(reached.strings | strings),
+    )
+    return Described(complete, signature)
+
+
+def _with_imported_sources(code: UserCode, loaded: Loaded) -> Sources:
+    """Importing a file has found what reading it cannot: imports by a computed name, or after editing sys.path."""
+    found = {}
+    for name, module in loaded.modules.items():
+        path = vars(module).get("__file__") or ""
+        if name not in code.sources and path.endswith(".py"):
+            found[name] = Source(path, Path(path).read_bytes(), path.endswith("__init__.py"))
+    return collect(found | code.sources, found, code.folders)

@@ -2,8 +2,8 @@
 
 # ruff: noqa: NPY002
 import random
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -38,6 +38,11 @@ def seed_all(seed: int) -> None:
 
 def _next_draws() -> tuple[Any, ...]:
     return np.random.random(), random.random(), _draw_numba()
+
+
+def state_with(rng: np.random.Generator) -> tuple[Any, ...]:
+    """A value that tells how far the global generators and `rng` have come. It advances them."""
+    return _next_draws(), rng.random(), _entropy_draws[0]
 
 
 def used_since(seed: int) -> bool:
@@ -78,14 +83,33 @@ def count_entropy_draws() -> None:
     module.randbits = counted
 
 
-def own_randomness(values: Iterable[Any]) -> Callable[[], Any]:
-    """A function whose value changes when a generator among `values`, or a new unseeded one, is drawn from."""
-    readers: list[Callable[[], Any]] = []
-    for value in {id(each): each for each in values}.values():
-        if isinstance(value, np.random.Generator):
-            readers.append(lambda bits=value.bit_generator: str(bits.state))  # type: ignore[misc]
-        elif isinstance(value, np.random.RandomState) and value is not np.random.normal.__self__:  # type: ignore[attr-defined]
-            readers.append(lambda state=value: state.get_state()[2:])  # type: ignore[misc]
-        elif type(value) is random.Random and value is not random.random.__self__:  # type: ignore[attr-defined]
-            readers.append(value.getstate)
-    return (lambda: (_entropy_draws[0], [read() for read in readers])) if readers else (lambda: _entropy_draws[0])
+def own_randomness(function: Any) -> Callable[[], Any]:
+    """A function whose value changes when a generator within reach, or a new unseeded one, is drawn from."""
+    nearby = {id(value): value for value in _within_reach(function)}
+    readers = [reader for value in nearby.values() if (reader := _state_reader(value))]
+    if not readers:
+        return lambda: _entropy_draws[0]
+    return lambda: (_entropy_draws[0], [read() for read in readers])
+
+
+def _within_reach(function: Any) -> list[Any]:
+    """The values of its closure, defaults, globals and attributes."""
+    function = getattr(function, "func", function)
+    values = list(getattr(function, "__defaults__", None) or ())
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # The cell is empty.
+            values.append(cell.cell_contents)
+    for name in ("__globals__", "__kwdefaults__", "__dict__"):
+        values += (getattr(function, name, None) or {}).values()
+    return values
+
+
+def _state_reader(value: Any) -> Callable[[], Any] | None:
+    """For a generator other than the global ones, which are seeded."""
+    if isinstance(value, np.random.Generator):
+        return lambda: str(value.bit_generator.state)
+    if isinstance(value, np.random.RandomState) and value is not np.random.normal.__self__:  # type: ignore[attr-defined]
+        return lambda: value.get_state()[2:]  # type: ignore[index]
+    if type(value) is random.Random and value is not random.random.__self__:  # type: ignore[attr-defined]
+        return value.getstate
+    return None

@@ -180,7 +180,7 @@ def test_a_death_in_a_batch_a_metric_or_a_model_is_blamed_on_it(write):
 
 
 def test_an_estimator_that_always_kills_its_worker(write, monkeypatch):
-    monkeypatch.setattr("simstudy.engine.dispatch._HOPELESS", 2)
+    monkeypatch.setattr("simstudy.engine.crashes._HOPELESS", 2)
     write("mine.py", FATAL)
     assert simstudy.run(*SHORT, "estimator=mine.py:always,mle").summary["failures"].tolist() == [60, 0]
 

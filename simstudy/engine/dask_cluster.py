@@ -1,0 +1,65 @@
+"""`--scheduler ADDRESS`: joblib's Dask backend on that cluster, with plain messages when the cluster fails."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import joblib
+
+from simstudy.engine.progress import say
+from simstudy.validation import InputError
+
+_CONNECT_SECONDS = 10
+_WAIT_FOR_WORKERS_SECONDS = 600
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """Within it, joblib sends its tasks to the cluster. It gives Dask's client."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install simstudy with its [dask] extra") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    with _quiet_logs(), client:
+        if not client.nthreads():
+            say(f"waiting up to ten minutes for a worker to join {address}")
+            try:
+                client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
+            except TimeoutError:
+                raise ConnectionError(f"the Dask scheduler at {address} has had no worker for ten minutes") from None
+        with joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=_WAIT_FOR_WORKERS_SECONDS):
+            yield client
+
+
+@contextmanager
+def _quiet_logs() -> Iterator[None]:
+    """They print a traceback where we give a message."""
+    levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
+    for log in levels:
+        log.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
+
+
+@contextmanager
+def plain_errors(client: Any, address: str | None) -> Iterator[None]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except KilledWorker:
+        raise ChildProcessError("Dask's workers keep dying, perhaps for lack of memory") from None
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError | ConnectionError):
+            raise
+        raise ConnectionError(f"the Dask scheduler at {address} has gone") from None
