@@ -11,7 +11,8 @@ from simstudy.config.composed import content_of, hydras_config_dir
 from simstudy.config.experiments import Experiment, experiment_from, read_experiment
 from simstudy.config.nodes import has_nodes
 from simstudy.config.settings import CHOOSING, Settings, flatten, plain, read_overrides
-from simstudy.engine.plan import Plan, make_plan
+from simstudy.engine.plan import Plan
+from simstudy.engine.planning import make_plan
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
 from simstudy.results.alerts import warn_about

@@ -9,8 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import simstudy
+from simstudy.study import results_of
 
 PINNED = json.loads((Path(__file__).parent / "stored" / "pinned.json").read_text("utf-8"))
+# That version took mean ± 1.96 sd as the horseshoe's interval. tests/estimators checks the equal-tailed one.
+SUPERSEDED = {f"ordered_sparse horseshoe {name}" for name in ("coverage", "signal_coverage", "interval_length")}
 OWN_CODE = {
     "estimators": {
         "own_stream": lambda y, noise_var, rng: y * rng.random(),
@@ -30,7 +33,7 @@ def numbers(request):
     """The first and last replicate and the mean, of the loss and each metric of each row."""
     words = request.split()
     options = OWN_CODE if words[0] == "own" else {}
-    study = simstudy.run(*(word for word in words if word != "own"), **options)
+    study = results_of(simstudy.run(*(word for word in words if word != "own"), **options))
     return {
         f"{record.cell['signal']} {record.label} {name}": [values[0], values[-1], values.mean()]
         for record in study.records
@@ -43,5 +46,7 @@ def numbers(request):
 def test_the_numbers_of_version_0_1_0(request_):
     found = numbers(request_)
     for row, expected in PINNED[request_].items():
+        if row in SUPERSEDED:
+            continue
         # Another processor's exp and log may differ in the last bits.
         assert_allclose(found[row], expected, rtol=1e-9, atol=1e-12, err_msg=row)

@@ -20,6 +20,7 @@ from simstudy.config.settings import Settings, flatten, parse_overrides
 from simstudy.engine.plan import Plan
 from simstudy.engine.probing import ProbeRequest, probe
 from simstudy.engine.runner import Runner
+from simstudy.engine.venues import Venue
 from simstudy.notices import FailedReplicatesWarning, StandardErrorWarning, warn
 from simstudy.results.records import told_text
 from simstudy.theory import minimax
@@ -112,7 +113,7 @@ def search_all(
     """Search every case, measure its winner, and write the folder."""
     cases, effort = plan_searches(settings, catalogue)
     workers = -1 if jobs is None else checked("jobs", jobs, Count)
-    if not all(plan_one(case.cell, catalogue).job.estimator.code.portable for case in cases):
+    if any(plan_one(case.cell, catalogue).job.venue is Venue.CALLERS_THREAD for case in cases):
         workers = 1  # Such a function runs in this process, whose global generators two searches would share.
     if out is not None:
         worst_report.require_room(out, len(cases))

@@ -14,7 +14,7 @@ from simstudy.claims.worst_regions import Region
 from simstudy.claims.worst_search import member_cell, plan_one
 from simstudy.config.experiments import Experiment
 from simstudy.config.settings import Settings
-from simstudy.engine.plan import make_plan
+from simstudy.engine.planning import make_plan
 from simstudy.notices import SkippedWarning, warn
 from simstudy.results.records import display_label, show
 from simstudy.usercode.catalogue import Catalogue

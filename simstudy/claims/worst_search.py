@@ -10,7 +10,8 @@ import numpy as np
 from simstudy.claims.worst_moves import Position, propose
 from simstudy.claims.worst_regions import Region
 from simstudy.config.experiments import Experiment
-from simstudy.engine.plan import Planned, make_plan
+from simstudy.engine.plan import Planned
+from simstudy.engine.planning import make_plan
 from simstudy.engine.probing import ProbeFailedError, ProbeRequest, probe
 from simstudy.models.draws import stream
 from simstudy.usercode.catalogue import Catalogue

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 from simstudy.config import sweeps, variables
 from simstudy.config.experiments import Experiment
 from simstudy.config.settings import CHOOSING, GROUPS, Settings, default_settings, flatten
-from simstudy.usercode.catalogue import Catalogue, Choice
+from simstudy.usercode.catalogue import Catalogue
+from simstudy.usercode.component import Choice
 from simstudy.validation import Count, InputError, Name, Positive, Range, unknown
 
 __all__ = ["RULES", "Option", "Options", "default_settings", "keys_without_effect", "resolve"]
@@ -129,7 +130,7 @@ def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings,
         values = axes[key] = sweeps.alternatives(key, given[key], choice.rules[name])
         if choice.group == "estimator" and len(values) > 1 and key not in own:
             _drop_refused_values(option, key)
-    if choice.code.trusted:
+    if choice.is_ours:
         _clear_replaced_keys(option)
     return option
 
@@ -185,7 +186,7 @@ def _require_keys_apply(resolved: Resolved, overrides: Settings) -> None:
 
 def keys_without_effect(models: list[Choice]) -> set[str]:
     """The keys and groups that none of these models reads. A user's model makes its own data."""
-    if any(model.code.trusted for model in models):
+    if any(model.is_ours for model in models):
         return set()
     unused = {"signal", "noise", "order", "tail"}
     return unused if any(model.interface.takes("p") for model in models) else unused | {"p"}
@@ -227,6 +228,6 @@ def _require_deleted_keys_exist(resolved: Resolved, experiment: Experiment) -> N
 def _require_appended_keys_are_new(resolved: Resolved, experiment: Experiment) -> None:
     for key in sorted(experiment.appended):
         # The defaults of a user's function are not in the config, so Hydra needs the + for them.
-        ours = [choice for choice in _choices(resolved, key.partition(".")[0]) if choice.code.trusted]
+        ours = [choice for choice in _choices(resolved, key.partition(".")[0]) if choice.is_ours]
         if _before_overrides(key, experiment, ours):
             raise InputError(f"+{key} adds a key, and {key} is there already. To replace its value, leave out the +")

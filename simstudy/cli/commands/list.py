@@ -6,7 +6,8 @@ from simstudy.config.settings import CHOOSING, default_settings
 from simstudy.config.yaml_files import CLAIMS, read_yaml
 from simstudy.engine.options import RULES
 from simstudy.results.records import show
-from simstudy.usercode.catalogue import Catalogue, Choice
+from simstudy.usercode.catalogue import Catalogue
+from simstudy.usercode.component import Choice
 from simstudy.validation import allowed
 
 

@@ -57,7 +57,7 @@ def _suggested(key: str, options: Options, entry: Settings) -> list[Any]:
     found = set()
     for model in options["model"]:
         for signal in options["signal"]:
-            suggested = model.choice.suggested | (signal.choice.suggested if model.choice.code.trusted else {})
+            suggested = model.choice.suggested | (signal.choice.suggested if model.choice.is_ours else {})
             found.add(suggested.get(key))
     if found == {None}:
         return default_settings()["p"] if key == "p" else options["noise"][0].axes["noise.n"]
