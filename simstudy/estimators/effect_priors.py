@@ -13,7 +13,7 @@ from simstudy.validation import Array
 SPARSE_PROBABILITY = 0.25
 SHARES = 0.4 ** np.arange(1, 7)  # Of the rows that have large effects, under a sparse prior.
 SMALL_VARIANCES = 2.0 ** np.arange(-5, 2)  # Of the other rows' effects. Much nearer 0, intervals would miss them.
-POWERS = {0.0: 0.6, 0.5: 0.2, 1.0: 0.2}  # An effect's sd goes with this power of its standard error.
+POWERS = {0.0: 2 / 3, 0.5: 1 / 6, 1.0: 1 / 6}  # An effect's sd goes with this power of its standard error.
 _STRAY = 4e-5  # Every prior has this mass on the variances 1, 4, 16, …, so that one wild row does not decide τ.
 
 

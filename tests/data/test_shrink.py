@@ -1,6 +1,7 @@
 """`simstudy shrink`, its Python call, and the two priors behind it."""
 
 import itertools
+import re
 import shutil
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from simstudy.cli import main
 from simstudy.estimators import hierarchical, hierarchy, ordered_centre
 from simstudy.estimators.ordered_centre import lasting_chain
 from tests.numerics.test_chain import enumerated, profiles
-from tests.test_docs import follow
+from tests.test_docs import ROOT, follow
 
 RESULTS = ["mean", "sd", "lower", "upper", "lfsr"]
 # Rubin's (1981) eight schools.
@@ -41,7 +42,7 @@ def by_quadrature(y, se, points):
     shapes = [(0.75, 1, 1), *((0.25 * w / shares.sum() / 7, w, c) for w in shares for c in 2.0 ** np.arange(-5, 2))]
     centres = np.median(y) + np.linspace(-8, 8, 81)[:, None, None] * unit**0.5
     log_masses, moments = [], []
-    for (mass, w, c), u, (a, odds) in itertools.product(shapes, middles, [(0, 0.6), (0.5, 0.2), (1, 0.2)]):
+    for (mass, w, c), u, (a, odds) in itertools.product(shapes, middles, [(0, 2 / 3), (0.5, 1 / 6), (1, 1 / 6)]):
         variances = np.array([(u**-2 - 1) / w, c]) * unit * ratios ** (2 * a)
         total = variances + se[:, None] ** 2
         joint = [w, 1 - w] * np.exp(-0.5 * (y[:, None] - centres) ** 2 / total) / np.sqrt(total) + 1e-300
@@ -334,9 +335,12 @@ def test_the_input_is_never_overwritten():
 
 
 def test_the_manual_works_as_written():
-    follow("docs/shrink.md")
+    printed, page = follow("docs/shrink.md"), (ROOT / "docs/shrink.md").read_text("utf-8")
     school = pd.read_csv("results/shrink/shrunk.csv").loc[0]
-    assert [round(school["mean"], 1), round(school["sd"], 1)] == [12.3, 8.9]
+    assert (
+        f"to {school['mean']:.1f}, with a 95% interval from −{-school['lower']:.1f} to {school['upper']:.1f}." in page
+    )
+    assert printed.startswith(re.search(r"```text\n(.*?)```", page, re.DOTALL)[1])
     assert Path("four_schools/shrunk.png").exists()
 
 
