@@ -57,6 +57,9 @@ metrics:
   seconds: Seconds per replicate
   squared_bias: Squared bias
   variance: Variance
+  fdr: FDR
+  power: Power
+  type1: Type I error
 
 bounds:
   rate: Rate of Theorem 7
@@ -80,6 +83,9 @@ keys:
   noise.decay: noise decay
   signal.variance: $\sigma_a^2$
   model.rows: rows
+  model.snr: SNR
+  model.block_size: block size
+  level: level
   model.decay: design decay
   model.basis: basis of $\beta$
 
@@ -114,9 +120,12 @@ values:
   model=regression: Regression
   model=sequence: Signal plus noise
   model.design=gaussian: Gaussian design
+  model.design=equicorrelated: Equicorrelated design
+  model.design=block: Block-correlated design
   model.design=spectral: Spectral design
   loss=squared: Squared error
   loss=absolute: Absolute error
+  loss=test_error: Test error
   loss=prediction: Prediction error
   estimator.threshold=sure: SURE
   estimator.split=printed: printed split
