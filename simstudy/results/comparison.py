@@ -18,6 +18,8 @@ def comparison_rows(
     if not pairs:
         raise InputError(f"{first} and {' or '.join(others)} share no cell")
     rows = [_compared(results, record, other, metric, summary) for record, other in pairs]
+    if not any(row["replicates"] for row in rows):
+        raise InputError(f"in no replicate do both {first} and {' or '.join(others)} have a value of {metric}")
     tested = [row for row in rows if row["p_value"] is not None]
     for row, adjusted in zip(tested, holm([row["p_value"] for row in tested])):
         row["p_holm"] = adjusted
