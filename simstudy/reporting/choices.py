@@ -84,6 +84,8 @@ class Choices:
 def keys_of(record: Record) -> dict[str, Any]:
     """A record's keys, with lists as text. So is null, which is a value like any other. `estimator` is its label."""
     keys = {**IMPLIED, **record.cell, **record.estimator, "estimator": record.label}
+    for key in record.estimator.get("tune", []):  # It has no one value there, so it is a line across that axis.
+        del keys[f"estimator.{key}"]
     return {key: show(value) if type(value) in _AS_TEXT else value for key, value in keys.items()}
 
 

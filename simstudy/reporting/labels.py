@@ -31,8 +31,15 @@ def changed_keys(record: Record) -> tuple[dict[str, str], str]:
     if not (match := re.fullmatch(r"\((.*?)\)( \(.*)?", rest, re.DOTALL)):
         return {}, rest
     names = "|".join(re.escape(key.partition(".")[2]) for key in record.estimator if "." in key)
-    parts = re.split(f"(?:^|, )({names})=", match[1])
+    parts = re.split(f"(?:^|, )({names})=", match[1].removesuffix(_tuning(record)).removesuffix(", "))
     return {f"estimator.{key}": value for key, value in zip(parts[1::2], parts[2::2])}, match[2] or ""
+
+
+def _tuning(record: Record) -> str:
+    """What ends a tuned estimator's label, as in `cut by thinning`."""
+    if not record.tuned:
+        return ""
+    return f"{' and '.join(record.estimator['tune'])} by {record.estimator['tune_by']}"
 
 
 def _told_apart(printed: Mapping[str, str]) -> dict[str, str]:
@@ -70,6 +77,8 @@ class Labels:
 
     def name(self, name: str) -> str:
         """Of a metric or a bound."""
+        if name.startswith("chosen_") and name not in self._names:  # What tuning chose.
+            return name.replace("_", " ").replace("chosen", "Chosen", 1)
         return self._names.get(name) or _function_name(name)
 
     def key(self, key: str) -> str:
@@ -118,14 +127,18 @@ class Labels:
 
     def _details(self, record: Record, changed: dict[str, str], spelt: dict[str, bool], without: str) -> list[str]:
         """Its form, its changed keys, and those that its fellow variants change."""
+        tuned = [f"estimator.{key}" for key in record.estimator.get("tune", [])]
         kept = {
             key: value
             for key, value in record.estimator.items()
-            if key in spelt and (spelt[key] or type(value) in (int, float))
+            if key in spelt and key not in tuned and (spelt[key] or type(value) in (int, float))
         }
         details = [self.setting(key, value) for key, value in (kept | changed).items() if key != without]
         if record.form and record.form not in " ".join(details):
             details.insert(0, record.form)
+        if tuned:
+            method = record.estimator["tune_by"]
+            details.append(f"{' and '.join(map(self.key, tuned))} by {'CV' if method == 'cv' else method}")
         return details
 
     def methods(self, records: Mapping[str, Record], without: str = "") -> dict[str, str]:

@@ -11,7 +11,8 @@ from simstudy.results.results import Caveat, Results
 # The sign of each kind of caveat. One that holds `throughout` needs a note but no sign.
 SIGNS = {"failures": "†", "unusable_se": "‡", "unrepeatable": "§", "unfinished": "¶"}
 SIGNS |= {"told": "⋄", "controls": "⋆", "throughout": ""}
-_TOLD_SYMBOLS = {"theta": "θ", "beta": "β", "radius": "the radius", "prior_var": "the prior variances"}
+_TOLD_SYMBOLS = {"theta": r"$\theta$", "beta": r"$\beta$", "s": "$s$", "R": "$R$"}
+_TOLD_SYMBOLS |= {"radius": "the radius", "prior_var": "the prior variances"}
 # Within two, Fieller's interval for the ratio is unbounded. The third keeps a true 0 from passing by chance.
 _NEAR_ZERO = Caveat("unusable_se", "", "the baseline is within three standard errors of 0, so the ratio is not usable")
 
@@ -41,6 +42,10 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def told_in_words(record: Record) -> str:
+    return listed([_TOLD_SYMBOLS.get(name, name) for name in record.told or ["nothing"]])
+
+
 def make_point(results: Results, statistic: Statistic, record: Record, at: dict[str, Any], name: str) -> Point | None:
     """None where the metric does not apply: some replicates succeeded, and none gave a value."""
     metric, summary = statistic.metric, statistic.summary
@@ -49,7 +54,7 @@ def make_point(results: Results, statistic: Statistic, record: Record, at: dict[
         return None
     caveats = results.caveats(record, metric, summary)
     if record.told:
-        caveats.append(Caveat("told", name, listed([_TOLD_SYMBOLS.get(told, told) for told in record.told])))
+        caveats.append(Caveat("told", name, told_in_words(record)))
     return Point(record, at, value, se, count, caveats)
 
 

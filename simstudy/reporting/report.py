@@ -10,6 +10,7 @@ from typing import Any
 
 from simstudy.outputs import publish
 from simstudy.reporting.choices import Choices, Statistic, choose
+from simstudy.reporting.methods import methods_files
 from simstudy.reporting.pages import page
 from simstudy.reporting.plots.bounds import chosen_bounds
 from simstudy.reporting.plots.canvas import JournalFigure
@@ -53,6 +54,7 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
         sections += [files.section([view], is_leading=False) for view in _further_views(lead, choices) if view.points]
         zips = [] if choices.kind == "zip" else [files.zip_image(lead, at) for at in coordinates(lead)[:_MOST_ZIPS]]
     files.content["report.html"] = _page(lead, sections, zips)
+    files.content |= methods_files(results, choices.labels)
     migrate(out)
     source = [(record.series, record.replicates, record.columns) for record in results.records], choices
     publish(out, "report", files.content, repr(source))

@@ -75,8 +75,9 @@ class View:
         values = defaultdict(set)
         for point in self.points:
             for key in point.record.estimator:
-                values[key, point.record.estimator["estimator"]].add(point.at[key])
-        own = (key for (key, _), found in values.items() if len(found - {None}) > 1 and key != "estimator")
+                if key.startswith("estimator."):
+                    values[key, point.record.estimator["estimator"]].add(point.at.get(key))
+        own = (key for (key, _), found in values.items() if len(found - {None}) > 1)
         return list(dict.fromkeys([*self.keys, *own]))
 
     def is_numeric(self, key: str) -> bool:

@@ -44,6 +44,11 @@ def _column(name: str) -> str:
     return "loss" if name == "risk" else name
 
 
+def _is_constant(values: Array) -> bool:
+    """But for rounding, among the replicates that have a value."""
+    return math.isclose(np.fmin.reduce(values), np.fmax.reduce(values), rel_tol=1e-9)
+
+
 def _remembered(method: Method) -> Method:
     """The summary, tables and plots ask for the same statistics of a record many times."""
 
@@ -233,8 +238,7 @@ class Results:
         if summary == "median":
             return reliability.doubt_of_median(values)
         # A constant metric is exact, as the trace of a linear rule is, unless it says that something never happens.
-        ends_agree = math.isclose(values[0], values[-1], rel_tol=1e-9)  # It spares most rows the slower test.
-        if not is_loss and ends_agree and values[0] not in (0, 1) and np.allclose(values, values[0], 1e-9, 0):
+        if not is_loss and _is_constant(values) and np.nanmax(values) not in (0, 1):
             return None
         return reliability.doubt(values, record.heavy_noise and is_loss)
 

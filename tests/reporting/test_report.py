@@ -52,7 +52,7 @@ def test_the_report_opens_with_the_answer_and_shows_every_metric(cli):
     assert sorted(order, key=page.index) == order
     assert all(source.startswith("data:image/png") for source in re.findall(r'(?:src|href)="([^"]*)"', page))
     assert stems("out") == stems("out", "png") == {"risk_vs_p", "risk_ratio_vs_p", "coverage_vs_p"}
-    assert stems("out", "tex") == stems("out", "md") == {"table", "table_risk_ratio", "table_coverage"}
+    assert stems("out", "tex") == stems("out", "md") == {"methods", "table", "table_risk_ratio", "table_coverage"}
     assert read("out/table.tex") == study.table().to_latex()
 
     kept = Path("out/risk_vs_p.pdf").rename("out/risk_vs_p_final.pdf")

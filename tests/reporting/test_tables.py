@@ -102,7 +102,7 @@ def test_a_method_that_was_told_the_truth_is_marked_and_does_not_compete():
     for table in (study.table(), study.table(baseline="knows"), study.table(baseline="best")):
         assert [row.entries[0].marks for row in table.layout.rows] == ["⋄", "⋄", "", ""]
         assert bold(table) == ["a", "a"]
-        assert "θ to knows; s and R to hinted" in table.to_markdown()
+        assert "θ to knows; s and R to hinted" in repr(table)
     assert study.table(baseline="best").layout.rows[2].entries[0].value == 1
     assert bold(study.table(estimators=["hinted", "knows"])) == ["knows", "knows"]
     assert "knows ⋄" in [text.get_text() for text in study.plot().legends[0].texts]

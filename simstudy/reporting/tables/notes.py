@@ -44,7 +44,7 @@ def _bold(views: Sequence[View]) -> str:
     if len(views) == 1:
         best = f"the {ranked[0].ranking.aim} in each setting"
     else:
-        aims = [f"the {view.ranking.aim} {view.name}" for view in ranked]
+        aims = list(map(_aim, ranked))
         best = f"{listed(aims)} in each setting"
     if _ranks_differently_from_its_ratios(views[0]):
         best += " before dividing"
@@ -52,6 +52,10 @@ def _bold(views: Sequence[View]) -> str:
     if any(view.has_unfair_race for view in ranked):
         note += " A method with ⋄ does not compete with one without."
     return note
+
+
+def _aim(view: View) -> str:
+    return f"the {view.ranking.aim} {view.name}" if view.ranking.is_by_size else f"the {view.name} {view.ranking.aim}"
 
 
 def _ranks_differently_from_its_ratios(view: View) -> bool:
