@@ -12,6 +12,7 @@ SECTIONS = (
     "estimators",
     "integrated",
     "rivals",
+    "selection",
     "regression",
     "reports",
     "commands",
