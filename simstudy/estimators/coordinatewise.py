@@ -86,7 +86,7 @@ def _universal(p: int) -> float:
 def hard_threshold(
     y: Array, noise_var: NoiseVar, *, threshold: Literal["universal"] | NonNegative = "universal"
 ) -> Estimate:
-    """Keep y where |t| exceeds `threshold`, √(2 log p) by default.
+    """Donoho and Johnstone's hard threshold: keep y where |t| exceeds `threshold`, √(2 log p) by default.
 
     Parameters
     ----------
@@ -122,6 +122,8 @@ def soft_threshold(
     y: Array, noise_var: NoiseVar, *, threshold: Literal["universal", "sure"] | NonNegative = "universal"
 ) -> Estimate:
     """Move t toward 0 by `threshold`: √(2 log p), a number, or the minimiser of SURE up to √(2 log p).
+
+    This is Donoho and Johnstone's soft threshold, θ̂ = sign(y)·(|y| − threshold·√λ)₊, with t = y/√λ.
 
     Parameters
     ----------

@@ -28,6 +28,7 @@ def horseshoe(
 ) -> Estimate:
     """The posterior mean and variance under θᵢ ~ N(0, λτ²λᵢ²) with half-Cauchy λᵢ.
 
+    This is the horseshoe prior of Carvalho, Polson and Scott (Section 2.1).
     `mmle` maximises the marginal likelihood over τ in [1/p, 1]. The result's `tau` is the τ used.
 
     Parameters

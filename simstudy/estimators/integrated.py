@@ -90,6 +90,7 @@ def ordered_bayes(
 ) -> Estimate:
     """The posterior mean and variance under θᵢ ~ N(0, vᵢ) and a prior on the nonincreasing profile v.
 
+    θ̂ᵢ = E(vᵢ/(vᵢ + λ) | y)·yᵢ. It is our extension of the paper's rule, which maximises over v.
     With unequal noise variances it is vᵢ/λᵢ that does not rise, as in `isotonic_eb`, or with `prior_on="theta"` vᵢ.
 
     Parameters
@@ -131,6 +132,7 @@ def global_local(y: Array, noise_var: NoiseVar) -> Estimate:
 
     Those are spike-and-slab, horseshoe and normal priors, and all are on θᵢ/√λᵢ. Some slabs lie on one side of 0,
     so the result has no `weights`. Its `ordered_probability` is the posterior probability of the ordered prior.
+    The rule is our extension of the paper.
 
     Parameters
     ----------

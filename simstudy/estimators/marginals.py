@@ -81,6 +81,9 @@ class NoPosterior(Marginals):
 class NormalMarginals(Marginals):
     """θᵢ ~ N(mean, variance), and θᵢ is selected where its interval leaves out 0."""
 
+    def exist(self, fit: Summary) -> bool:
+        return True  # Without reading the variance, which would compute it.
+
     def select(self, fit: Summary, tail: float) -> Array:
         return far_from_zero(fit.mean, fit.variance, tail)
 

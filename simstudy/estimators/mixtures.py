@@ -25,6 +25,7 @@ def npmle(
 ) -> Estimate:
     """Kiefer and Wolfowitz's nonparametric maximum-likelihood prior, on a grid that follows the data.
 
+    The prior G maximises Σ log ∫ N(yᵢ; θ, λᵢ) dG(θ), and the estimate is the posterior mean under it.
     The result has `log_likelihood`, and `gap`: no prior on the grid is better by more than p·gap ≤ p·tolerance.
 
     Parameters
@@ -81,6 +82,7 @@ def adaptive_shrinkage(
 ) -> Estimate:
     """Stephens's mixture of centred normals, with the grid and the penalty of ashr's `mixcompdist="normal"`.
 
+    The estimate is the posterior mean under Σⱼ wⱼ·N(0, vⱼ), where the weights maximise the penalised likelihood.
     The penalty counts null_weight − 1 further observations as known zeros. `gap` is as in `npmle`.
 
     Parameters

@@ -39,6 +39,7 @@ def random_effects(
 ) -> Estimate:
     """Shrink the group means y toward their average, given the within-group sum of squares `rss`.
 
+    θ̂ᵢ = ȳ + w·(yᵢ − ȳ), where w is the posterior mean of σₐ²/(σₐ² + σ²/per_group) (Section 2.3).
     `prior` is one of eq. 8-13 (`scale` is eq. 11's β) or the half-Cauchy, or a classical estimate to plug in.
     The result's `between_var` and `within_var` are the estimates, or posterior means, of σₐ² and σ².
 

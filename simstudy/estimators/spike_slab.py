@@ -29,6 +29,7 @@ def spike_and_slab(
 ) -> Estimate:
     """The posterior mean or median under θᵢ/uᵢ ~ (1 − w)·δ₀ + w·Laplace(rate).
 
+    This is Johnstone and Silverman's rule.
     uᵢ is the coordinate's `own` √λᵢ, the default for the mean, or their `common` average, the default for the median.
     w maximises the marginal likelihood on [0, 1], and is the result's `slab_weight`. `variance` is the posterior
     mean of the squared error.

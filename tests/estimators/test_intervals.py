@@ -216,6 +216,13 @@ def test_a_huge_value_has_the_usual_interval(name, size):
     assert fit.selection()[0]
 
 
+@pytest.mark.parametrize("name", ["isotonic_eb", "james_stein", "ordered_bayes", "horseshoe"])
+def test_selection_does_not_compute_the_variances(name):
+    fit = getattr(estimators, name).core(np.array([[9.0, 4.0, 0.1]]), 1.0)
+    assert fit.selection()[0, 0]
+    assert callable(fit._fields["variance"])
+
+
 def test_the_median_selects_its_nonzero_entries():
     fit = estimators.spike_and_slab(np.linspace(-4, 4, 50) ** 3 / 16, 1.0, summary="median")
     assert_array_equal(fit.selection(), fit.mean != 0)
