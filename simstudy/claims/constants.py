@@ -80,8 +80,8 @@ def _measured_again(search: RaySearch, suspect: Sighting) -> Sighting:
 def is_closing_in(judged: JudgedRay) -> bool:
     """Whether the ratio still rises at the end of the ray, at a pace that would take it past 1 as log t doubles.
 
-    A logarithmic ray always ends early, and other rays take its axes further.
+    A short ray is left out, since other rays take its axes further.
     """
     pace = judged.curve.exponent(-3)
     is_rising = pace.least > 0 and judged.curve.ends[-1].value > pace.value / 2
-    return is_rising and not judged.followed.ray.is_logarithmic and judged.curve.height * 2 ** min(pace.value, 50) > 1
+    return is_rising and not judged.followed.ray.is_short and judged.curve.height * 2 ** min(pace.value, 50) > 1

@@ -16,7 +16,7 @@ from simstudy.validation import Array
 FEWEST_POINTS = 4
 PRECISE = 0.1  # A relative standard error.
 _SEARCH_ERROR = 0.015  # The worst θ is found on a grid, so even an exact ratio is this rough.
-_SLOWEST_GROWTH = 0.4  # Exponents below this count as none. The slowest growth to be found is √(log t).
+_SLOWEST_GROWTH = 0.38  # Exponents below this count as none. The slowest growth to be found is √(log t).
 
 
 class Exponent(NamedTuple):
@@ -89,6 +89,11 @@ class RatioCurve:
         return self.exponent(self.middle)
 
     @cached_property
+    def eventual(self) -> Exponent:
+        """Where the exponent is heading, if its changes halve each time that log t doubles."""
+        return Exponent(2 * self.late.value - self.early.value, math.hypot(2 * self.late.se, self.early.se))
+
+    @cached_property
     def ends(self) -> list[Exponent]:
         """Over the far half, and over each shorter stretch that ends with the ray."""
         return [self.exponent(start) for start in range(self.middle, len(self.t) - 1)]
@@ -109,8 +114,7 @@ class RatioCurve:
             return False
         # The mean of a few skewed losses is often low, so a vague end must not pass for a level one.
         level = any(end.most < _SLOWEST_GROWTH for end in self.ends if end.se < 0.2 or end is self.ends[0])
-        fall = Exponent(0.65 * self.early.value - self.late.value, math.hypot(0.65 * self.early.se, self.late.se))
-        return level or (self.late.most < 0.75 and fall.value > 2 * fall.se)
+        return level or (self.late.most < 0.75 and self.eventual.most < _SLOWEST_GROWTH)
 
     @cached_property
     def grows(self) -> bool:
@@ -121,7 +125,7 @@ class RatioCurve:
         if not (risen[self.middle + 1 :].any() or self.ratio[-1] > 1e6 * self.ratio[0]):
             return False
         late = self.late
-        keeps_its_pace = late.least > 0.9 or late.value > 0.85 * self.early.value
+        keeps_its_pace = late.least > 0.9 or self.eventual.value > _SLOWEST_GROWTH
         lasts = all(end.most > 0.65 * late.value for end in self.ends)
         # It may level off beyond the precise points, so the far half of the whole ray must show growth too.
         is_clear = min(late.least, self.exponent(self._halfway(-1)).least) > 0.33

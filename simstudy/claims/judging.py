@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.claims.findings import Verdict, overall
 from simstudy.claims.growth import FEWEST_POINTS, RatioCurve
 from simstudy.claims.rays import T
-from simstudy.claims.search import FollowedRay
+from simstudy.claims.search import LAST_STAGE, FollowedRay
 from simstudy.formulas import Formula
 from simstudy.validation import Array
 
@@ -41,20 +41,32 @@ def judge(rays: Sequence[FollowedRay], rate: Formula, lower: bool = False, logs:
 
 
 def _verdict(judged: JudgedRay, courses: list[JudgedRay]) -> Verdict:
-    """A slow rise that stays below a ray that does not grow may be on its way to that height."""
-    followed, trend = judged.followed, judged.trend
-    is_slow = not (trend.is_infinite or trend.soars(1.5))
-    is_low = is_slow and any(_is_above(other, judged) for other in courses)
-    is_harmless = is_low and (followed.ray.is_logarithmic or not (trend.grows or trend.turns_up))
-    if trend.levels_off or is_harmless or (is_slow and any(_covers(other, judged) for other in courses)):
-        return "inconclusive" if followed.cut_short else "supported"
-    return "contradicted" if trend.grows and not is_low else "inconclusive"
+    """A rise that stays below the ceiling may be on its way to that height."""
+    trend, ceiling = judged.trend, _ceiling(judged, courses)
+    if trend.levels_off or _is_harmless(judged, ceiling) or any(_covers(other, judged) for other in courses):
+        return "inconclusive" if judged.followed.cut_short else "supported"
+    if trend.grows and (trend.soars(1.5) or judged.curve.height > ceiling):
+        return "contradicted"
+    return "inconclusive"
 
 
-def _is_above(other: JudgedRay, judged: JudgedRay) -> bool:
-    if other.trend.levels_off:  # Two rays to one limit differ by their errors, so it may be a little lower.
-        return judged.curve.height <= 1.05 * other.curve.height
-    return not other.trend.grows and judged.curve.height < other.curve.height
+def _ceiling(judged: JudgedRay, courses: list[JudgedRay]) -> float:
+    """The highest ratio on any other ray that does not grow. Two rays to one limit may differ a little."""
+    level = [1.05 * other.curve.height for other in courses if other.trend.levels_off]
+    undecided = [other.curve.height for other in courses if other is not judged and not other.trend.grows]
+    return max([0, *level, *undecided])
+
+
+def _is_harmless(judged: JudgedRay, ceiling: float) -> bool:
+    """Whether it is low, and either shows no clear growth or is too short to pass the ceiling."""
+    followed, trend, height = judged.followed, judged.trend, judged.curve.height
+    if height > ceiling:
+        return False
+    if not (trend.grows or trend.turns_up or trend.soars(1.5)):
+        return True
+    if followed.stage < LAST_STAGE:  # The later stages make log t about half as long again.
+        height *= 1.5 ** min(max(trend.late.value, 0), 50)
+    return followed.ray.is_short and height <= ceiling
 
 
 def _covers(larger: JudgedRay, judged: JudgedRay) -> bool:
@@ -69,6 +81,7 @@ def _covers(larger: JudgedRay, judged: JudgedRay) -> bool:
         and larger.followed.ray.speeds == judged.followed.ray.speeds
         and judged.bounds[-1] > 1.3 * judged.bounds[middle]
         and judged.trend.late.value < 2
+        and not (judged.trend.is_infinite or judged.trend.soars(1.5))
         and len(others) > middle
         and others[middle].value >= own[middle].value
     )

@@ -38,7 +38,7 @@ class UnmeasuredError(Exception):
 
 
 @dataclass
-class Measured:
+class CellValues:
     """The replicates of one estimator on one cell."""
 
     settings: CellSettings
@@ -70,7 +70,7 @@ class Simulator:
     def __init__(self, runner: Runner, catalogue: Catalogue, seed: int, replicates: int) -> None:
         self._runner, self.catalogue, self.seed, self.replicates = runner, catalogue, seed, replicates
         self.provenance = runner.provenance
-        self._known: dict[str, Measured | UnmeasuredError] = {}
+        self._known: dict[str, CellValues | UnmeasuredError] = {}
         self._reported: dict[str, Planned] = {}
         self._functions: dict[Callable[..., Any], str] = {}
 
@@ -118,11 +118,11 @@ class Simulator:
             return False
         return True
 
-    def theta(self, outcome: Measured) -> Array:
+    def theta(self, outcome: CellValues) -> Array:
         """The θ of its first replicate."""
         return rebuild(Plan("claims", [outcome.row]), 0, self.catalogue.run).theta
 
-    def attempt(self, cells: list[CellSettings]) -> list[Measured | UnmeasuredError]:
+    def attempt(self, cells: list[CellSettings]) -> list[CellValues | UnmeasuredError]:
         """An outcome for each cell, or the reason why it has none. No cell is measured twice."""
         keys = [repr(sorted(cell.items())) for cell in cells]
         narrow: dict[str, tuple[CellSettings, Planned]] = {}
@@ -145,9 +145,9 @@ class Simulator:
             return
         results = self._runner.compute(Plan("claims", [row for _, row in planned.values()]), frugal=frugal)
         for (key, (cell, row)), record in zip(planned.items(), results.records):
-            self._known[key] = _unless_flawed(Measured(cell, row, record, results))
+            self._known[key] = _unless_flawed(CellValues(cell, row, record, results))
 
-    def measure(self, cells: list[CellSettings]) -> list[Measured]:
+    def measure(self, cells: list[CellSettings]) -> list[CellValues]:
         """Reported outcomes, with the usual replicates and a seed of their own."""
         seeded = [{"replicates": self.replicates, "seed": self.seed_for(cell)} | cell for cell in cells]
         outcomes = []
@@ -157,7 +157,7 @@ class Simulator:
             outcomes.append(self.report(outcome))
         return outcomes
 
-    def report(self, outcome: Measured) -> Measured:
+    def report(self, outcome: CellValues) -> CellValues:
         """Put it in the folder's summary.csv."""
         self._reported[outcome.row.record.series] = outcome.row
         return outcome
@@ -175,7 +175,7 @@ def _fixed(cell: CellSettings) -> Settings:
     return {key: [value] for key, value in cell.items()}
 
 
-def _unless_flawed(outcome: Measured) -> Measured | UnmeasuredError:
+def _unless_flawed(outcome: CellValues) -> CellValues | UnmeasuredError:
     record, results = outcome.record, outcome.results
     for name in record.columns:
         if errors := results.errors(record, name):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.claims.measuring import Measured, mean
+from simstudy.claims.measuring import CellValues, mean
 from simstudy.validation import Array
 
 
-class Quantity(NamedTuple):
+class BoundedQuantity(NamedTuple):
     """The mean, or a quantile, of the sum of these metrics."""
 
     names: Sequence[str]
@@ -25,10 +25,10 @@ class Quantity(NamedTuple):
     def columns(self) -> list[str]:
         return ["loss" if name == "risk" else name for name in self.names]
 
-    def values(self, outcome: Measured) -> Array:
+    def values(self, outcome: CellValues) -> Array:
         return np.sum([outcome[column] for column in self.columns], axis=0)
 
-    def of(self, outcome: Measured) -> tuple[float, float]:
+    def of(self, outcome: CellValues) -> tuple[float, float]:
         """Its estimate and standard error."""
         values, q = self.values(outcome), self.quantile
         if q is None:
@@ -43,5 +43,5 @@ class Quantity(NamedTuple):
         return total if self.quantile is None else f"{self.quantile:.0%} point of {total}"
 
 
-RISK = Quantity(["risk"])
-NULL_LOSS = Quantity(["simstudy.claims.metrics.null_loss"])
+RISK = BoundedQuantity(["risk"])
+NULL_LOSS = BoundedQuantity(["simstudy.claims.metrics.null_loss"])

@@ -25,6 +25,7 @@ _SPEEDS = {"t": T, "√t": np.sqrt(T), "2 log t": np.maximum(2 * np.log(T), 1)}
 _PAIRS = [("t", "t"), ("t", "√t"), ("√t", "t"), ("t", "2 log t"), ("2 log t", "t")]
 _TRIPLES = [("2 log t", "t", "t"), ("t", "2 log t", "t"), ("t", "t", "2 log t")]
 _LOGARITHMIC = 0.01  # The speed of an axis that moves like a logarithm.
+_FAR = 200  # An axis that grows by less than this factor may not have left the effects of small sizes behind.
 _LARGEST_LOG = 200.0
 _LATE_START = 10  # A ray may lie outside the hypotheses until t is this large.
 
@@ -39,9 +40,10 @@ class Ray:
     corner: bool
 
     @property
-    def is_logarithmic(self) -> bool:
-        """Whether one of its axes moves like log t, and so never gets far."""
-        return any(abs(speed) == _LOGARITHMIC for speed in self.speeds)
+    def is_short(self) -> bool:
+        """Whether one of its moving axes never gets far, as when it moves like log t."""
+        slowest = min(abs(speed) for speed in self.speeds if speed)
+        return bool(T[self.usable].max(initial=1) ** slowest < _FAR)
 
     @property
     def far(self) -> Symbols:

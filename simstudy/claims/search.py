@@ -11,8 +11,8 @@ import numpy as np
 
 from simstudy.claims.budget import WorkBudget
 from simstudy.claims.growth import FEWEST_POINTS
-from simstudy.claims.measuring import Measured, Simulator, UnmeasuredError
-from simstudy.claims.quantities import NULL_LOSS, Quantity
+from simstudy.claims.measuring import CellValues, Simulator, UnmeasuredError
+from simstudy.claims.quantities import NULL_LOSS, BoundedQuantity
 from simstudy.claims.rays import Ray, T
 from simstudy.claims.signal_class import CellSettings, in_words
 from simstudy.claims.statements import Bound
@@ -33,7 +33,7 @@ class WorstCase(NamedTuple):
 
     step: int  # Its place in T.
     shape: Any
-    outcome: Measured
+    outcome: CellValues
     value: float
     se: float
     bound: float  # The claim's right side, at this point and this θ.
@@ -86,10 +86,10 @@ class RaySearch:
     def width(self, point: Symbols) -> Any:
         return self.bound.kind.width(point, self.pooled)
 
-    def quantity(self, followed: FollowedRay) -> Quantity:
+    def quantity(self, followed: FollowedRay) -> BoundedQuantity:
         return NULL_LOSS if followed.part == "leak" else self.bound.quantity
 
-    def _cell(self, point: Symbols, shape: Any, draws: str, replicates: int, quantity: Quantity) -> CellSettings:
+    def _cell(self, point: Symbols, shape: Any, draws: str, replicates: int, quantity: BoundedQuantity) -> CellSettings:
         cell = self.bound.kind.cell(point, shape) | self._shared_keys
         if self.pooled:
             cell["tail"] = "pooled"
@@ -107,10 +107,10 @@ class RaySearch:
 
     def _seconds(self, points: list[Symbols], index: int) -> float | None:
         """For one call at one of these points. None if the estimator fails there."""
-        cell = self._cell(points[index], self.bound.kind.usual_shapes[0], "timing", 3, Quantity(["seconds"]))
+        cell = self._cell(points[index], self.bound.kind.usual_shapes[0], "timing", 3, BoundedQuantity(["seconds"]))
         began = time.monotonic()
         (outcome,) = self.simulator.attempt([cell])
-        if isinstance(outcome, Measured):
+        if isinstance(outcome, CellValues):
             return float(outcome["seconds"].min())
         return self.timeout if time.monotonic() - began > self.timeout else None
 
@@ -235,7 +235,7 @@ class RaySearch:
             scores.append(score)
         return rivals[int(np.argmax(scores))][0]
 
-    def _right_side(self, point: Symbols, outcome: Measured) -> float:
+    def _right_side(self, point: Symbols, outcome: CellValues) -> float:
         side = self.bound.right_side
         if not side.depends_on_theta:
             return float(side(point))
@@ -244,7 +244,7 @@ class RaySearch:
             raise InputError(f"the rate {self.bound.rate} is undefined at {in_words(point)}, for `{outcome.command}`")
         return value
 
-    def _case(self, followed: FollowedRay, step: int, shape: Any, outcome: Measured) -> WorstCase:
+    def _case(self, followed: FollowedRay, step: int, shape: Any, outcome: CellValues) -> WorstCase:
         value, se = self.quantity(followed).of(outcome)
         if followed.cases and followed.cases[-1].value > 0:
             # A few replicates say little of their own spread, so the previous point lends its own.

@@ -17,7 +17,7 @@ class Sharpened(NamedTuple):
     has_power: bool  # Whether any tighter rate is contradicted.
 
 
-class _Trial(NamedTuple):
+class _Omission(NamedTuple):
     part: str
     rest: Formula
     verdict: Verdict  # On the rate without that part.
@@ -27,7 +27,7 @@ class _Trial(NamedTuple):
 def sharpen(rays: Sequence[FollowedRay], rate: Formula, lower: bool) -> Sharpened:
     """Drop one factor or term at a time, for as long as what is left is supported."""
     spare: list[str] = []
-    trials: list[_Trial] = []
+    trials: list[_Omission] = []
     # The θ that is worst for one function of θ says little about another.
     if not (lower or rate.depends_on_theta):
         trials = _trials(rays, rate)
@@ -47,9 +47,9 @@ def sharpen(rays: Sequence[FollowedRay], rate: Formula, lower: bool) -> Sharpene
     return Sharpened(rate, " ".join(sentences), has_power)
 
 
-def _trials(rays: Sequence[FollowedRay], rate: Formula) -> list[_Trial]:
+def _trials(rays: Sequence[FollowedRay], rate: Formula) -> list[_Omission]:
     return [
-        _Trial(part, rest, verdict_of(judge(rays, rest)), _is_tighter(rays, rest, rate))
+        _Omission(part, rest, verdict_of(judge(rays, rest)), _is_tighter(rays, rest, rate))
         for part, rest in rate.without_each_part()
     ]
 
@@ -61,7 +61,7 @@ def _is_tighter(rays: Sequence[FollowedRay], new: Formula, old: Formula) -> bool
         return bool(np.nan_to_num(far / near, nan=1).max() < 1.1)
 
 
-def _on_the_parts(trials: list[_Trial], spare: list[str]) -> list[str]:
+def _on_the_parts(trials: list[_Omission], spare: list[str]) -> list[str]:
     needed = [trial.part for trial in trials if trial.verdict == "contradicted"]
     lists = {
         "Needed": needed,

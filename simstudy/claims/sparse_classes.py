@@ -172,7 +172,8 @@ class SparseRegression(Sparse):
     legend = "p is the number of columns, and lam the variance λ of the noise"
     requirements = ("1 <= s <= n < p", "R > 0", "lam > 0")
     conditions = ("n >= 4",)
-    limits = ("n*p <= 2e6", "1e-12 <= R*n/lam <= 1e16", _NOISE_LIMIT)
+    # Iterative solvers stop at an error that is relative to ‖y‖, which would swamp the noise in stronger signals.
+    limits = ("n*p <= 1e6", "1e-12 <= R*n/lam <= 1e4", _NOISE_LIMIT)
 
     @property
     def usual_shapes(self) -> list[Profile]:  # type: ignore[override]

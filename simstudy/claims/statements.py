@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from simstudy.claims.classes import listed, signal_class
-from simstudy.claims.quantities import Quantity
+from simstudy.claims.quantities import BoundedQuantity
 from simstudy.claims.rays import Ray, find_rays
 from simstudy.claims.signal_class import CellSettings, SignalClass, in_words
 from simstudy.config.yaml_files import read_yaml
@@ -39,7 +39,7 @@ class Bound:
     """A rate claim, parsed: over `kind`, wherever `where` holds, the supremum of `quantity` is at most C·`rate`."""
 
     kind: SignalClass
-    quantity: Quantity
+    quantity: BoundedQuantity
     rate: Formula
     constant: float | None  # C, unless it is free.
     lower: bool  # Whether the supremum is at least C·rate instead.
@@ -94,7 +94,7 @@ def read_bound(keys: Mapping[str, Any]) -> Bound:
     quantile = checked("quantile", keys.get("quantile"), Annotated[float, Range(0.01, 0.99)] | None)
     bound = Bound(
         kind,
-        quantity=Quantity([str(name) for name in listed(keys.get("metric")) or ["risk"]], quantile),
+        quantity=BoundedQuantity([str(name) for name in listed(keys.get("metric")) or ["risk"]], quantile),
         rate=formula(str(keys["rate"]), names, of_theta=True),
         constant=_read_constant(keys.get("constant"), names),
         lower=checked("bound", keys.get("bound", "upper"), Literal["upper", "lower"]) == "lower",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.claims.measuring import Measured
+from simstudy.claims.measuring import CellValues
 from simstudy.claims.search import FollowedRay, RaySearch, WorstCase
 from simstudy.claims.statements import Bound
 
@@ -31,7 +31,7 @@ def _power_of_quantity(search: RaySearch, rays: Sequence[FollowedRay]) -> float 
     for factor in (kind.noise_range, 1 / kind.noise_range):
         cells = [_rescaled_cell(search.bound, followed, case, factor) for followed, case in samples]
         for (_, case), outcome in zip(samples, search.simulator.attempt(cells)):
-            if not isinstance(outcome, Measured):
+            if not isinstance(outcome, CellValues):
                 return None
             new = quantity.values(outcome)
             old = quantity.values(case.outcome)[: len(new)]
