@@ -1,7 +1,8 @@
 """`simstudy.check`: the paper's claims and a user's own, put before the general checker."""
 
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -92,19 +93,17 @@ def check_all(
     functions: Functions | None = None,
 ) -> list[Checked]:
     """Check the claims among the words of a command line, and write the report if there is a folder."""
-    options, given = _read_overrides([str(word) for word in words if _is_override(word)])
-    claims = _chosen([word for word in words if not _is_override(word)], bool(given) or functions is not None)
-    if "budget" in options:
+    typed_options, given = _read_overrides(map(str, filter(_is_override, words)))
+    sources = list(itertools.filterfalse(_is_override, words))
+    claims = _chosen(sources, other_estimator=bool(given) or functions is not None)
+    if "budget" in typed_options:
         claims = [replace(claim, is_timed=True) for claim in claims]
-    options = (_QUICK if quick else _FULL) | options
+    options = (_QUICK if quick else _FULL) | typed_options
     seconds = options.pop("budget")
     if out is not None:
         report.require_room(out, claims)
 
-    typed = [str(word) for word in words if not isinstance(word, Mapping)]
-    if quick:
-        typed.append("--quick")
-    with open_simulator(typed, out, jobs, config_dir, scheduler, **options) as simulator:
+    with open_simulator(_as_typed(words, quick), out, jobs, config_dir, scheduler, **options) as simulator:
         if functions is not None:
             given["estimator"] = _names(simulator, functions)
         results = check_claims(simulator, claims, given, seconds)
@@ -126,14 +125,19 @@ def default_folder(words: Sequence[str]) -> Path:
     return Path("results", f"check-{name}")
 
 
+def _as_typed(words: Sequence[Source], quick: bool) -> list[str]:
+    typed = [str(word) for word in words if not isinstance(word, Mapping)]
+    return [*typed, "--quick"] if quick else typed
+
+
 def _is_override(word: Source) -> bool:
     return isinstance(word, str) and "=" in word and not Path(word[:255]).is_file()
 
 
-def _read_overrides(overrides: list[str]) -> tuple[dict[str, Any], Settings]:
+def _read_overrides(overrides: Iterable[str]) -> tuple[dict[str, Any], Settings]:
     """The options of the check, and the keys of the estimator."""
     options, given = {}, {}
-    for key, values in parse_overrides(overrides).items():
+    for key, values in parse_overrides(list(overrides)).items():
         if key.partition(".")[0] == "estimator":
             given[key] = values
         elif key not in _KEYS:

@@ -23,6 +23,7 @@ from simstudy.validation import Array
 
 _GREATEST_EFFORT = 3
 _REFINED_AT_ONCE = 4
+_SURELY_PASSED = 1.05
 _LEAST_REACH = 5000  # An estimator that the budget keeps below this p has not been tested.
 
 
@@ -95,10 +96,17 @@ def _raise_doubtful(judged: list[JudgedRay], bound: Bound) -> list[FollowedRay]:
             return []
         cited.stage = LAST_STAGE
         return [cited]
-    doubtful = [ray for ray in judged if ray.verdict != "supported" and not ray.followed.cut_short]
-    if bound.constant is not None and not doubtful and judged and judged[0].curve.height <= 1:
-        doubtful = [ray for ray in judged if is_closing_in(ray) and ray.followed.stage < LAST_STAGE]
-    return [ray.followed for ray in doubtful[:_REFINED_AT_ONCE] if _raise(ray)]
+    return [ray.followed for ray in _doubtful(judged, bound)[:_REFINED_AT_ONCE] if _raise(ray)]
+
+
+def _doubtful(judged: list[JudgedRay], bound: Bound) -> list[JudgedRay]:
+    """The undecided rays. If there are none, those that may yet pass a stated constant that no ray has passed."""
+    going = [ray for ray in judged if not ray.followed.cut_short]
+    if undecided := [ray for ray in going if ray.verdict != "supported"]:
+        return undecided
+    if bound.constant is None or any(ray.curve.height > _SURELY_PASSED for ray in judged):
+        return []
+    return [ray for ray in going if is_closing_in(ray) and ray.followed.stage < LAST_STAGE]
 
 
 def _raise(judged: JudgedRay) -> bool:

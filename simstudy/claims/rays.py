@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.claims.shapes import tidy
-from simstudy.claims.signal_class import FIXED, UP, SignalClass, greek
+from simstudy.claims.signal_class import FIXED, NOISE, UP, SignalClass, greek
 from simstudy.formulas import Hypothesis, Symbols, formula, hypotheses
 from simstudy.validation import Array, InputError
 
@@ -149,24 +149,31 @@ def _impossible(kind: SignalClass, where: Sequence[str]) -> str:
 
 def _directions(kind: SignalClass, joint_noise: bool) -> list[_Direction]:
     noise = len(kind.axes) - 1
-    ways = [(number, sign) for number, axis in enumerate(kind.axes) for sign in axis.signs]
-    noiseless = [(number, sign) for number, sign in ways if number != noise]
-    adding_no_zeros = [(number, sign) for number, sign in noiseless if number != 0]
-    usual, least = [axis.usual for axis in kind.axes], [axis.corner for axis in kind.axes]
-
-    directions = [
-        *_combined(True, least, noiseless, [("t",)]),
-        *_combined(False, usual, ways, [("t",), *_PAIRS, ("t", "t", "t")]),
-        *_combined(True, least, adding_no_zeros, [("t", "t")]),
-        *_combined(False, usual, [way for way in noiseless if way[1] > 0], _TRIPLES),
+    return [
+        direction
+        for direction in [*_plain_directions(kind), *_directions_at_extremes(kind)]
+        if joint_noise == (len(direction.moves) > 1 and noise in direction.moves)
     ]
+
+
+def _plain_directions(kind: SignalClass) -> Iterator[_Direction]:
+    ways = [(number, sign) for number, axis in enumerate(kind.axes) for sign in axis.signs]
+    noiseless = ways[: -len(NOISE.signs)]
+    adding_no_zeros = noiseless[len(kind.axes[0].signs) :]
+    usual, least = [axis.usual for axis in kind.axes], [axis.corner for axis in kind.axes]
+    yield from _combined(True, least, noiseless, [("t",)])
+    yield from _combined(False, usual, ways, [("t",), *_PAIRS, ("t", "t", "t")])
+    yield from _combined(True, least, adding_no_zeros, [("t", "t")])
+    yield from _combined(False, usual, [(axis, sign) for axis, sign in noiseless if sign > 0], _TRIPLES)
+
+
+def _directions_at_extremes(kind: SignalClass) -> Iterator[_Direction]:
+    """At each further value of an axis that never moves, each of the first two axes rises alone."""
     for number, axis in enumerate(kind.axes):
         for extreme in axis.extremes:
-            rest = [*usual[:number], extreme, *usual[number + 1 :]]
-            directions += _combined(False, rest, [adding_no_zeros[0], noiseless[0]], [("t",)])
-    return [
-        direction for direction in directions if joint_noise == (len(direction.moves) > 1 and noise in direction.moves)
-    ]
+            rest = [other.usual for other in kind.axes]
+            rest[number] = extreme
+            yield from _combined(False, rest, [(1, 1), (0, 1)], [("t",)])
 
 
 def _combined(

@@ -65,15 +65,19 @@ def section2_3(simulator: Simulator, *, groups: int, per_group: int, ratios: lis
     common |= {"estimator.prior": "anova", "metrics": ["between_variance_negative", "between_variance"]}
     comparisons = []
     for ratio, outcome in zip(ratios, simulator.measure([common | {"signal.variance": ratio} for ratio in ratios])):
-        (negative, se), (average, average_se) = (
-            outcome.mean("between_variance_negative"),
-            outcome.mean("between_variance"),
-        )
+        negative, se = outcome.mean("between_variance_negative")
+        average, average_se = outcome.mean("between_variance")
         expected = one_way.probability_negative(groups, per_group, ratio)
         comparisons.append(Comparison(f"P(σ̂ₐ² < 0) at σₐ² = {ratio:g}", negative, "=", expected, se))
         comparisons.append(Comparison(f"E σ̂ₐ² at σₐ² = {ratio:g}", average, "=", ratio, average_se))
+    table = simulator.rng("section2_3").standard_normal((groups, per_group))
+    on_priors, improper = _priors_of_section2_3(one_way.OneWay.from_table(table))
+    return direct([*comparisons, *on_priors], f"Improper posterior: {', '.join(improper) or 'none'}.")
 
-    data = one_way.OneWay.from_table(simulator.rng("section2_3").standard_normal((groups, per_group)))
+
+def _priors_of_section2_3(data: one_way.OneWay) -> tuple[list[Comparison], list[str]]:
+    """What the section says of its priors, and those whose posterior is improper."""
+    comparisons = []
     medians = {}
     for prior in one_way.LOG_PRIORS:
         try:
@@ -87,7 +91,7 @@ def section2_3(simulator: Simulator, *, groups: int, per_group: int, ratios: lis
     for rho in (0.1, 0.5, 0.9):  # With σ² = 1, dσₐ²/dρ = (1 − ρ)⁻².
         density = np.exp(one_way.LOG_PRIORS["eq8"](np.array(rho / (1 - rho)), 1.0)) / (1 - rho) ** 2
         comparisons.append(Comparison(f"eq8's density at ρ = {rho}", float(density), "=", 1.0))
-    return direct(comparisons, f"Improper posterior: {', '.join(improper) or 'none'}.")
+    return comparisons, improper
 
 
 def section2_4(simulator: Simulator, *, k: int, energies: list[float], factor: float) -> Finding:

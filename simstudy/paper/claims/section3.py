@@ -20,7 +20,7 @@ def equation15(simulator: Simulator, *, rows: int, trials: int) -> Finding:
         by_matrices = right @ np.linalg.solve(precision, design.T @ y)
         by_formula = estimators.ridge(left.T @ y / d, d**-2, penalty=1 / prior_var, d=d).mean
         comparisons += [
-            Comparison("|posterior mean|", abs(a), "=", a / abs(a) * b) for a, b in zip(by_matrices, by_formula)
+            Comparison("|posterior mean|", abs(a), "=", np.sign(a) * b) for a, b in zip(by_matrices, by_formula)
         ]
     return direct(comparisons)
 
