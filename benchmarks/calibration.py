@@ -4,11 +4,11 @@ import sys
 from collections import Counter
 
 from benchmarks.known_claims import CALCULATED
-from benchmarks.known_theorems import SHAPING
+from benchmarks.known_theorems import HELD_OUT, SHAPING
 from simstudy.checking import check_all
 from simstudy.formulas import formula
 
-GROUPS = {"calculated": CALCULATED, "shaping": SHAPING}
+GROUPS = {"calculated": CALCULATED, "shaping": SHAPING, "held_out": HELD_OUT}
 
 
 def outcome(pair, finding):

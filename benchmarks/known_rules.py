@@ -64,3 +64,31 @@ def lasso(y, X, noise_var):
 
     n, p = X.shape
     return lasso_path(X, y, alphas=[1.5 * np.sqrt(2 * noise_var * np.log(p) / n)])[1][:, 0]
+
+
+def false_discovery_cut(y, noise_var):
+    """Hard thresholding where Benjamini and Hochberg's rule, at the rate 0.1, stops."""
+    from scipy.special import ndtri
+
+    largest = np.sort(np.abs(y))[::-1][: np.count_nonzero(np.abs(y) > 1.6 * noise_var**0.5)]
+    cuts = -ndtri(0.05 * np.arange(1, len(largest) + 1) / len(y)) * noise_var**0.5
+    passing = np.flatnonzero(largest >= cuts)
+    return y * (np.abs(y) >= cuts[passing[-1]]) if len(passing) else np.zeros_like(y)
+
+
+def keep_largest(y, s):
+    return y * (np.abs(y) >= np.partition(np.abs(y), -s)[-s])
+
+
+def low_threshold(y, noise_var):
+    """Hard thresholding at √(λ·log p), which lets about √(p/log p) zero coordinates through."""
+    return y * (y**2 > noise_var * np.log(len(y)))
+
+
+def truncation(y, noise_var, beta, radius):
+    """It keeps the first ⌈sn⌉ coordinates."""
+    return y * (np.arange(len(y)) < (radius**2 / noise_var) ** (1 / (2 * beta + 1)))
+
+
+def halve(y):
+    return y / 2

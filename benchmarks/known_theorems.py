@@ -1,6 +1,6 @@
 """Bounds from the literature, and near misses of them, for calibrating `simstudy check`.
 
-The verdict rule was shaped on SHAPING.
+The verdict rule was shaped on SHAPING and on known_claims.py. HELD_OUT was written after the rule was fixed.
 """
 
 from benchmarks.known_claims import RULES, STRONG, Pair
@@ -57,5 +57,36 @@ SHAPING = [
          "Bickel, Ritov and Tsybakov, with the restricted eigenvalues of a Gaussian design.", quantile=0.5),
     pair(False, ":lasso", "sparse_regression", "s*lam/n", ENOUGH_ROWS,
          "A large coefficient is shrunk by about the penalty.", quantile=0.5),
+]
+
+HELD_OUT = [
+    pair(True, ":false_discovery_cut", "sparse", "s*lam*log(e*p/s)", STRONG,
+         "Abramovich, Benjamini, Donoho and Johnstone: the rule adapts to the minimax rate."),
+    pair(False, ":false_discovery_cut", "sparse", "s*lam*sqrt(log(e*p/s))", STRONG,
+         "The minimax risk is of the order sλ·log(p/s)."),
+    pair(True, ":keep_largest", "sparse", "s*lam*log(e*p/s)", [],
+         "The error of least squares over s-sparse vectors is at most 4 times the 2s largest εᵢ²."),
+    pair(False, ":keep_largest", "sparse", "s*min(R, lam*log(e*p/s))", [], "At θ = 0 the risk does not fall with R."),
+    pair(True, ":low_threshold", "sparse", "lam*(s*log(p) + sqrt(p*log(p)))", [],
+         "A zero coordinate costs about λ·√(log p/p), and any other at most a multiple of λ·log p."),
+    pair(False, ":low_threshold", "sparse", "lam*(s*log(p) + p**0.4)", [], "The zero coordinates cost λ·√(p·log p)."),
+    pair(True, ":truncation", "sobolev", "sn*lam", ["sn >= 1"],
+         "The variance is at most (sn + 1)λ, and the squared bias at most radius²/sn^(2β) = sn·λ.", constant=3),
+    pair(False, ":truncation", "sobolev", "sn*lam", ["sn >= 1"],
+         "A spike just past the cut makes the risk tend to 2·sn·λ.", constant=1.8),
+    pair(False, ":truncation", "sobolev", "sn*lam", [], "As sn falls to 0, the first coordinate still costs λ."),
+    pair(True, "james_stein", "lp_ball", "lam + min(p*lam, radius**2)", [],
+         "The James-Stein oracle inequality, where ‖θ‖² ≤ radius² for q ≤ 2."),
+    pair(False, "james_stein", "lp_ball", "radius**q*(lam*log(e*p))**(1 - q/2)", SPARSE_BALL,
+         "A spike costs about min(pλ, radius²): linear rules do not adapt to q < 2."),
+    pair(True, "block_james_stein", "sobolev", "lam*(sn + log(p))", [],
+         "Cai's block oracle inequality: the blocks up to sn cost λ for each coordinate, and the rest their energy."),
+    pair(False, "soft_threshold", "weak_lp", "radius**q*lam**(1 - q/2)", SPARSE_BALL,
+         "A block at the threshold costs a further (log p)^(1 − q/2)."),
+    pair(True, "soft_threshold", "weak_lp", "lam + sum(min(theta**2, lam*(1 + 2*log(p))))", [],
+         "The risk of a coordinate is at most min(θᵢ², λ(1 + t²)) plus that at 0, which is below λ/p.", constant=1),
+    pair(False, ":halve", "monotone", "p*lam + sum(theta**2)/log(e + R/lam)", [], "The risk is (pλ + ‖θ‖²)/4."),
+    pair(True, "simstudy.paper.claims.instruments.projection", "monotone", "lam*(s + 1)*log(e*p/s)", [],
+         "Bellec's oracle inequality for isotonic regression, where θ has at most s + 1 pieces.", constant=1),
 ]
 # fmt: on

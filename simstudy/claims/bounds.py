@@ -38,7 +38,7 @@ def check_bound(simulator: Simulator, bound: Bound, estimator: CellSettings, bud
     judged = _refined(search, rays)
     skipped = _why_noise_rests(search, rays, judged)
     if skipped is None:
-        joint = [FollowedRay(ray) for ray in bound.rays(joint_noise=True)]
+        joint = [FollowedRay(ray) for ray in bound.rays(joint_noise=True) if not ray.is_cramped]
         _follow(search, joint)
         rays += joint
         judged = _refined(search, rays)
@@ -53,19 +53,20 @@ def check_bound(simulator: Simulator, bound: Bound, estimator: CellSettings, bud
         ratio_name=wording.ratio_name(bound),
         limit=None if bound.constant is None else 1,
         reach=_reach(rays, bound),
-        not_followed=". ".join(filter(None, [*_why_cut_short(rays), skipped])),
+        not_followed=". ".join(filter(None, [*_why_cut_short(rays), _on_cramped_rays(bound), skipped])),
     )
 
 
 def _first_rays(bound: Bound) -> list[FollowedRay]:
     """The corner's single axes go as far as the estimator can from the outset."""
-    rays = [FollowedRay(ray, stage=LAST_STAGE if ray.corner and len(ray.moved) == 1 else 0) for ray in bound.rays()]
+    roomy = [ray for ray in bound.rays() if not ray.is_cramped]
+    rays = [FollowedRay(ray, stage=LAST_STAGE if ray.corner and len(ray.moved) == 1 else 0) for ray in roomy]
     is_squared_risk = bound.quantity == RISK and "loss" not in bound.settings
     adding_zeros = [ray for ray in bound.rays() if ray.moved == {0}]
     if is_squared_risk and adding_zeros and not bound.lower:
         rays.append(FollowedRay(adding_zeros[0], "leak"))
     if bound.constant is not None:
-        rays += [FollowedRay(ray, "start") for ray in bound.rays()]
+        rays += [FollowedRay(ray, "start") for ray in roomy]
     return rays
 
 
@@ -169,6 +170,13 @@ def _why_cut_short(rays: Sequence[FollowedRay]) -> list[str]:
         if followed.cut_short and followed.part == "course":
             by_cause.setdefault(followed.cut_short.cause, []).append(followed)
     return [f"{'; '.join(one.ray.title for one in group)}: {group[0].cut_short}" for group in by_cause.values()]
+
+
+def _on_cramped_rays(bound: Bound) -> str:
+    count = sum(ray.is_cramped for ray in bound.rays())
+    return (
+        f"{count} of the directions in which several parameters move, which soon pass the largest size" if count else ""
+    )
 
 
 def _cite(finding: Finding, bound: Bound, followed: FollowedRay, case: WorstCase) -> Finding:

@@ -26,6 +26,7 @@ _PAIRS = [("t", "t"), ("t", "√t"), ("√t", "t"), ("t", "2 log t"), ("2 log t"
 _TRIPLES = [("2 log t", "t", "t"), ("t", "2 log t", "t"), ("t", "t", "2 log t")]
 _LOGARITHMIC = 0.01  # The speed of an axis that moves like a logarithm.
 _FAR = 200  # An axis that grows by less than this factor may not have left the effects of small sizes behind.
+_FEWEST_STEPS = 8  # In so many steps of T, t triples.
 _LARGEST_LOG = 200.0
 _LATE_START = 10  # A ray may lie outside the hypotheses until t is this large.
 
@@ -44,6 +45,11 @@ class Ray:
         """Whether one of its moving axes never gets far, as when it moves like log t."""
         slowest = min(abs(speed) for speed in self.speeds if speed)
         return bool(T[self.usable].max(initial=1) ** slowest < _FAR)
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether it combines axes that together meet the class's limits almost at once."""
+        return len(self.moved) > 1 and np.count_nonzero(self.usable) < _FEWEST_STEPS
 
     @property
     def far(self) -> Symbols:

@@ -168,6 +168,8 @@ class RaySearch:
             return [int(step) for step in within[:9:8]]
         logs = np.log(T[within])
         steps = sorted({int(within[np.abs(logs - share * logs[-1]).argmin()]) for share in _SHARES})
+        if len(steps) < FEWEST_POINTS:  # It enters the hypotheses late.
+            steps = sorted({int(within[round(share * (len(within) - 1))]) for share in np.linspace(0, 1, len(_SHARES))})
         for stage in range(1, followed.stage + 1):
             last = int(usable[self.budget.affordable(widths, stage, self.pooled)][-1])
             if math.log(T[last]) > 1.08 * math.log(T[steps[-1]]):
