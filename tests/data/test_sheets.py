@@ -100,7 +100,7 @@ def test_a_file_as_people_save_it(form):
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_numbers_come_back_exactly_or_the_decimal_mark_is_asked_for(rows, separator, mark, ending, quoting):
-    table = pd.DataFrame([[repr(each).replace(".", mark) for each in row] for row in rows], columns=["x", "y"])
+    table = pd.DataFrame([[repr(value).replace(".", mark) for value in row] for row in rows], columns=["x", "y"])
     content = table.to_csv(index=False, sep=separator, lineterminator=ending, quoting=quoting)
     assert_array_equal(numbers(content, decimal=mark), rows)
     if not all(len(cell.partition(mark)[2]) == 3 for cell in table.to_numpy().ravel() if mark in cell):
@@ -262,7 +262,7 @@ def test_what_is_skipped_or_guessed_gets_a_note():
     notes = read_sheet(save("x,y\nŁódź,1\n# of visits,2\nb,3\n\nSource: us\n".encode("cp1250")), "y").notes
     assert "not UTF-8" in notes[0]
     assert [note[-15:] for note in notes[1:]] == ["skipped: rows 3", "skipped: rows 6"]
-    assert not any(read_sheet(save(CLEAN.encode(each)), "y").notes for each in ("utf-8", "utf-8-sig", "utf-16"))
+    assert not any(read_sheet(save(CLEAN.encode(encoding)), "y").notes for encoding in ("utf-8", "utf-8-sig", "utf-16"))
     assert len(numbers("x,y\n1,2\n\n3,\n")) == len(numbers("x,y,z\n1,2,aa\n\n3,4,bb\n")) == 2
 
 

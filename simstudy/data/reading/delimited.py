@@ -29,7 +29,7 @@ _QUOTED_CELL = re.compile(
 )
 
 
-class _Trial(NamedTuple):
+class _SplitOpening(NamedTuple):
     """The opening lines, split at one separator."""
 
     rows: list[Row]
@@ -99,7 +99,7 @@ def _find_header(path: Path, lines: list[str], column: str | None) -> tuple[Head
     return header, separator, sum(map(len, lines[:lines_above]))
 
 
-def _tidiest_rows(trials: dict[str, _Trial]) -> list[Row]:
+def _tidiest_rows(trials: dict[str, _SplitOpening]) -> list[Row]:
     """Where an error looks for the names that the file does have. Spaces come last, since prose has them too."""
     rows = [row for separator, trial in trials.items() if separator != " " for row in trial.rows if filled(row) > 1]
     if not rows and " " in trials:
@@ -139,8 +139,8 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(cleaned, delimiter=separator, skipinitialspace=True)
 
 
-def _try_separator(lines: list[str], separator: str) -> _Trial:
-    trial = _Trial(rows=[], lines_above=[0])
+def _try_separator(lines: list[str], separator: str) -> _SplitOpening:
+    trial = _SplitOpening(rows=[], lines_above=[0])
     reader = _reader([line.replace('"', "") if line.startswith("# ") else line for line in lines], separator)
     with contextlib.suppress(csv.Error):  # With the wrong separator, a long line is one oversized cell.
         for row in reader:

@@ -169,24 +169,26 @@ def _notes_on_input(columns: Columns, scale: Scale, input_level: float) -> list[
 
 
 def _notes_on_centres(fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale) -> list[str]:
-    """A sentence if the two are over a standard error apart, or if only one's interval holds the value of no effect."""
+    """A sentence if the centre and the pooled mean tell different stories."""
     if fit.centre is None:
         return [f"{fit.estimator} does not shrink toward the pooled mean, and reports no centre of its own"]
-    likely = [why for feature, why in _WHY_CENTRES_DIFFER.items() if fit.features.get(feature, 0) > 0.5]
-    if not fit.features:
-        why = f"{fit.estimator} weighs the rows by its own estimate of τ"
-    elif likely:
-        why = likely[0]
-    else:
-        why = "the centre averages over all plausible spreads and shapes of the effects, and the pooled mean takes one"
-    distance = abs(fit.centre.middle - pooled.mean) / pooled.se
-    if distance > 1:
-        return [f"the centre differs from the pooled mean by {distance:.1f} of its standard errors, because {why}"]
-    textbook = pooled_centre(pooled, level)
-    if fit.features and (fit.centre.lower <= 0 <= fit.centre.upper) != (textbook.lower <= 0 <= textbook.upper):
+    centre, textbook = fit.centre, pooled_centre(pooled, level)
+    if abs(centre.middle - pooled.mean) > pooled.se or centre.excludes(pooled.mean):
+        side = "above" if centre.middle > pooled.mean else "below"
+        return [f"the centre lies well {side} the pooled mean, because {_why_centres_differ(fit)}"]
+    if fit.features and centre.excludes(0) != textbook.excludes(0):
         no_effect = _as_given(0, scale)
-        return [f"the intervals of the centre and the pooled mean differ on whether they hold {no_effect:g}: {why}"]
+        return [f"only one of the two intervals holds {no_effect:g}, because {_why_centres_differ(fit)}"]
     return []
+
+
+def _why_centres_differ(fit: ShrunkRows) -> str:
+    if not fit.features:
+        return f"{fit.estimator} weighs the rows by its own estimate of τ"
+    for feature, why in _WHY_CENTRES_DIFFER.items():
+        if fit.features.get(feature, 0) > 0.5:
+            return why
+    return "the centre averages over all plausible spreads and shapes of the effects, and the pooled mean takes one"
 
 
 def _free_name(name: Any, taken: pd.Index) -> Any:

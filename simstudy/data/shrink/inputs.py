@@ -34,7 +34,7 @@ _ERROR_WORDS = {"se", "sei", "sem", "sd", "stderr", "std", "sqrt", "root"}
 
 
 @dataclass(frozen=True)
-class Estimates:
+class UsableRows:
     """The `usable` rows of a table, in its order. Under the log scale, `y` and `se` are those of the logarithms."""
 
     usable: Array
@@ -108,7 +108,7 @@ def _role_by_name(name: str) -> str | None:
     return "se" if words & _ERROR_WORDS else None
 
 
-def estimates_in(table: pd.DataFrame, columns: Columns, scale: Scale, level: float) -> Estimates:
+def estimates_in(table: pd.DataFrame, columns: Columns, scale: Scale, level: float) -> UsableRows:
     """A row that lacks its estimate or its error is not usable. `level` is that of the limits, if they are given."""
     _require_distinct_columns(table, columns)
     titles = {role: f"the {_ROLES[role]} ({name})" for role, name in columns.items()}
@@ -137,7 +137,7 @@ def estimates_in(table: pd.DataFrame, columns: Columns, scale: Scale, level: flo
         f"{titles['estimate']} is over 1e12 standard errors from 0": np.abs(y) / 1e12 > se,
     }
     refuse_rows(extremes, labels)
-    return Estimates(usable, y, se, values.get("order"), limits)
+    return UsableRows(usable, y, se, values.get("order"), limits)
 
 
 def _require_distinct_columns(table: pd.DataFrame, columns: Columns) -> None:

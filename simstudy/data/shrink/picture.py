@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.data.shrink.inputs import Columns, Estimates
+from simstudy.data.shrink.inputs import Columns, UsableRows
 from simstudy.data.shrink.limits import Intervals, Scale
 from simstudy.data.shrink.pooled import Pooled
 from simstudy.data.shrink.rules import Centre, ShrunkRows
@@ -26,7 +26,7 @@ class Picture:
 
     @classmethod
     def of(
-        cls, given: Estimates, fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale, columns: Columns
+        cls, given: UsableRows, fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale, columns: Columns
     ) -> "Picture":
         """Limits that were given at this level are drawn as they are."""
         half_length = critical_value(tail_of(level)) * given.se

@@ -127,7 +127,8 @@ def _inches(text: str) -> float:
 
 def _draw_rows(axes: Axes, picture: Picture, rows: Array, lines: Array, spacing: float, is_dense: bool) -> None:
     raw, shrunk = picture.raw.only(rows), picture.shrunk.only(rows)
-    left, right = _axis_limits(raw, shrunk)
+    diamonds = [] if is_dense else [*pooled_centre(picture.pooled, picture.level), *(picture.centre or ())]
+    left, right = _axis_limits(raw, shrunk, diamonds)
     _label_axis(axes, picture, left, right)
     size, thickness = (1.8, 0.6) if is_dense else (3.2, 1.0)
     looks = (("Raw", raw, -0.19, GREY, "white", "s"), ("Shrunk", shrunk, 0.19, BLUE, BLUE, "o"))
@@ -147,13 +148,13 @@ def _draw_rows(axes: Axes, picture: Picture, rows: Array, lines: Array, spacing:
                 axes.plot(edges, heights[is_cut], arrow, color=colour, ms=3.5, clip_on=False)
 
 
-def _axis_limits(raw: Intervals, shrunk: Intervals) -> tuple[float, float]:
+def _axis_limits(raw: Intervals, shrunk: Intervals, diamonds: list[float]) -> tuple[float, float]:
     """One wild or vague row would flatten the others, so its interval is cut."""
     outer = math.ceil(len(shrunk.middle) / 10)
     bulk = np.r_[np.quantile(shrunk.middle, [0.25, 0.75]), np.sort(shrunk.middle)[outer:-outer]]
     half_length = np.median(raw.upper - raw.lower) / 2
     low, high = bulk.min() - half_length, bulk.max() + half_length
-    ends = np.concatenate([*raw, *shrunk])
+    ends = np.concatenate([*raw, *shrunk, diamonds])
     near = np.r_[low, high, ends[np.abs(ends - (low + high) / 2) < (_REACH + 0.5) * (high - low)]]
     if max(near.min(), -near.max()) < np.ptp(near):  # The value of no effect is near enough to show.
         near = np.append(near, 0)

@@ -11,7 +11,7 @@ from joblib import cpu_count
 
 from simstudy import estimators
 from simstudy._numerics.blas import one_blas_thread
-from simstudy.data.shrink.inputs import Estimates
+from simstudy.data.shrink.inputs import UsableRows
 from simstudy.data.shrink.pooled import Pooled
 from simstudy.estimators.effects_posterior import EffectsPosterior, RowSummaries, mean_and_variance
 from simstudy.estimators.hierarchy import unordered
@@ -26,6 +26,9 @@ class Centre(NamedTuple):
     middle: float
     lower: float = math.nan
     upper: float = math.nan
+
+    def excludes(self, value: float) -> bool:
+        return value < self.lower or value > self.upper
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def pooled_centre(pooled: Pooled, level: float) -> Centre:
     return Centre(pooled.mean, pooled.mean - half_length, pooled.mean + half_length)
 
 
-def apply_rule(name: str | None, given: Estimates, pooled: Pooled, level: float) -> ShrunkRows:
+def apply_rule(name: str | None, given: UsableRows, pooled: Pooled, level: float) -> ShrunkRows:
     """The rule sees the rows sorted by their order, and the result has them as they were."""
     if given.order is None:
         return _apply_to_sorted(name, given.y, given.se**2, None, pooled, level)
