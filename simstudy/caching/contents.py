@@ -54,7 +54,7 @@ def of_dataset(path: str) -> str:
 
 
 def of_package(name: str) -> str:
-    """A small package is hashed whole. Of a large one, the files that hold its version are, and the sizes of the rest."""
+    """A small package is hashed whole. A large one has its version files hashed, and the sizes of the rest."""
     spec = find(name, sys.path)
     if spec is None:
         return "absent"

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import simstudy
+from simstudy.study import results_of
 from tests.helpers import assert_agrees, losses, only_row
 
 needs_r = pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
@@ -70,10 +71,10 @@ def test_keys_come_from_the_defaults_and_edits_are_noticed(write):
 
 @needs_r
 def test_rs_generator_is_seeded_for_each_replicate():
-    many = simstudy.run("p=20", "replicates=1000", "estimator=mine.R:noisy,mine.R:counting", jobs=2)
+    many = results_of(simstudy.run("p=20", "replicates=1000", "estimator=mine.R:noisy,mine.R:counting", jobs=2))
     assert_array_equal(many.values(many.records[0])[:40], losses(*SMALL, "estimator=mine.R:noisy", jobs=1))
     assert_agrees(many.rows[0], 40)
-    assert many.summary["repeatable"].tolist() == [True, False]
+    assert [row["repeatable"] for row in many.rows] == [True, False]
 
 
 @needs_r
@@ -81,7 +82,7 @@ def test_errors_and_exits_are_failures():
     first = np.array([simstudy.replicate(i, *SMALL).y[0] for i in range(40)])
     metrics = {"zero": lambda lfdr: lfdr.sum()}
     study = simstudy.run(*SMALL, "estimator=mine.R:picky,mine.R:fatal", "metrics=interval_length", metrics=metrics)
-    picky, fatal = map(study.errors, study.records)
+    picky, fatal = map(results_of(study).errors, results_of(study).records)
     assert picky == dict.fromkeys(np.flatnonzero(first > 5).tolist(), "R error: too large")
     assert list(fatal) == np.flatnonzero(first < 2.2).tolist() != []
     assert (study.rows[0]["interval_length"], study.rows[0]["zero"]) == (pytest.approx(2 * 1.959964), 0)
@@ -129,7 +130,7 @@ def test_the_kind_of_generator_is_reset_for_each_call(write):
     write("kinds.R", f"{MINE}\nother <- function(y) {{ RNGkind('Wich', 'Box'); y + rnorm(length(y)) }}")
     study = simstudy.run(*SMALL, "estimator=kinds.R:other,kinds.R:noisy", jobs=1)
     write("kinds.R", MINE)
-    assert_array_equal(study.values(study.records[1]), losses(*SMALL, "estimator=kinds.R:noisy"))
+    assert_array_equal(study.replicates["loss"][40:], losses(*SMALL, "estimator=kinds.R:noisy"))
     assert study.summary["repeatable"].all()
 
 
@@ -161,7 +162,7 @@ def test_a_hung_r_ends_with_its_worker(write, tmp_path):
 def test_a_race_with_ashr(write):
     write("ash.R", "ash <- function(y, noise_var) ashr::get_pm(ashr::ash(y, sqrt(noise_var), mixcompdist = 'normal'))")
     study = simstudy.run("p=200", "replicates=10", "estimator=ash.R:ash,adaptive_shrinkage", jobs=1)
-    if "no package called" in str(study.failure_rows):
+    if "no package called" in str(study.failures["error"].tolist()):
         pytest.skip("R's ashr is not installed")
     assert study.compare("ash.R:ash", "adaptive_shrinkage")["ratio"].item() == pytest.approx(1, abs=0.01)
 
