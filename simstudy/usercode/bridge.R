@@ -5,7 +5,9 @@ local({
 
   # Columns, as r_columns.py describes them ---------------------------------------------------------------------------
 
-  column <- function(kind, content, shared = NULL) list(kind, as.character(names(shared)), unname(as.list(shared)), content)
+  column <- function(kind, content, shared = NULL) {
+    list(kind, as.character(names(shared)), unname(as.list(shared)), content)
+  }
 
   from_python <- function(column) {
     shared <- column[[3]]
@@ -54,19 +56,19 @@ local({
     if (is.atomic(value) && length(value) != 1L) length(value) else integer()
   }
 
+  separately <- function(values, convert) column("separate", lapply(values, function(value) convert(list(value))))
+
   to_python <- function(values) {
-    if (!(all_alike(values, typeof) && all_alike(values, attributes))) {
-      return(column("separate", lapply(values, function(value) to_python(list(value)))))
-    }
+    if (!(all_alike(values, typeof) && all_alike(values, attributes))) return(separately(values, to_python))
     if (is_plain(values)) {
       shared <- attributes(values[[1]])
       if (length(shared)) values <- lapply(values, `attributes<-`, NULL)
       if (length(shared$names)) shared$names <- enc2utf8(as.vector(shared$names))
       return(column("vector", values, shared))
     }
-    if (length(values) > 1L && is.atomic(values[[1]]) && anyNA(values, recursive = TRUE)) {
-      return(column("separate", lapply(values, function(value) to_python(list(value)))))
-    }
+    # One replicate's NA must not change how the others arrive.
+    has_na <- is.atomic(values[[1]]) && anyNA(values, recursive = TRUE)
+    if (has_na && length(values) > 1L) return(separately(values, to_python))
     described <- list(class = vapply(values, function(value) class(value)[[1]], ""), shape = lapply(values, shape))
     column("serialised", lapply(values, serialize, NULL, xdr = FALSE, version = 2L), described)
   }
@@ -84,32 +86,36 @@ local({
     if (identical(value, NA)) return(NA_real_)
     if (is.null(attributes(value)) || !(is.numeric(value) || is.logical(value))) return(value)
     value <- drop(unclass(value))
-    kept <- if (length(dim(value)) > 1L) list(dim = unname(dim(value))) else if (length(value) > 1L) list(names = names(value))
-    `attributes<-`(value, kept)
+    if (length(dim(value)) > 1L) return(array(value, unname(dim(value))))
+    `attributes<-`(value, if (length(value) > 1L) list(names = names(value)))
   }
 
   # simstudy itself computes with θ, its estimate and the noise variance, and so it needs no more than their numbers.
-  simplified <- function(values, name, is_model) {
-    numbers <- if (is_model) c("theta", "noise_var") else c("mean", "estimate", "variance", "weights", "lower", "upper", "selected")
-    if (name %in% numbers) return(lapply(values, bare_numbers))
-    if (is_model && name %in% c("y", "rss")) lapply(values, without_unit_dimensions) else values
+  numbers_of_a_model <- c("theta", "noise_var")
+  numbers_of_an_estimate <- c("mean", "estimate", "variance", "weights", "lower", "upper", "selected")
+
+  are_bare_doubles <- function(values) {
+    for (value in values) if (!is.double(value) || !is.null(attributes(value))) return(FALSE)
+    TRUE
   }
 
-  has_entries <- function(answer) is.list(answer) && length(answer) > 0L && !is.null(names(answer))
+  entry_to_python <- function(values, name, is_model) {
+    if (are_bare_doubles(values)) return(column("vector", values))
+    if (name %in% if (is_model) numbers_of_a_model else numbers_of_an_estimate) values <- lapply(values, bare_numbers)
+    if (is_model && name %in% c("y", "rss")) values <- lapply(values, without_unit_dimensions)
+    to_python(values)
+  }
 
   answers_to_python <- function(answers) {
-    if (all(vapply(answers, is.double, NA)) && all(lengths(lapply(answers, attributes)) == 0L)) {
-      return(column("vector", answers))
-    }
-    are_lists <- vapply(answers, has_entries, NA)
+    if (are_bare_doubles(answers)) return(column("vector", answers))
+    are_lists <- vapply(answers, is.list, NA)
     if (!any(are_lists)) return(to_python(lapply(answers, bare_numbers)))
-    if (!(all(are_lists) && all_alike(answers, names))) {
-      return(column("separate", lapply(answers, function(answer) answers_to_python(list(answer)))))
-    }
+    if (!(all(are_lists) && all_alike(answers, names))) return(separately(answers, answers_to_python))
     keys <- names(answers[[1]])
+    if (!length(keys)) return(to_python(answers))
     is_model <- all(c("theta", "y") %in% keys)
     entries <- lapply(which(!duplicated(keys)), function(position) {
-      to_python(simplified(lapply(answers, .subset2, position), keys[position], is_model))
+      entry_to_python(lapply(answers, .subset2, position), keys[position], is_model)
     })
     column("list", entries, list(names = enc2utf8(unique(keys))))
   }
@@ -131,7 +137,8 @@ local({
     for (statement in statements) eval(statement, globalenv())
     set.seed(0L)
     generator <<- globalenv()$.Random.seed
-    vapply(statements, function(statement) paste(deparse(statement, control = "digits17"), collapse = "\n"), "", USE.NAMES = FALSE)
+    printed <- lapply(statements, deparse, control = "digits17")
+    enc2utf8(vapply(printed, paste, "", collapse = "\n", USE.NAMES = FALSE))
   }
 
   # For each parameter, its name and kind, and its default if that is a constant.
