@@ -1,7 +1,7 @@
 """From settings to the choices that they name, each with the values to sweep for its keys."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -118,6 +118,7 @@ def _pick(key: str, value: Any, names: list[str]) -> tuple[str, Settings]:
 
 
 def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings, experiment: Experiment) -> Option:
+    choice = _with_marked_keys(choice, experiment)
     keys = {f"{choice.group}.{key}": key for key in choice.rules}
     if misspelt := own.keys() - keys.keys():
         raise unknown(f"key of {choice.name}:", min(misspelt), keys)
@@ -133,6 +134,20 @@ def _option(choice: Choice, entry: Settings, own: Settings, overrides: Settings,
     if choice.is_ours:
         _clear_replaced_keys(option)
     return option
+
+
+def _with_marked_keys(choice: Choice, experiment: Experiment) -> Choice:
+    """A deleted key is left to the function's own default. An added key reaches a function that takes any."""
+    prefix = f"{choice.group}."
+    deleted = {key.removeprefix(prefix) for key in experiment.deleted if key.startswith(prefix)} & choice.rules.keys()
+    added = [key.removeprefix(prefix) for key in sorted(experiment.appended) if key.startswith(prefix)]
+    if choice.takes_any_key and added:
+        choice = replace(choice, rules=dict.fromkeys(added, Any) | choice.rules)
+    if deleted:
+        own = choice.function_defaults
+        kept = [key for key in choice.defaults if key not in deleted or key in own]
+        choice = replace(choice, defaults={key: own[key] if key in deleted else choice.defaults[key] for key in kept})
+    return choice
 
 
 def _drop_refused_values(option: Option, key: str) -> None:

@@ -149,6 +149,20 @@ def test_deleting_keys(write):
     )
 
 
+def test_a_deleted_key_is_left_to_the_function_and_an_added_one_reaches_it(write):
+    write("mine.py", "def scaled(y, factor=1, **more): return factor * y + more.get('shift', 0)")
+    write("mine.yaml", "_target_: mine.py:scaled\nfactor: 0")
+    risks = [
+        simstudy.run("signal=fixed", "signal.theta=3", "p=1", "replicates=5", *words).rows[0]["risk"]
+        for words in (
+            ["estimator=mle"],
+            ["estimator=mine.yaml", "~estimator.factor"],
+            ["estimator=mine.yaml", "+estimator.shift=1"],
+        )
+    ]
+    assert risks[1:] == [risks[0], 4]
+
+
 def test_environment_variables(write, monkeypatch):
     write("study.yaml", "p: ${oc.env:SIZE}\nestimator: ${oc.env:RULE,mle}\nsignal.s: ${eval:'${oc.env:SIZE} / 4'}")
     for size in (20, 40):

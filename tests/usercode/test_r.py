@@ -126,6 +126,39 @@ def test_the_entries_of_a_model_in_r_reach_r_as_they_were(write):
 
 
 @needs_r
+def test_a_model_in_r_with_estimators_in_python(write):
+    write(
+        "entries.R",
+        """
+        model <- function(p) {
+          X <- scale(matrix(rnorm(3 * p * p), 3 * p, dimnames = list(NULL, letters[1:p])))
+          theta <- setNames(seq_len(p), letters[1:p])
+          list(theta = theta, y = X %*% theta, X = X, noise_var = c(v = 1), frame = data.frame(g = gl(2, 1)), f = sum)
+        }
+        backwards <- function(X, y) rev(coef(lm(y ~ . - 1, data.frame(X))))
+        """,
+    )
+
+    def least_squares(X, y, noise_var, frame):
+        assert list(frame["g"].cat.categories) == ["1", "2"]
+        return np.linalg.lstsq(X, y * noise_var)[0]
+
+    estimators = ["mle", "entries.R:backwards", least_squares, lambda y, f: y[:3]]
+    study = simstudy.run("model=entries.R:model", estimator=estimators, p=3, replicates=3)
+    assert study.summary["risk"][:3].tolist() == pytest.approx([0, 0, 0])
+    assert "class function, which has no counterpart in Python" in study.failures["error"].item()
+
+
+@needs_r
+def test_warnings_are_counted_and_versions_recorded(write):
+    write("warns.R", "f <- function(y) { if (y[1] > 4) warning('large'); as.vector(Matrix::Matrix(y)) }")
+    study = simstudy.run(*SMALL, "estimator=warns.R:f")
+    large = [simstudy.replicate(i, *SMALL).y[0] > 4 for i in range(40)]
+    assert study.replicates["warning"].notna().tolist() == large
+    assert {"R", "R package Matrix"} <= results_of(study).request.provenance["versions"].keys()
+
+
+@needs_r
 def test_the_kind_of_generator_is_reset_for_each_call(write):
     write("kinds.R", f"{MINE}\nother <- function(y) {{ RNGkind('Wich', 'Box'); y + rnorm(length(y)) }}")
     study = simstudy.run(*SMALL, "estimator=kinds.R:other,kinds.R:noisy", jobs=1)
