@@ -4,7 +4,7 @@ BIN := .venv/bin
 IDENTITY := import sys; print(sys.base_prefix, sys.version)
 SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
 
-.PHONY: install figures check test lint bench wheel-test FORCE
+.PHONY: install figures check test lint docs bench wheel-test FORCE
 
 install: .venv/.installed
 
@@ -39,6 +39,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)

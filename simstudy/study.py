@@ -34,9 +34,9 @@ class Study:
 
     Examples
     --------
-    >>> study = simstudy.run("estimator=mle,james_stein", "p=100,1000")
-    >>> study.summary[["p", "label", "risk", "risk_se"]]
-    >>> study.table(baseline="mle").to_latex()
+    >>> study = simstudy.run("estimator=mle,james_stein", "p=20,100", "replicates=100")
+    >>> study.summary[["p", "label"]].to_numpy().tolist()
+    [[20, 'mle'], [20, 'james_stein'], [100, 'mle'], [100, 'james_stein']]
     """
 
     def __init__(self, results: Results) -> None:
@@ -95,20 +95,28 @@ class Study:
 
         Parameters
         ----------
-        first : an estimator, by any name that `table` takes.
-        second : one estimator or several. By default, all the others.
-        metric : `risk`, or one of the study's metrics.
-        summary : `mean`, `median` or `rmse`.
-        where : compare only in these settings, as in {"p": [100, 1000]}.
+        first
+            An estimator, by any name that `table` takes.
+        second
+            One estimator or several. By default, all the others.
+        metric
+            `risk`, or one of the study's metrics.
+        summary
+            `mean`, `median` or `rmse`.
+        where
+            Compare only in these settings, as in {"p": [100, 1000]}.
 
         Returns
         -------
-        A row for each cell and second estimator. It has the `difference` first − second and their `ratio`, each with
-        `_se`, the paired test's `p_value`, and `p_holm`, which is adjusted for all the rows returned.
+        DataFrame
+            A row for each cell and second estimator. It has the `difference` first − second and their `ratio`,
+            each with `_se`, the paired test's `p_value`, and `p_holm`, which is adjusted for all the rows.
 
         Examples
         --------
-        >>> study.compare("james_stein", "mle")[["p", "ratio", "ratio_se", "p_holm"]]
+        >>> study = simstudy.run("estimator=mle,james_stein", "p=20,100", "replicates=100")
+        >>> (study.compare("james_stein", "mle")["ratio"] < 1).tolist()
+        [True, True]
         """
         return frames.frame(compared(self._results, first, second, metric, summary, where))
 
@@ -135,24 +143,39 @@ class Study:
 
         Parameters
         ----------
-        metric : `risk`, the default, or one of the study's metrics. Several stand side by side.
-        summary : `mean`, `median` or `rmse`, or one of these for each metric.
-        columns : the keys across the top, outermost first. The others go down the side. `estimator` turns the table.
-        baseline : show the first metric as paired ratios to this estimator, or to the `best` of each setting.
+        metric
+            `risk`, the default, or one of the study's metrics. Several stand side by side.
+        summary
+            `mean`, `median` or `rmse`, or one of these for each metric.
+        columns
+            The keys across the top, outermost first. The others go down the side. `estimator` turns the table.
+        baseline
+            Show the first metric as paired ratios to this estimator, or to the `best` of each setting.
             "" undoes the experiment file's baseline.
-        labels : the text to print for estimators, keys, values and metrics. Maths goes between dollar signs.
-        estimators : show only these, in this order.
-        where : show only these settings, as in {"p": [100, 1000]}.
-        best : what is bold: `lowest`, `highest`, `none`, or the nearest to a number. Or one of these for each metric.
-        digits : the significant digits of a standard error.
+        labels
+            The text to print for estimators, keys, values and metrics. Maths goes between dollar signs.
+        estimators
+            Show only these, in this order.
+        where
+            Show only these settings, as in {"p": [100, 1000]}.
+        best
+            What is bold: `lowest`, `highest`, `none`, or the nearest to a number. Or one for each metric.
+        digits
+            The significant digits of a standard error.
 
         Returns
         -------
-        A table with `to_latex`, `to_markdown`, `to_html` and `to_csv`.
+        StudyTable
+            It has `to_latex`, `to_markdown`, `to_html` and `to_csv`.
 
         Examples
         --------
-        >>> print(study.table(["risk", "fdr", "power"], where={"p": 1000}).to_latex())
+        >>> study = simstudy.run("estimator=mle,james_stein", "p=20,100", "replicates=100")
+        >>> print(study.table(baseline="mle", where={"p": 100}).to_markdown())
+        |  | Risk relative to MLE |
+        | :-- | --: |
+        | MLE | 1.000... |
+        ...
         """
         from simstudy.reporting.tables.table import StudyTable
 
@@ -180,20 +203,29 @@ class Study:
 
         Parameters
         ----------
-        x : a swept key, or `estimator`. By default, the numeric key with the most values.
-        metric, summary, baseline, labels, estimators, where, best : as in `table`. Each metric has its own panels.
-        facet : the keys that make panels, by default all but x. Any that are left give each estimator several curves.
-        bounds : True, False, or some of `rate`, `rate_theorem23`, `lower_bound`, `minimax_bound` and `oracle_risk`.
-        kind : `curves`; `box`; `nested`, for every setting of a factorial study; or `zip`, for a coordinate in `keep`.
-        share : whether panels share the metric's axis. By default they do, unless that would flatten them.
-        coordinate : the one that a zip plot shows, by default the first that is kept.
+        x
+            A swept key, or `estimator`. By default, the numeric key with the most values.
+        metric, summary, baseline, labels, estimators, where, best
+            As in `table`. Each metric has its own panels.
+        facet
+            The keys that make panels, by default all but x. Any left give each estimator several curves.
+        bounds
+            True, False, or some of `rate`, `rate_theorem23`, `lower_bound`, `minimax_bound` and `oracle_risk`.
+        kind
+            `curves`; `box`; `nested`, for every setting of a factorial study; or `zip`, for a coordinate in `keep`.
+        share
+            Whether panels share the metric's axis. By default they do, unless that would flatten them.
+        coordinate
+            The one that a zip plot shows, by default the first that is kept.
 
         Returns
         -------
-        A Matplotlib figure. It uses neither pyplot nor your `rcParams`.
+        matplotlib.figure.Figure
+            It uses neither pyplot nor your `rcParams`.
 
         Examples
         --------
+        >>> study = simstudy.run("estimator=mle,james_stein", "p=20,100", "replicates=100")
         >>> study.plot(kind="box").savefig("losses.pdf")
         """
         from simstudy.reporting.plots.plot import plot
@@ -207,12 +239,20 @@ class Study:
 
         Parameters
         ----------
-        folder : where to write. A different report that is there already moves to a subfolder of `earlier`.
-        **choices : those of `table` and `plot`.
+        folder
+            Where to write. A different report that is there already moves to a subfolder of `earlier`.
+        **choices
+            Those of `table` and `plot`.
 
         Returns
         -------
-        The path of report.html.
+        Path
+            Of report.html.
+
+        Examples
+        --------
+        >>> simstudy.run("p=20", "replicates=10").report("paper").name
+        'report.html'
         """
         from simstudy.reporting.report import write_report
 
@@ -263,11 +303,20 @@ def load(directory: str | PathLike[str], *, everything: bool = False) -> Study:
 
     Parameters
     ----------
-    directory : a folder that `simstudy run` wrote.
-    everything : give all that is stored there, and not only the latest request.
+    directory
+        A folder that `simstudy run` wrote.
+    everything
+        Give all that is stored there, and not only the latest request.
+
+    Returns
+    -------
+    Study
+        As `simstudy.run` returned it.
 
     Examples
     --------
-    >>> simstudy.load("results/default").summary
+    >>> study = simstudy.run("p=20", "replicates=10", out="results/small")
+    >>> simstudy.load("results/small").rows == study.rows
+    True
     """
     return Study(Results(*load_results(Path(directory), everything)))

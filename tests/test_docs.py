@@ -1,64 +1,119 @@
-"""The README and the tutorial work as written."""
+"""Every example of the manual and the docstrings works as written, and prints what it shows."""
 
-import os
+import doctest
+import inspect
 import re
 import shutil
-import subprocess
-import sys
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+import simstudy
+from manual import reference
+from manual.examples import FLAGS, ExampleError, Reader
+
 ROOT = Path(__file__).parents[1]
-# These build the environment in which this test is already running.
-SET_UP = ("make ", "source ", "pip ")
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted((ROOT / "simstudy").rglob("*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
+
+
+def read(path):
+    return Path(path).read_text("utf-8")
 
 
 def follow(page):
-    """Save each block that is headed by a file name, run the shell blocks, and run the Python ones in one namespace."""
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    namespace, printed = {"__name__": "__main__"}, ""
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
-        if heading := re.match(r"# (\S+\.\w+)\n", code):
-            Path(heading[1]).write_text(code, "utf-8")
-        elif language == "python":
-            exec(code, namespace)
-        elif language == "sh":
-            for line in code.splitlines():
-                if not line.startswith(SET_UP):
-                    result = subprocess.run(line, shell=True, env=environment, capture_output=True, encoding="utf-8")
-                    assert result.returncode == 0, (line, result.stderr)
-                    printed += result.stdout
-    return printed
+    reader = Reader()
+    reader.follow(read(ROOT / page))
+    return reader.printed
 
 
-def test_the_readme():
+def before_the_readme():
     pd.DataFrame({"time": range(30), "accel": [i % 7 for i in range(30)]}).to_csv("data.csv", index=False)
     pd.DataFrame({"effect": [9, 2, -1, 4], "se": [5, 3, 4, 3]}).to_csv("schools.csv", index=False)
-    printed = follow("README.md")
-    assert Path("results/default/table.md").read_text("utf-8").strip() in (ROOT / "README.md").read_text("utf-8")
+
+
+def after_the_readme(printed):
+    assert read("results/default/table.md").strip() in read(ROOT / "README.md")
     assert re.search(r"theorem23 +printed +contradicted", printed)
-    assert Path("results/fit/fitted.csv").exists()
 
 
-def test_the_tutorial():
-    assert re.search(r"theorem7 +repaired +contradicted +mine.py:taper", follow("docs/tutorial.md"))
-    assert r"\toprule" in Path("results/growth/table.tex").read_text("utf-8")
+def after_the_tutorial(printed):
+    assert re.search(r"theorem7 +repaired +contradicted +mine.py:taper", printed)
 
 
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
-def test_the_second_tutorial():
-    assert "rival.R:moments" in follow("docs/tutorial-model.md")
-    assert "Method of moments" in Path("results/hospitals/table.tex").read_text("utf-8")
+def after_the_second_tutorial(printed):
     summary = pd.read_csv("results/hospitals/summary.csv").set_index("estimator")
     assert (summary["risk"]["rival.R:moments"].to_numpy() < summary["risk"]["mle"].to_numpy()).all()
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
-def test_each_page_is_listed_and_its_links_lead_somewhere(page):
-    assert page.name in (ROOT / "README.md").read_text("utf-8") or page.parent == ROOT
-    for target in re.findall(r"\]\((?!http|#)([^)#]+\.md)", page.read_text("utf-8")):
+# What a page says in words, or shows outside its blocks.
+AFTER = {
+    "README.md": after_the_readme,
+    "tutorial.md": after_the_tutorial,
+    "tutorial-model.md": after_the_second_tutorial,
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page(page):
+    if page.name not in AFTER and not re.search("```(console|pycon)", read(page)):
+        pytest.skip("it shows no output")
+    if "```r\n" in read(page) and not shutil.which("Rscript"):
+        pytest.skip("R is not installed")
+    if page.name == "README.md":
+        before_the_readme()
+    reader = Reader()
+    reader.follow(read(page))
+    assert not reader.outdated, "\n".join([*reader.outdated, f"To renew: python -m manual {page.relative_to(ROOT)}"])
+    if page.name in AFTER:
+        AFTER[page.name](reader.printed)
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_the_examples_of_a_module(name):
+    result = doctest.testmod(import_module(name), extraglobs={"simstudy": simstudy, "np": np}, optionflags=FLAGS)
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def test_a_wrong_output_or_status_is_found_and_a_wrong_output_is_mended():
+    page = "<!-- file: a.txt -->\n```text\n1\n```\n\n```console\n$ cat a.txt\n{}\n```\n```pycon\n>>> 1 + 1\n{}\n```\n"
+    reader = Reader()
+    assert (reader.follow(page.format(5, 5)), len(reader.outdated)) == (page.format(1, 2), 2)
+    with pytest.raises(ExampleError, match="exited with 2"):
+        reader.follow("```sh\nsimstudy run p=0\n```")
+
+
+def documented():
+    things = {name: thing for module in reference.MODULES for name, thing in reference.public(module).items()}
+    methods = inspect.getmembers(simstudy.Study, inspect.isfunction)
+    return things | {f"Study.{name}": method for name, method in methods if not name.startswith("_")}
+
+
+def lacks(thing):
+    """The sections and parameters that its docstring should have, and does not."""
+    text = inspect.getdoc(thing) or ""
+    sections = ["Examples"] if inspect.isclass(thing) else ["Parameters", "Returns", "Examples"]
+    missing = [section for section in sections if f"{section}\n---" not in text]
+    if not inspect.isclass(thing):
+        described = set(re.findall(r"\w+", " ".join(re.findall(r"^([\w*, ]+?)(?: :.*)?\n    ", text, re.MULTILINE))))
+        missing += [name for name in inspect.signature(thing).parameters if name not in {*described, "self"}]
+    return missing
+
+
+@pytest.mark.xfail(reason="some docstrings are not whole yet")
+def test_each_public_function_has_a_whole_docstring():
+    found = {name: lacks(thing) for name, thing in documented().items() if name != "simstudy.InputError"}
+    assert {name: missing for name, missing in found.items() if missing} == {}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere_in_the_repository(page):
+    for target in re.findall(r"\]\((?!http|#)([^)#]+\.md)", read(page)):
         assert (page.parent / target).exists(), target

@@ -14,7 +14,6 @@ import simstudy
 from simstudy.reporting.winners import judged, verdicts
 from simstudy.results.text import plus_minus
 from tests.made_up import SIGNALS, made_up
-from tests.test_docs import ROOT, follow
 
 
 def stems(folder, suffix="pdf"):
@@ -185,11 +184,6 @@ def test_the_papers_rate_stands_only_beside_its_estimators(cli):
     assert rates[0] == rates[1]
     assert [f"{rates[0]:.4g}" in line.split() for line in printed.splitlines()[2:]] == [True, False]
     assert "rate" not in cli("run", "p=40", "estimator=mle", "replicates=20", "--out", "out", "--jobs", 1).out
-
-
-def test_the_manual_works_and_its_table_is_what_its_command_gives():
-    follow("docs/reports.md")
-    assert read("results/example/table.md") in read(ROOT / "README.md")
 
 
 def test_a_table_loads_nothing_heavy():
