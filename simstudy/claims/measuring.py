@@ -195,5 +195,6 @@ def open_simulator(
 ) -> Iterator[Simulator]:
     catalogue = Catalogue(config_dir)
     with Runner(words, out, jobs, scheduler) as runner:
+        runner.provenance["config_dir"] = config_dir and str(config_dir)
         runner.read_stored()
         yield Simulator(runner, catalogue, **options)
