@@ -1,12 +1,15 @@
 """A study's report: report.html, and each of its tables and plots as a file for a paper."""
 
 import base64
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from simstudy.outputs import publish
 from simstudy.reporting.choices import Choices, Statistic, choose
@@ -47,18 +50,50 @@ Plot = tuple[str, JournalFigure, str]  # The end of its files' names, the figure
 
 def write_report(results: Results, out: Path, **given: Any) -> Path:
     choices = choose(results.request, **given)
-    leading, files = chosen_views(results, choices), _ReportFiles()
-    lead = next(view for view in leading if view.points)
+    (leading, *further), files = _sections(results, choices), _ReportFiles()
+    lead = _lead(leading)
     with journal_style():
-        sections = [files.section(leading, is_leading=True)]
-        sections += [files.section([view], is_leading=False) for view in _further_views(lead, choices) if view.points]
+        sections = [files.section(views, is_leading=views is leading) for views in (leading, *further)]
         zips = [] if choices.kind == "zip" else [files.zip_image(lead, at) for at in coordinates(lead)[:_MOST_ZIPS]]
     files.content["report.html"] = _page(lead, sections, zips)
+    files.content["report.json"] = _as_json(given)
     files.content |= methods_files(results, choices.labels)
     migrate(out)
     source = [(record.series, record.replicates, record.columns) for record in results.records], choices
     publish(out, "report", files.content, repr(source))
     return out / "report.html"
+
+
+def table_files(results: Results, **given: Any) -> dict[str, bytes]:
+    """The LaTeX and Markdown tables that `write_report` writes. No plot is drawn."""
+    (leading, *further), files = _sections(results, choose(results.request, **given)), _ReportFiles()
+    for views in (leading, *further):
+        files.table(views, is_leading=views is leading)
+    return files.content
+
+
+def _as_json(given: Mapping[str, Any]) -> bytes:
+    """The caller's choices, from which the report can be made again."""
+    made = {name: value for name, value in given.items() if value is not None}
+    return json.dumps(made, indent=1, default=_plain).encode() + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Collection):
+        return list(value)
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+def _sections(results: Results, choices: Choices) -> list[list[View]]:
+    """The views of each table, the leading one first."""
+    leading = chosen_views(results, choices)
+    return [leading, *([view] for view in _further_views(_lead(leading), choices) if view.points)]
+
+
+def _lead(views: Sequence[View]) -> View:
+    return next(view for view in views if view.points)
 
 
 def _further_views(lead: View, choices: Choices) -> Iterator[View]:
@@ -111,13 +146,19 @@ class _ReportFiles:
         caption = f"Intervals for coordinate {coordinate}, in at most {2 * _FEW_PANELS} panels."
         return self._image(f"zip_{coordinate}", zip_plot(view, coordinate, 2 * _FEW_PANELS), caption)
 
+    def table(self, views: Sequence[View], is_leading: bool) -> tuple[str, StudyTable | None]:
+        """Its name, and the table unless it would be too large."""
+        name = self._unique("table" if is_leading else f"table_{_stem(views[0])}")
+        if sum(len(view.points) for view in views) > _MOST_ENTRIES:
+            return name, None
+        table = StudyTable(views)
+        self.content[f"{name}.tex"] = table.to_latex().encode()
+        self.content[f"{name}.md"] = table.to_markdown().encode()
+        return name, table
+
     def section(self, views: Sequence[View], is_leading: bool) -> dict[str, Any]:
         """One table of these views, and the plots of each."""
-        name, table = self._unique("table" if is_leading else f"table_{_stem(views[0])}"), None
-        if sum(len(view.points) for view in views) <= _MOST_ENTRIES:
-            table = StudyTable(views)
-            self.content[f"{name}.tex"] = table.to_latex().encode()
-            self.content[f"{name}.md"] = table.to_markdown().encode()
+        name, table = self.table(views, is_leading)
         drawn = [view for view in views if any(point.value is not None for point in view.points)]
         if views[0].choices.kind == "zip":  # It is the same for every metric.
             drawn = drawn[:1]

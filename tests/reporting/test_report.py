@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from jupyter_client.manager import run_kernel
 
 import simstudy
+from simstudy.reporting.report import table_files
 from simstudy.reporting.winners import judged, verdicts
 from simstudy.results.text import plus_minus
+from simstudy.study import results_of
 from tests.made_up import SIGNALS, made_up
 
 
@@ -176,6 +179,13 @@ def test_the_referees_choices_on_the_command_line(cli):
     assert cli("report", "out", *words.split()).code == 0
     assert read("out/table.tex") == study.table(["risk", "effective_df"], summary="median", baseline="best").to_latex()
     assert stems("out") == {"risk_median_ratio_box", "risk_median_box", "effective_df_median_box"}
+
+
+def test_the_tables_can_be_made_again_from_the_stored_choices():
+    study = made_up(["a", "b"], {"p": [1, 2, 3]})
+    study.report("out", where={"p": np.array([1, 3])}, baseline="b", estimators=("b", "a"))
+    tables = table_files(results_of(study), **json.loads(read("out/report.json")))
+    assert tables == {path.name: path.read_bytes() for path in Path("out").glob("table*")}
 
 
 def test_the_papers_rate_stands_only_beside_its_estimators(cli):

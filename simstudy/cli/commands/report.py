@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> int:
     choices = {name: given[name] for name in _SINGLE}
     choices |= {name: given[name] and split_names(",".join(given[name])) for name in _LISTS}
     choices["where"] = read_where(arguments.where)
-    choices["labels"] = dict(_pairs("labels", arguments.labels, f"{_SETTING}|{_NAME}"))
+    choices["labels"] = dict(_pairs("labels", arguments.labels, f"{_SETTING}|{_NAME}")) or None
     study = load(arguments.directory, everything=arguments.all)
     print(study.report(arguments.out or arguments.directory, **choices))
     return 0
