@@ -1,4 +1,7 @@
-"""The figures of docs/worst.md: python -m benchmarks.worst_cases search | estimators | ordered | others | sweep."""
+"""The figures of docs/worst.md.
+
+python -m benchmarks.worst_cases search | estimators | ordered CLASS | others | sweep
+"""
 
 import sys
 import time
@@ -144,18 +147,16 @@ def good_rules(name, s, tau):
     return {"mostly_bayes": with_least_squares(0.2), "half_bayes": with_least_squares(0.6)}
 
 
-def ordered():
+def ordered(name):
     """The bound, and the smallest worst risk that the search finds for a few rules that know the class."""
-    for name in ("ordered_sparse", "monotone"):
-        for s in (2, 7, 10, 40, 100):
-            cells = []
-            for R in (3, 16, 50, 100):
-                rules = good_rules(name, s, np.sqrt(R))
-                options = {"calls": 40_000, "replicates": 10_000, "budget": 1e4, "jobs": 1}
-                table = simstudy.worst(class_=name, estimator=rules, p=s, s=s, R=R, **options)
-                best = table.loc[table["risk"].idxmin()]
-                cells.append(f"{best.minimax_bound:.3g}, {plus_minus(best.risk, best.risk_se)} ({best.ratio:.2f})")
-            line(f"`{name}`", s, *cells)
+    options = {"calls": 40_000, "replicates": 10_000, "budget": 1e4, "jobs": 1}
+    for s in (2, 7, 10, 40, 100):
+        cells = []
+        for R in (3, 16, 50, 100):
+            table = simstudy.worst(class_=name, estimator=good_rules(name, s, np.sqrt(R)), p=s, s=s, R=R, **options)
+            best = table.loc[table["risk"].idxmin()]
+            cells.append(f"{best.minimax_bound:.3g}, {plus_minus(best.risk, best.risk_se)} ({best.ratio:.2f})")
+        line(f"`{name}`", s, *cells)
 
 
 def sparse_upper(p, s, tau):
@@ -200,4 +201,4 @@ def sweep():
 
 
 if __name__ == "__main__":
-    {job.__name__: job for job in (search, estimators, ordered, others, sweep)}[sys.argv[1]]()
+    {job.__name__: job for job in (search, estimators, ordered, others, sweep)}[sys.argv[1]](*sys.argv[2:])

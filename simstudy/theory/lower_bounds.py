@@ -55,7 +55,7 @@ def minimax(
     - The ordered classes: Markov chains on descending levels, from a table (`least_favourable`, `tabulated`).
     - `sparse`: one spike in each of s blocks, or independent spikes of which at most s occur (`sparse_bounds`).
       The two balls contain sparse classes.
-    - `sobolev`: independent θᵢ in [−τᵢ, τᵢ], where τ is Pinsker's least favourable θ. That box lies in the ellipsoid.
+    - `sobolev`: independent θᵢ in [−τᵢ, τᵢ], where τ is a member near Pinsker's least favourable θ.
 
     Numerical error lowers the result. A quadrature has its error taken off. A chain's Bayes risk is simulated, and the
     table holds a lower confidence limit that fails with probability under 10⁻⁹.
@@ -98,7 +98,10 @@ def sparse(p: int, s: int, R: float, lam: float) -> float:
 @lru_cache(4096)
 def sobolev(p: int, beta: float, radius: float, lam: float) -> float:
     corner = pinsker.least_favourable(min(p, _MOST_COORDINATES), beta, radius / math.sqrt(lam), 1.0)
-    return lam * float(tabulated.one_mean(corner).sum())
+    cost = (np.arange(1.0, len(corner) + 1) ** beta * corner) ** 2
+    stretch = tabulated.stretch_for_nonlinear_risk(corner**2)
+    stretch *= cost.sum() / (cost * stretch).sum()  # The stretched corner is on the ellipsoid too.
+    return lam * float(tabulated.one_mean([corner, corner * np.sqrt(stretch)]).sum(axis=1).max())
 
 
 @lru_cache(4096)

@@ -53,6 +53,22 @@ def one_mean(tau: ArrayLike) -> Array:
     return np.maximum(np.maximum(scaled, grown), tau**2 / (tau**2 + np.pi**2 * (1 + 1e-9)))
 
 
+def stretch_for_nonlinear_risk(squares: Array) -> Array:
+    """The factor that takes each τ² to where `one_mean` has the slope in τ² that the linear risk τ²/(1 + τ²) had.
+
+    The hardest box in an ellipsoid sets these slopes by one Lagrange multiplier, whichever risk is used.
+    """
+    return np.interp(squares, *_equal_slopes())
+
+
+@cache
+def _equal_slopes() -> tuple[Array, Array]:
+    _, taus, risks = entries("one_mean")
+    squares = taus[::8] ** 2
+    linear = (np.diff(risks[::8]) / np.diff(squares)) ** -0.5 - 1
+    return linear, np.sqrt(squares[1:] * squares[:-1]) / linear
+
+
 def ordered_sparse(s: int, tau: float) -> float:
     """For |θ₁| ≥ … ≥ |θₛ| with |θ₁| ≤ τ and any signs."""
     table = entries("ordered_sparse")
