@@ -1,6 +1,5 @@
 """`simstudy worst`: each estimator's worst θ in a class, its risk on fresh draws, and the minimax bound beside it."""
 
-import math
 import sys
 import threading
 import time
@@ -13,18 +12,19 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from simstudy.claims import worst_report
-from simstudy.claims.worst_plan import Effort, WorstCase, plan_searches
-from simstudy.claims.worst_report import Coordinates, WorstResult
+from simstudy.claims.worst_plan import FEWEST_REPLICATES, Effort, WorstCase, plan_searches
+from simstudy.claims.worst_report import BudgetWarning, Coordinates, WorstResult
 from simstudy.claims.worst_search import Found, SearchFailedError, find_worst, member_cell, plan_one
 from simstudy.config.settings import Settings, flatten, parse_overrides
 from simstudy.engine.plan import Plan
-from simstudy.engine.probing import ProbeRequest, probe
+from simstudy.engine.probing import ProbeFailedError, ProbeRequest, probe
 from simstudy.engine.runner import Runner
 from simstudy.engine.venues import Venue
 from simstudy.notices import FailedReplicatesWarning, StandardErrorWarning, warn
 from simstudy.results.records import told_text
 from simstudy.theory import minimax
 from simstudy.theory.lower_bounds import CLASSES_WITH_A_BOUND
+from simstudy.usercode import isolation
 from simstudy.usercode.catalogue import Catalogue
 from simstudy.validation import Count, InputError, checked
 
@@ -112,8 +112,9 @@ def search_all(
 ) -> list[WorstResult]:
     """Search every case, measure its winner, and write the folder."""
     cases, effort = plan_searches(settings, catalogue)
+    plan = Plan("worst case", [plan_one(case.cell, catalogue) for case in cases])
     workers = -1 if jobs is None else checked("jobs", jobs, Count)
-    if any(plan_one(case.cell, catalogue).job.venue is Venue.CALLERS_THREAD for case in cases):
+    if any(row.job.venue is Venue.CALLERS_THREAD for row in plan.rows):
         workers = 1  # Such a function runs in this process, whose global generators two searches would share.
     if out is not None:
         worst_report.require_room(out, len(cases))
@@ -121,15 +122,15 @@ def search_all(
     progress, results = _SearchProgress(len(cases)), []
     searches = (delayed(_search)(case, number, effort, catalogue, progress) for number, case in enumerate(cases, 1))
     try:
-        outcomes = Parallel(min(workers, len(cases)), backend="threading", return_as="generator")(searches)
-        for case, found in zip(cases, outcomes):
-            result = WorstResult(case, _bound(case), repeatable=case.cell["estimator"] not in in_memory)
-            if isinstance(found, SearchFailedError):
-                results.append(_failed(result, str(found)))
-            else:
-                results.append(_measured(result, found, effort, catalogue))
+        with Runner([], None, 1) as runner:
+            runner.show_arguments(plan)
+            outcomes = Parallel(min(workers, len(cases)), backend="threading", return_as="generator")(searches)
+            for found, case in zip(outcomes, cases):
+                result = WorstResult(case, _bound(case), repeatable=case.cell["estimator"] not in in_memory)
+                results.append(_measured(result, found, effort, catalogue, runner))
     finally:
         progress.stopped.set()
+        isolation.abandon(catalogue.run)
         if out is not None and results:  # What is finished is kept, even after Ctrl-C.
             source = f"{len(results)} of {sorted(settings.items())}"
             worst_report.write(results, out, catalogue.config_dir, source)
@@ -184,37 +185,56 @@ def _failed(result: WorstResult, cause: str) -> WorstResult:
     return result._replace(caveat=cause)
 
 
-def _measured(result: WorstResult, found: Found, effort: Effort, catalogue: Catalogue) -> WorstResult:
+def _measured(
+    result: WorstResult, found: Found | SearchFailedError, effort: Effort, catalogue: Catalogue, runner: Runner
+) -> WorstResult:
     """The winner as an ordinary study, whose draws the search has not seen."""
-    case = result.case
-    affordable = found.calls_per_second * (1 - _SEARCH_SHARE) * effort.budget / 2 if found.cut_short else math.inf
-    replicates = effort.replicates or int(max(min(_calls(case, effort) / 10, affordable), 30))
+    if isinstance(found, SearchFailedError):
+        return _failed(result, str(found))
+    case, replicates = result.case, _replicates(result.case, found, effort)
     cell = member_cell(case.cell, case.region, found.theta) | {"replicates": replicates, "seed": effort.seed}
     planned = plan_one(cell | {"timeout": effort.timeout or effort.budget}, catalogue)
-    with Runner([], None, 1) as runner:
-        study = runner.run(Plan("worst case", [planned]))
-    for failure in study.failure_rows:
-        return _failed(result, f"{case.label} failed at the worst θ that was found: {failure['error']}")
-
-    (row,) = study.rows
-    caveats = [row["caveat"]] if row["caveat"] else []
-    if found.cut_short:
-        caveats.append(
-            f"budget={effort.budget:g} seconds allowed {found.calls:,} of {_calls(case, effort):,} calls. "
-            "A larger budget may find a worse θ"
-        )
-    for caveat in caveats:
-        warn(f"{case.title}: {caveat}", StandardErrorWarning if caveat == row["caveat"] else worst_report.BudgetWarning)
+    study = runner.run(Plan("worst case", [planned]))
+    if study.failure_rows:
+        return _failed(result, f"{case.label} failed at the worst θ that was found: {study.failure_rows[0]['error']}")
 
     # The same draws again, so that the risks of the coordinates add up to the risk.
-    (parts,) = probe(planned.job, catalogue.run, ProbeRequest([found.theta], 0, replicates, stratified=False))
+    try:
+        (parts,) = probe(planned.job, catalogue.run, ProbeRequest([found.theta], 0, replicates, stratified=False))
+    except ProbeFailedError as error:
+        return _failed(result, f"{case.label} failed at the worst θ that was found: {error}")
     se = np.sqrt(np.maximum(parts.fourth_power - parts.square**2, 0) / (replicates - 1))
+    (row,) = study.rows
     return result._replace(
         cell=cell,
         risk=row["risk"],
         risk_se=row["risk_se"],
         calls=found.calls,
         told=told_text(planned.record),
-        caveat="; ".join(caveats),
+        caveat=_caveat(case, found, effort, row["caveat"]),
         coordinates=Coordinates(found.theta, parts.square, se),
     )
+
+
+def _replicates(case: WorstCase, found: Found, effort: Effort) -> int:
+    if effort.replicates:
+        return effort.replicates
+    replicates = _calls(case, effort) / 10
+    if found.cut_short:  # Each is computed twice.
+        replicates = min(replicates, found.calls_per_second * (1 - _SEARCH_SHARE) * effort.budget / 2)
+    return max(int(replicates), FEWEST_REPLICATES)
+
+
+def _caveat(case: WorstCase, found: Found, effort: Effort, of_the_study: str | None) -> str:
+    """What a reader of the risk must know, which is also given as warnings."""
+    caveats = []
+    if of_the_study:
+        caveats.append(of_the_study)
+        warn(f"{case.title}: {of_the_study}", StandardErrorWarning)
+    if found.cut_short:
+        caveats.append(
+            f"the search was hurried by budget={effort.budget:g} seconds, and made {found.calls:,} of "
+            f"{_calls(case, effort):,} calls. A larger budget may find a worse θ"
+        )
+        warn(f"{case.title}: {caveats[-1]}", BudgetWarning)
+    return "; ".join(caveats)

@@ -22,12 +22,12 @@ from simstudy.validation import InputError, Natural, Range, checked, unknown
 
 LARGEST_P = 100_000
 MOST_CELLS = 1000
-_SECONDS = Annotated[float, Range(1, 1e7)]
+FEWEST_REPLICATES = 30
 _OPTIONS = {
     "seed": Natural,
-    "budget": _SECONDS,
+    "budget": Annotated[float, Range(1, 1e7)],
     "calls": Annotated[int, Range(100, 1e9)],
-    "replicates": Annotated[int, Range(30, 1e8)],
+    "replicates": Annotated[int, Range(FEWEST_REPLICATES, 1e8)],
     "timeout": Annotated[float, Range(0.01, 1e7)],
 }
 _GROUPS = ("estimator", "noise", "loss")
@@ -132,7 +132,10 @@ def _cases(
     point = kind.point(typed)
     region = kind.region(point)
     cell = member_cell(kind.cell(point, kind.shapes[0]) | shared, region, np.zeros(region.p))
-    plan = make_plan(Experiment(), {key: [value] for key, value in cell.items()} | estimators, catalogue)
+    try:
+        plan = make_plan(Experiment(), {key: [value] for key, value in cell.items()} | estimators, catalogue)
+    except InputError as error:
+        raise InputError(f"on {class_name} at {_as_typed(typed)}: {error}") from None
     for skip in plan.skipped:
         warn(f"{skip['label']} is skipped on {class_name} at {_as_typed(typed)}: it {skip['reason']}", SkippedWarning)
     cases = []

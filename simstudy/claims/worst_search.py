@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from simstudy.claims.worst_regions import Region
 from simstudy.config.experiments import Experiment
 from simstudy.engine.plan import Planned
 from simstudy.engine.planning import make_plan
-from simstudy.engine.probing import ProbeFailedError, ProbeRequest, probe
+from simstudy.engine.probing import Probe, ProbeFailedError, ProbeRequest, probe
 from simstudy.models.draws import stream
 from simstudy.usercode.catalogue import Catalogue
 from simstudy.validation import Array, InputError
@@ -161,24 +162,26 @@ class _Meter:
         self.bound, self.progress = bound, progress
         self.planned, self.used, self.cut_short = 0, 0, False
         self._next_block, self._deadline = 0, math.inf
-        self._timed_calls, self._timed_seconds = 0, 0.0
+        self._speeds = deque[float](maxlen=4)
 
     def allow(self, replicates: int, seconds: float) -> None:
-        """Set the limits. If time is one, see how fast the estimator is, after a first call that loads it."""
-        self.planned, self._deadline = replicates, time.monotonic() + seconds
-        if math.isfinite(seconds):
-            theta = self.region.starts(1)
-            self._probe(ProbeRequest(theta, 0, 1, self.measures))
-            for count in (2, 16, 128, 1024):
-                began = time.monotonic()
-                self._probe(ProbeRequest(theta, 0, count, self.measures))
-                self._timed_calls, self._timed_seconds = count, time.monotonic() - began
-                if self._timed_seconds > seconds / 200:
-                    break
+        """Set the limits. If time is one, see how fast the estimator is, on requests that grow while they are quick."""
+        self.planned = replicates
+        if math.isinf(seconds):
+            return
+        theta, count = self.region.starts(1), 1
+        while count <= min(replicates, 1024):
+            self._probe(ProbeRequest(theta, 0, count, self.measures))
+            if count / self.speed < seconds / 200:
+                count *= 4
+            elif len(self._speeds) == self._speeds.maxlen:
+                break
+        self._deadline = time.monotonic() + seconds
 
     @property
     def speed(self) -> float:
-        return self._timed_calls / self._timed_seconds if self._timed_seconds else math.inf
+        """Calls in a second, at best of late. A request is slow once when it starts a process or compiles."""
+        return max(self._speeds, default=math.inf)
 
     @property
     def allowed(self) -> float:
@@ -194,12 +197,9 @@ class _Meter:
 
     def ranked(self, thetas: list[Array], count: int) -> list[Position]:
         """The θ from worst to mildest, by `count` fresh replicates that they share."""
-        began = time.monotonic()
         probes = self._probe(ProbeRequest(thetas, self._next_block, count, self.measures))
         self._next_block += math.ceil(count / self.row.job.offer.block_length)
         self.used += count * len(thetas)
-        self._timed_calls += count * len(thetas)
-        self._timed_seconds += time.monotonic() - began
         if self.progress:
             self.progress(min(1.0, self.used / self.allowed))
         positions = [Position(self.region, theta, found, count) for theta, found in zip(thetas, probes)]
@@ -212,8 +212,11 @@ class _Meter:
         bound = self.bound(position.theta)
         return value / bound if bound > 0 else math.inf
 
-    def _probe(self, request: ProbeRequest) -> Any:
+    def _probe(self, request: ProbeRequest) -> list[Probe]:
+        began = time.perf_counter()
         try:
-            return probe(self.row.job, self.run, request)
+            probes = probe(self.row.job, self.run, request)
         except ProbeFailedError as error:
             raise SearchFailedError(f"{self.row.record.label} failed at a member of the class: {error}") from None
+        self._speeds.append(len(request.thetas) * request.replicates / (time.perf_counter() - began))
+        return probes

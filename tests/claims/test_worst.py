@@ -89,6 +89,19 @@ def test_a_slow_estimator_gets_fewer_calls_and_a_caveat():
     assert "budget" in table["caveat"][0]
 
 
+def test_a_slow_start_does_not_hurry_the_search():
+    calls = []
+
+    def rule(y):
+        calls.append(y)
+        if len(calls) == 2:
+            time.sleep(0.4)
+        return y
+
+    table = simstudy.worst(*SMALL, "calls=4000", estimator=rule, budget=40)
+    assert table["caveat"][0] == ""
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -1,3 +1,4 @@
+import signal
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -13,7 +14,11 @@ from simstudy.usercode.catalogue import Catalogue
 def main(arguments: Namespace) -> int:
     settings = parse_overrides(arguments.words)
     out = arguments.out or Path("results", "worst")
-    results = search_all(settings, Catalogue(arguments.config_dir), out, arguments.jobs, in_memory=set())
+    try:
+        results = search_all(settings, Catalogue(arguments.config_dir), out, arguments.jobs, in_memory=set())
+    except KeyboardInterrupt as interrupt:  # Unlike a study, a search does not resume.
+        print(f"simstudy: interrupted. Any finished rows are in {out / 'worst.csv'}", file=sys.stderr)
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
     rows = worst_report.rows(results, out, arguments.config_dir)
     print(aligned(_for_reading(rows)))
     if commands := [row["command"] for row in rows if row["command"]]:
