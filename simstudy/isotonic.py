@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from simstudy._numerics.compiled import kernel
 from simstudy.validation import Array, InputError, finite_array, real_array
 
-__all__ = ["Steps", "antitonic", "energy_above", "last_level", "least_concave_majorant"]
+__all__ = ["antitonic", "least_concave_majorant"]
 
 Indices = NDArray[np.int64]
 _TILE = 1024
@@ -46,12 +46,15 @@ def antitonic(x: ArrayLike, weights: ArrayLike | None = None) -> Array:
 
     Parameters
     ----------
-    x : (..., p) array of finite numbers
-    weights : positive array that broadcasts to the shape of `x`, optional
+    x : array of shape (..., p)
+        Finite numbers.
+    weights : array, optional
+        Positive weights that broadcast to the shape of `x`.
 
     Returns
     -------
-    float64 array with the shape of `x`
+    array
+        The fit, with the shape of `x`.
 
     Examples
     --------
@@ -73,11 +76,13 @@ def least_concave_majorant(cusum: ArrayLike) -> Array:
 
     Parameters
     ----------
-    cusum : (..., p) array of finite numbers
+    cusum : array of shape (..., p)
+        Finite cumulative sums.
 
     Returns
     -------
-    float64 array with the shape of `cusum`
+    array
+        The majorant, with the shape of `cusum`.
 
     Examples
     --------

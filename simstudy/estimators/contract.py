@@ -87,7 +87,8 @@ class Estimate:
 
         Returns
         -------
-        (lower, upper), two arrays shaped like `mean`, or None for a rule with no posterior.
+        (lower, upper) or None
+            Two arrays shaped like `mean`, or None for a rule with no posterior.
         """
         tail = tail_of(level)
         if not self.has_interval:
@@ -101,13 +102,15 @@ class Estimate:
 
         Parameters
         ----------
-        theta : array that broadcasts to the shape of `mean`
+        theta : array
+            Values that broadcast to the shape of `mean`.
         level : float
             The probability of each interval, between 0 and 1.
 
         Returns
         -------
-        A boolean array shaped like `mean`, or None for a rule with no posterior.
+        boolean array or None
+            Shaped like `mean`, or None for a rule with no posterior.
         """
         tail = tail_of(level)
         if not self.has_interval:
@@ -127,7 +130,8 @@ class Estimate:
 
         Returns
         -------
-        A boolean array shaped like `mean`.
+        boolean array
+            Shaped like `mean`.
         """
         return self.marginals.select(self, tail_of(level))
 
@@ -136,7 +140,8 @@ class Estimate:
 
         Returns
         -------
-        An array shaped like `mean`, or None for a rule with no posterior.
+        array or None
+            Shaped like `mean`, or None for a rule with no posterior.
         """
         return self.marginals.false_sign_rate(self) if self.has_interval else None
 
@@ -208,7 +213,8 @@ def batched(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Returns
     -------
-    The same function.
+    callable
+        The same function.
 
     Examples
     --------

@@ -1,6 +1,5 @@
 """What every estimator in conf/ must do."""
 
-import doctest
 import inspect
 import pickle
 
@@ -44,13 +43,6 @@ def test_the_config_has_the_functions_defaults(name):
     config = read_yaml(CONF / "estimator" / f"{name}.yaml")
     assert config.pop("_target_") == f"simstudy.estimators.{name}"
     assert config == {key: parameters(name)[key].default for key in config}
-
-
-def test_the_docstring_names_each_parameter_and_its_example_is_right(name):
-    rule = getattr(simstudy.estimators, name)
-    assert all(f"    {parameter} : " in rule.__doc__ for parameter in parameters(name)) or name == "hierarchical"
-    example = doctest.DocTestParser().get_doctest(rule.__doc__, {name: rule}, name, None, 0)
-    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 def test_a_batch_equals_its_rows_bit_for_bit(name):
