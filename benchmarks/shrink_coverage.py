@@ -1,4 +1,4 @@
-"""`python -m benchmarks.shrink_coverage [coverage | signs | parts]`: the tables in docs/shrink.md."""
+"""`python -m benchmarks.shrink_coverage [coverage | signs | parts]`: the tables in docs/shrink-methods.md."""
 
 import subprocess
 import sys

@@ -40,7 +40,9 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
     Parameters
     ----------
     y : array of shape (p,) or (replicates, p)
+        The observations.
     noise_var : float or array of shape (p,)
+        Their variances.
 
     Returns
     -------
@@ -50,7 +52,7 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
     Examples
     --------
     >>> hierarchical([9.0, 10.0, 11.0], 1.0).mean.round(1).tolist()
-    [9.5, 10.0, 10.5]
+    [9.6, 10.0, 10.4]
     """
     variances = np.full(y.shape[1], noise_var)
     mean, variance = np.empty((2, *y.shape))

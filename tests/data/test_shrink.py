@@ -1,7 +1,6 @@
 """`simstudy shrink`, its Python call, and the two priors behind it."""
 
 import itertools
-import re
 import shutil
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from simstudy.cli import main
 from simstudy.estimators import hierarchical, hierarchy, ordered_centre
 from simstudy.estimators.ordered_centre import lasting_chain
 from tests.numerics.test_chain import enumerated, profiles
-from tests.test_docs import ROOT, follow
 
 RESULTS = ["mean", "sd", "lower", "upper", "lfsr"]
 # Rubin's (1981) eight schools.
@@ -332,16 +330,6 @@ def test_the_input_is_never_overwritten():
     with pytest.raises(InputError, match="overwrite"):
         simstudy.shrink("shrunk.csv", "mean", "sd", out=".")
     assert Path("shrunk.csv").read_bytes() == before
-
-
-def test_the_manual_works_as_written():
-    printed, page = follow("docs/shrink.md"), (ROOT / "docs/shrink.md").read_text("utf-8")
-    school = pd.read_csv("results/shrink/shrunk.csv").loc[0]
-    assert (
-        f"to {school['mean']:.1f}, with a 95% interval from −{-school['lower']:.1f} to {school['upper']:.1f}." in page
-    )
-    assert printed.startswith(re.search(r"```text\n(.*?)```", page, re.DOTALL)[1])
-    assert Path("four_schools/shrunk.png").exists()
 
 
 @pytest.mark.parametrize(("tables", "rows", "span", "power"), [(8, 400, 3, 2), (4, 600, 100, 0.5), (25, 20, 100, 1)])

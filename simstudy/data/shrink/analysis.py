@@ -57,6 +57,7 @@ def shrink(
     data : DataFrame, path of a file, or array of shape (p,)
         A table, or the estimates themselves. In the second case, give arrays in place of the names of columns.
     estimate : column
+        The raw estimates.
     se, variance, lower, upper : column
         The estimates' standard errors, or their variances, or their confidence limits.
     level : float
@@ -71,7 +72,7 @@ def shrink(
         "normal" for the textbook random-effects model, or the name of a rule in `simstudy.estimators`.
     out : path, optional
         A folder for shrunk.csv and the plot. Without it nothing is written.
-    sheet, decimal, missing
+    sheet, decimal, missing : optional
         How to read a file, as the command's options.
 
     Returns
