@@ -221,7 +221,7 @@ class RaySearch:
             return [holder, *neighbours, *kind.usual_shapes[:2]]
         if len(followed.cases) in _FULL_CONTESTS:
             return [*kind.shapes, *self.learnt_shapes, holder, *neighbours]
-        return [*kind.usual_shapes, holder, *neighbours]
+        return [*kind.usual_shapes, *self.learnt_shapes, holder, *neighbours]
 
     def _winner(self, followed: FollowedRay, point: Symbols, rivals: list[tuple[Any, CellSettings]]) -> Any:
         if len(rivals) == 1:
