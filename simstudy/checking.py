@@ -55,9 +55,13 @@ def check(
         Use half the replicates.
     out : path, optional
         A folder for claims.csv, report.html and the measurements. Without one, nothing is written.
-    jobs, config_dir, scheduler
-        As in `simstudy.run`.
-    **keys
+    jobs : int, optional
+        The number of workers.
+    config_dir : path, optional
+        A folder of your own config groups.
+    scheduler : str, optional
+        The address of a Dask scheduler.
+    **keys : float
         `seed`, `replicates`, and `budget`, the seconds for one rate claim.
 
     Returns
@@ -67,8 +71,8 @@ def check(
 
     Examples
     --------
-    >>> claim = {"estimator": "mle", "class": "ordered_sparse", "rate": "p*lam", "constant": 1}
-    >>> simstudy.check(claim, quick=True)["verdict"].item()
+    >>> claim = {"estimator": "mle", "class": "sparse", "where": ["p == 8", "s == 2"], "rate": "p*lam", "constant": 1}
+    >>> simstudy.check(claim, replicates=1000)["verdict"].item()
     'supported'
     """
     import pandas as pd
