@@ -53,9 +53,14 @@ def after_the_second_tutorial(printed):
     assert (summary["risk"]["rival.R:moments"].to_numpy() < summary["risk"]["mle"].to_numpy()).all()
 
 
+def after_the_reports(printed):
+    assert read("results/example/table.md") in read(ROOT / "README.md")
+
+
 # What a page says in words, or shows outside its blocks.
 AFTER = {
     "README.md": after_the_readme,
+    "reports.md": after_the_reports,
     "tutorial.md": after_the_tutorial,
     "tutorial-model.md": after_the_second_tutorial,
 }

@@ -202,7 +202,7 @@ def test_damage_and_newer_formats_are_named(cli):
     assert "format version 4" in cli("report", "out").err
 
 
-@pytest.mark.parametrize("version", (1, 2))
+@pytest.mark.parametrize("version", range(1, parquet.FORMAT_VERSION + 1))
 def test_a_folder_of_each_format_opens_whole(version):
     folder = Path(__file__).parents[1] / "stored" / f"format{version}"
     study = simstudy.load(folder)
@@ -211,6 +211,7 @@ def test_a_folder_of_each_format_opens_whole(version):
     assert len(study.replicates) == written["replicates"].sum()
     assert study.replicates["error"].count() == written["failures"].sum() > 0
     assert len(simstudy.load(folder, everything=True).rows) > len(written)
+    assert (study.replicates["warning"].count() > 0) == (version >= 3)
 
 
 def test_a_run_into_a_folder_of_format_1_keeps_all_of_it(cli):
