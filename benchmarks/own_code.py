@@ -58,7 +58,7 @@ def unguarded(function):
 
     def go():
         with ExitStack() as stack:
-            stack.enter_context(mock.patch("simstudy.engine.recheck.Auditor.check_repeatable"))
+            stack.enter_context(mock.patch("simstudy.engine.recheck.Rechecker.check_repeatable"))
             stack.enter_context(mock.patch("simstudy.results.reliability.doubt", return_value=None))
             function()
 

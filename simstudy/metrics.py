@@ -53,13 +53,22 @@ def absolute(estimate: Array, theta: Array) -> Array:
 
 @batched
 def prediction(
-    estimate: Array, theta: Array, X: Array | None = None, d: Array | None = None, intercept_: Array | None = None
+    estimate: Array,
+    theta: Array,
+    X: Array | None = None,
+    d: Array | None = None,
+    intercept_: Array | None = None,
+    intercept: Array | None = None,
 ) -> Array:
-    """‖Xθ̂ + intercept − Xθ‖²/rows. Without a design it is Σ dᵢ²(θ̂ᵢ − θᵢ)², where dᵢ = 1 but under noise=spectral."""
+    """‖Xθ̂ + fitted intercept − Xθ − true intercept‖²/rows. Without a design it is Σ dᵢ²(θ̂ᵢ − θᵢ)²."""
     if X is None:
         return energy((estimate - theta) * (1 if d is None else d))
     errors = times(estimate - theta, np.asarray(X, np.float64).T)
-    return energy(errors if intercept_ is None else errors + np.reshape(intercept_, (-1, 1))) / len(X)
+    if intercept_ is not None:
+        errors += np.reshape(intercept_, (-1, 1))
+    if intercept is not None:
+        errors -= np.reshape(intercept, (-1, 1))
+    return energy(errors) / len(X)
 
 
 @batched

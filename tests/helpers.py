@@ -2,6 +2,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 import simstudy
+from simstudy.study import results_of
 
 
 def falling(x, weights=None):
@@ -20,5 +21,12 @@ def assert_agrees(row, expected, name="risk"):
 
 
 def losses(*overrides, **options):
-    study = simstudy.run(*overrides, **options)
-    return np.concatenate([study.values(record) for record in study.records])
+    return np.concatenate(values_by_row(simstudy.run(*overrides, **options)))
+
+
+def records_of(study):
+    return results_of(study).records
+
+
+def values_by_row(study, name="loss"):
+    return [results_of(study).values(record, name) for record in records_of(study)]

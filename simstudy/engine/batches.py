@@ -27,6 +27,7 @@ from simstudy.validation import Array
 _NOT_FIELDS = {*ALWAYS_OFFERED, "estimate", "y", "counts", "squared_error", "previous_error"}
 # A user's model may have entries of these names. Our metrics read the estimator's all the same.
 _THE_ESTIMATORS = ("variance", "weights", "lower", "upper", "selected", "covered", "chosen")
+_THE_MODELS = ("X", "d", "intercept", "prior_var")  # And these are never the estimator's.
 
 
 class Measured(NamedTuple):
@@ -105,10 +106,11 @@ class Batch:
         drawn = replace(self.data, errors=lost) if lost else self.data
         if metric.is_ours and not drawn.from_our_model:
             drawn = replace(drawn, shared=_of_the_model(drawn.shared), listed=_of_the_model(drawn.listed))
+        of_the_cell = (*ALWAYS_OFFERED, *_THE_MODELS) if metric.is_ours else ALWAYS_OFFERED
         fields = {
             name: self._field(name, job, estimates, lost)
             for name in _names_read_by(metric)
-            if name == "estimate" or not (name in drawn or name in ALWAYS_OFFERED)
+            if name == "estimate" or not (name in drawn or name in of_the_cell)
         }
         scope = Scope(job, drawn, {name: value for name, value in fields.items() if value is not None})
         request, missing = scope.request(metric)

@@ -18,12 +18,13 @@ from simstudy.engine.signal_in_noise import SignalInNoise, signal_in_noise
 from simstudy.models.controls import Controls, Curves, Pilot
 from simstudy.models.draws import Model, NoiseKey, padded
 from simstudy.models.signals import Signal
-from simstudy.results.records import RARITIES, Stretch, control_columns, strained_columns
+from simstudy.results.records import RARITIES, Record, Stretch, control_columns, strained_columns
 from simstudy.results.reliability import RARE_EVENTS, doubt
 from simstudy.results.statistics import mean_and_se
 from simstudy.results.values import Values
 from simstudy.usercode.call_request import Context
 from simstudy.usercode.component import Component
+from simstudy.validation import Array
 
 _PILOT_COORDINATES = 2**22  # Held at once.
 
@@ -35,13 +36,13 @@ def _version() -> str:
 
 def _controls(job: Job, model: Model) -> Controls:
     """A user's loss gets the controls of squared error, whose means are zero all the same."""
-    loss = getattr(job.measures["loss"].code, "target", "")
+    loss = job.measures["loss"].target
     d = model.facts.get("d", 1.0) if loss == "simstudy.metrics.prediction" else 1.0
     return Controls(model, 1 if loss == "simstudy.metrics.absolute" else 2, d)
 
 
 def _recast(kind: type[Any], job: Job, **changes: Any) -> Any:
-    return kind(**{each.name: getattr(job, each.name) for each in fields(Job)} | changes)
+    return kind(**{field.name: getattr(job, field.name) for field in fields(Job)} | changes)
 
 
 class _PilotJob(Job):
@@ -83,7 +84,8 @@ class _ControlJob(Job):
             self.curves, padded(data.head, self.cell.p), data.stacked["y"]
         )
         return [
-            Stretch(self.series, name, data.first, each, {}) for name, each in zip(self.columns, values, strict=True)
+            Stretch(self.series, name, data.first, column, {})
+            for name, column in zip(self.columns, values, strict=True)
         ]
 
 
@@ -103,7 +105,7 @@ class _StrainJob(Job):
         y = _controls(self, batch.sampler.model).strained(data.theta, data.stacked["y"], numbers, RARITIES)
         batch = Batch(batch.sampler, replace(data, stacked=data.stacked | {"y": y}), batch.context, {})
         measured = [*batch.measure(_recast(Job, self)), *self.controls.measure(batch)]
-        return [each._replace(column=name, errors={}) for name, each in zip(self.columns, measured, strict=True)]
+        return [stretch._replace(column=name, errors={}) for name, stretch in zip(self.columns, measured, strict=True)]
 
 
 class Pilots:
@@ -123,11 +125,7 @@ class Pilots:
         losses = self.values.first(series, "loss", record.replicates)
         if record.heavy_noise or doubt(losses) == RARE_EVENTS:  # No control would make the standard error usable.
             return row
-        risk, se = mean_and_se(losses)
-        needed = record.replicates * (se / risk / record.precision) ** 2 if record.precision and risk and se else 0
-        plain = min(max(record.replicates, needed), max(record.replicates, record.max_replicates))
-        wanted = plain / 8 if record.precision is None else plain / (40 if row.job.offer.random else 64)
-        size = int(min(2 ** int(np.log2(np.clip(wanted, 16, 256))), max(plain // 6 - len(RARITIES), plain // 12)))
+        size = _pilot_size(record, losses, row.job.offer.random)
         return replace(row, record=replace(record, pilot=size + len(RARITIES), control_key=f"{size}@{_version()}"))
 
     def gaps(self, row: Planned) -> list[cutting.Gap]:
@@ -157,12 +155,30 @@ class Pilots:
             for start in range(0, size, step):
                 gap = cutting.Gap(pilot, start, min(start + step, size))
                 tasks = cutting.cut([gap], workers)
-                outcomes = self.rounds.run(tasks, workers, progress)
-                stretches = [part for _, outcome in outcomes for each in outcome.stretches for part in each.successes()]
+                stretches = [
+                    stretch for _, result in self.rounds.run(tasks, workers, progress) for stretch in result.stretches
+                ]
                 progress.advance(gap.stop - gap.start)
-                if stretches:
-                    values = np.concatenate([each.values for each in sorted(stretches, key=lambda each: each.start)])
+                if successes := [part for stretch in stretches for part in stretch.successes()]:
+                    values = np.concatenate([part.values for part in sorted(successes, key=lambda part: part.start)])
                     yield Pilot(*np.ascontiguousarray(values.swapaxes(0, 1)))
+
+
+def _pilot_size(record: Record, losses: Array, signal_is_random: bool) -> int:
+    """A power of two from 16 to 256, which with the strained replicates costs at most a sixth of a plain run."""
+    risk, se = mean_and_se(losses)
+    plain: float = record.replicates
+    if record.precision and risk and se:
+        needed = record.replicates * (se / risk / record.precision) ** 2
+        plain = max(record.replicates, min(needed, record.max_replicates))
+    if record.precision is None:
+        wanted = plain / 8
+    elif signal_is_random:
+        wanted = plain / 40
+    else:
+        wanted = plain / 64
+    affordable = max(plain // 6 - len(RARITIES), plain // 12)
+    return int(min(2 ** int(np.log2(np.clip(wanted, 16, 256))), affordable))
 
 
 def _model(job: Job) -> Model:

@@ -35,12 +35,16 @@ class Plan:
         return [row.record for row in self.rows]
 
 
-def require_values_fit(records: list[Record]) -> None:
+def values_needed(records: list[Record]) -> int:
     values = 0
     for record in records:
         columns = len(record.columns) + CONTROLS if record.controls else len(record.columns)
         values += record.replicates * columns
-    if values > MAX_VALUES:
+    return values
+
+
+def require_values_fit(records: list[Record]) -> None:
+    if (values := values_needed(records)) > MAX_VALUES:
         raise InputError(
             f"this study needs {values:,} values (cells × estimators × replicates × metrics and controls); "
             f"the limit is {MAX_VALUES:,}. Split it into several runs"

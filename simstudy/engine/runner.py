@@ -9,12 +9,13 @@ from typing import Any
 
 from simstudy.engine import cutting, eligibility, readings
 from simstudy.engine.controlled import Pilots
-from simstudy.engine.plan import Plan, Planned, require_values_fit
+from simstudy.engine.plan import MAX_VALUES, Plan, Planned, values_needed
 from simstudy.engine.progress import Progress, say
 from simstudy.engine.provenance import provenance, r_versions
 from simstudy.engine.recheck import Rechecker
 from simstudy.engine.rounds import Rounds
 from simstudy.engine.workers import Workers
+from simstudy.notices import StandardErrorWarning, warn
 from simstudy.outputs import csv_bytes, publish, require_free
 from simstudy.results.migration import migrate
 from simstudy.results.records import Record, Request
@@ -126,8 +127,11 @@ class Runner:
             rows = list(plan.rows)
             for index, record in short.items():
                 rows[index] = _extended(rows[index], study, record)
+            if values_needed([row.record for row in rows]) > MAX_VALUES:
+                limit = f"more replicates would pass the limit of {MAX_VALUES:,} values in one run"
+                warn(f"{len(short):,} row(s) stopped short of their precision: {limit}", StandardErrorWarning)
+                return plan
             plan = replace(plan, rows=rows)
-            require_values_fit(plan.records)
 
     def _with_controls(self, plan: Plan) -> Plan:
         """Compute the controls of the replicates so far, and return the plan with the sizes of its pilots."""

@@ -18,7 +18,7 @@ from simstudy.models.noise import normal
 from simstudy.usercode import r
 from simstudy.usercode.answers import add_warnings
 from simstudy.usercode.estimates import Estimates
-from simstudy.validation import Array
+from simstudy.validation import Array, InputError
 
 THINNING_DRAWS = 5
 FOLDS = 5
@@ -83,6 +83,11 @@ def _held_out_scores(fitter: Fitter, job: Job, tuning: Tuning, result: Estimates
         for index, candidate in enumerate(tuning.candidates):
             fit = trainer.fit(job, candidate, fields, split.rows)
             _add_costs(result, fit, all_rows)
+            if "noise_var" not in drawn and not fit.predicts and len(fit.errors) < fit.count:
+                raise InputError(
+                    f"tune_by=cv does not know how {candidate.name} predicts y. If y = Xθ + noise, let your model "
+                    "return noise_var. Otherwise return the fitted model, or a function `predict` of new rows"
+                )
             scores[index] += _score(fit, split)
     return np.where(np.isnan(scores), np.inf, scores)
 
@@ -116,13 +121,24 @@ def _thinned(drawn: Drawn, block_length: int) -> Iterator[Split]:
     y, noise_var = drawn.stacked["y"], drawn.shared["noise_var"]
     shared = drawn.shared | {"noise_var": _INFLATION * noise_var}
     rows = (lambda row: drawn.entry("X", row)) if "X" in drawn else None
-    for number in range(THINNING_DRAWS):
-        z = _standard_normals(("thinning", *drawn.key, number), drawn, block_length)
-        z *= np.sqrt(noise_var)
+    for standard in _draws_that_sum_to_zero(drawn, block_length):
+        z = standard * np.sqrt(noise_var)
         stacked = {"y": y + _ADDED_NOISE * z}
         if "rss" in drawn.stacked:
             stacked["rss"] = _INFLATION * drawn.stacked["rss"]
         yield Split(replace(drawn, shared=shared, stacked=stacked), y - z / _ADDED_NOISE, rows)
+
+
+def _draws_that_sum_to_zero(drawn: Drawn, block_length: int) -> Iterator[Array]:
+    """Each is standard normal. Since they sum to zero, most of their own noise cancels in the sum of the scores."""
+    total = np.zeros(drawn.stacked["y"].shape)
+    for left in range(THINNING_DRAWS, 1, -1):
+        # Its law given the draws so far, and given that the `left` draws to come must make up their total.
+        sd = math.sqrt(THINNING_DRAWS / (THINNING_DRAWS - 1) * (left - 1) / left)
+        z = sd * _standard_normals(("thinning", *drawn.key, left), drawn, block_length) - total / left
+        total += z
+        yield z
+    yield -total
 
 
 def _standard_normals(key: tuple[Any, ...], drawn: Drawn, block_length: int) -> Array:

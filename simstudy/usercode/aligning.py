@@ -50,8 +50,11 @@ def columns_in_order_of(X: Any, labels: Labels) -> Any:
 
 def aligned(value: Any, expected: Sequence[Labels | None]) -> Array:
     """The values, with each axis in the order of its `expected` labels. Axes that have none are numbered."""
-    values = np.asarray(value)
-    for axis, labels in enumerate(value.axes):
+    return _along_axes(np.asarray(value), value.axes, expected)
+
+
+def _along_axes(values: Array, axes: Sequence[Any], expected: Sequence[Labels | None]) -> Array:
+    for axis, labels in enumerate(axes):
         wanted = expected[axis] if axis < len(expected) else None
         values = values.take(_positions(list(labels), wanted), axis=axis)
     return values
@@ -69,13 +72,30 @@ def _positions(labels: Labels, wanted: Labels | None) -> Sequence[int] | Array:
         position = {label: index for index, label in enumerate(labels)}
         return [position[label] for label in wanted]
     numbers = _numbers(labels)
-    if numbers is not None and sorted(numbers) in (list(range(len(labels))), list(range(1, len(labels) + 1))):
+    if numbers is not None and _is_one_numbering(labels, numbers):
         return np.argsort(numbers)
     shown = ", ".join(map(str, labels[:3]))
     raise ValueError(
-        f"returned labels ({shown}, …) that are neither θ's nor a numbering of its coordinates. "
+        f"returned labels ({shown}, …) that do not tell θ's order. Give your model's θ the same labels. "
         "If the values are in θ's order, drop the labels with .to_numpy(), or unname() in R"
     )
+
+
+def _is_one_numbering(labels: Labels, numbers: list[int]) -> bool:
+    """Whether they count the coordinates from 0 or 1. In site1, site10, site2, θ could as well be in the text's order."""
+    if sorted(numbers) not in (list(range(len(labels))), list(range(1, len(labels) + 1))):
+        return False
+    texts = [str(label) for label in labels]
+    if numbers == sorted(numbers) or np.array_equal(np.argsort(texts), np.argsort(numbers)):
+        return True
+    is_in_the_order_of_text = texts == sorted(texts)
+    return texts[0].isdigit() and not (is_in_the_order_of_text and isinstance(labels[0], str))
+
+
+def is_reordered(value: Any, expected: Sequence[Labels | None]) -> bool:
+    """Whether aligning it moves any of its values."""
+    numbered = np.arange(value.size).reshape(value.shape)
+    return not np.array_equal(_along_axes(numbered, value.axes, expected), numbered)
 
 
 def _numbers(labels: Labels) -> list[int] | None:

@@ -13,7 +13,7 @@ from simstudy.validation import InputError
 
 DEFAULT_LEVEL = 0.95
 VARIANCE_NAMES = re.compile(r"v|vi|nv|s2|se2|(noise[._]?)?var(iance)?s?|(sig|sigma|σ)[._]?(2|sq|squared)", re.I)
-SD_NAMES = re.compile(r"(noise[._]?)?(sig|sigma|σ|sd|std|se)|noise([._]?level)?", re.I)
+SD_NAMES = re.compile(r"(noise[._]?)?(sig|sigma|σ|sd|std|se)([._]?(noise|e|eps|y))?|noise([._]?level)?", re.I)
 
 # What a function gets by naming it.
 _BY_NAME = {

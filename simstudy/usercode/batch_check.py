@@ -9,7 +9,7 @@ import numpy as np
 from simstudy.usercode import generators
 from simstudy.usercode.answers import Answers
 from simstudy.usercode.call_request import Call, invoker
-from simstudy.usercode.failures import USER_ERRORS
+from simstudy.usercode.failures import USER_ERRORS, failure_from
 from simstudy.validation import InputError
 
 _ROWS_CHECKED = 5
@@ -25,24 +25,30 @@ class _Trial(NamedTuple):
 def require_batch_equals_rows(function: Any, request: Call, answers: Answers, rows: Sequence[int], seed: int) -> None:
     """Check some of `rows`, for which `answers` holds what the function gave."""
     trials = _Trials(function, request, answers, seed)
-    is_whole = not request.listed and len(rows) == answers.count > 1
-    for row in sorted({rows[index * (len(rows) - 1) // (_ROWS_CHECKED - 1)] for index in range(_ROWS_CHECKED)}):
+    checked = sorted({rows[index * (len(rows) - 1) // (_ROWS_CHECKED - 1)] for index in range(_ROWS_CHECKED)})
+    for row in checked:
         alone = trials.run([row])
-        if alone is None:
+        if isinstance(alone, str):
             continue
         if alone.generator_states != trials.untouched_states():
             _require_random_rows_apart(request, trials, row, rows)
-        elif is_whole:
-            _require_equal(request, row, answers.numbers_of(row), alone.numbers)
-        elif twice := trials.run([row, row]):
+            continue
+        _require_equal(request, row, answers.numbers_of(row), alone.numbers)
+        # The answers themselves may have come a row at a time, as they do when the whole batch fails.
+        twice = trials.run([row, row])
+        if not isinstance(twice, str):
             _require_equal(request, row, twice.numbers, alone.numbers)
+        elif not request.listed:
+            raise _refusal(request, f"it works on one row and fails on two ({twice})")
 
 
 def _require_random_rows_apart(request: Call, trials: "_Trials", row: int, rows: Sequence[int]) -> None:
     """A row alone would get other draws. So it is run beside two different rows, on the same draws."""
     other = rows[0] if row != rows[0] else rows[-1]
     beside_itself, beside_other = trials.run([row, row]), trials.run([row, other])
-    if beside_itself and beside_other and beside_itself.generator_states == beside_other.generator_states:
+    if isinstance(beside_itself, str) or isinstance(beside_other, str):
+        return
+    if beside_itself.generator_states == beside_other.generator_states:
         _require_equal(request, row, beside_itself.numbers, beside_other.numbers)
 
 
@@ -54,8 +60,8 @@ class _Trials:
         generators.seed_all(self.seed)
         return generators.state_with(np.random.default_rng(self.seed))
 
-    def run(self, rows: list[int]) -> _Trial | None:
-        """The function on a batch of just these rows. None if it fails, since there is then nothing to compare."""
+    def run(self, rows: list[int]) -> _Trial | str:
+        """The function on a batch of just these rows. If it fails, this is the failure."""
         request, rng = self.request, np.random.default_rng(self.seed)
         part = replace(
             request,
@@ -67,19 +73,22 @@ class _Trials:
         generators.seed_all(self.seed)
         try:
             answers.put(slice(0, len(rows)), invoker(self.function, part, copies=True)(slice(0, len(rows))))
-        except USER_ERRORS:
-            return None
+        except USER_ERRORS as error:
+            return failure_from(error)
         return _Trial(answers.numbers_of(0), generators.state_with(rng))
 
 
 def _require_equal(request: Call, row: int, in_a_batch: dict[str, Any], alone: dict[str, Any]) -> None:
     for name in in_a_batch.keys() & alone.keys():
         if not _are_close(np.asarray(in_a_batch[name]), np.asarray(alone[name])):
-            raise InputError(
-                f"{request.component.name} is @batched, but its {name} for replicate {request.first + row} depends on "
-                "the other replicates in the batch. Each row is one replicate, so use y.shape[-1] for len(y), and "
-                "axis=-1 in every sum, mean or sort. Or remove @batched"
-            )
+            raise _refusal(request, f"its {name} for replicate {request.first + row} depends on the other replicates")
+
+
+def _refusal(request: Call, finding: str) -> InputError:
+    return InputError(
+        f"{request.component.name} is @batched, but {finding}. Each row is one replicate, so use y.shape[-1] for "
+        "len(y), and axis=-1 in every sum, mean or sort. Or remove @batched"
+    )
 
 
 def _are_close(first: np.ndarray, second: np.ndarray) -> bool:

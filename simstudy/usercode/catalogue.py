@@ -54,7 +54,7 @@ class Catalogue:
         return self._choices[group, name]
 
     def _load(self, group: str, name: str, folders: list[Path]) -> Choice:
-        config, folders = self._config(group, name, folders)
+        config, folders = self.definition(group, name, folders)
         target = config.get("_target_")
         if not isinstance(target, str):
             raise InputError(f"{group} {name} needs a line like `_target_: mine.py:shrink`")
@@ -66,7 +66,7 @@ class Catalogue:
         except InputError as error:
             raise InputError(f"cannot use {name}: {error}") from None
 
-    def _config(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
+    def definition(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
         """The target and keys that a name stands for, and the folders in which to look for that target."""
         if name in self.names(group):
             path = self._files[group][name]

@@ -42,6 +42,7 @@ class Estimates(Answers):
         self.whole: Estimate | None = None
         self.fields: dict[str, Any] = {}
         self.without_mean: set[int] = set()  # Rows whose fit only predicts.
+        self.predicts = False  # Whether the estimator has a way of its own to predict y.
 
     def reset(self) -> None:
         super().reset()
@@ -55,7 +56,9 @@ class Estimates(Answers):
             Answers.put(self, rows, answer)
             return
         entries = self._entries(rows, answer)
+        self._require_one_order(rows, entries)
         if "predict" in entries and isinstance(rows, int):
+            self.predicts = True
             self._put_predictions(rows, entries)
             if rows in self.without_mean:
                 return
@@ -77,6 +80,7 @@ class Estimates(Answers):
                 raise ValueError(f"returned the entries {', '.join(map(str, answer))}, and none is `mean`")
             return {"mean": answer.get("estimate"), **answer}
         if isinstance(rows, int) and self.wanted.design and regressors.is_fitted_model(answer):
+            self.predicts = hasattr(answer, "predict")
             return regressors.entries_of(answer, self.wanted.design(rows), self.wanted.new_rows is not None)
         return {"mean": answer}
 
@@ -90,12 +94,25 @@ class Estimates(Answers):
                 raise ValueError("its fit is not linear in X, so it has no estimate of θ. Use loss=test_error")
             self.without_mean.add(row)
 
-    def _unlabelled(self, rows: Rows, value: Any) -> Any:
-        if not aligning.is_labelled(value):
-            return value
+    def _labels(self, rows: Rows) -> Sequence[aligning.Labels | None]:
         if isinstance(rows, int):
-            return aligning.aligned(value, self.wanted.labels.get(rows, []))
-        return aligning.aligned(value, [None, *self.wanted.labels.get(rows.start or 0, [])])
+            return self.wanted.labels.get(rows, [])
+        return [None, *self.wanted.labels.get(rows.start or 0, [])]
+
+    def _unlabelled(self, rows: Rows, value: Any) -> Any:
+        return aligning.aligned(value, self._labels(rows)) if aligning.is_labelled(value) else value
+
+    def _require_one_order(self, rows: Rows, entries: Mapping[str, Any]) -> None:
+        """Beside an entry whose labels are out of order, one without labels could be in either order."""
+        given = {name: entries.get(name) for name in ("mean", *_FOR_EACH_COORDINATE)}
+        labelled = [name for name, value in given.items() if aligning.is_labelled(value)]
+        if not labelled:
+            return
+        plain = [name for name, value in given.items() if name not in labelled and len(np.unique(value)) > 1]
+        if plain and any(aligning.is_reordered(given[name], self._labels(rows)) for name in labelled):
+            raise ValueError(
+                f"returned {labelled[0]} with labels in another order than θ's, and {plain[0]} without any"
+            )
 
     def _checked(self, rows: Rows, name: str, value: Any) -> Any:
         mean = self.values[rows]

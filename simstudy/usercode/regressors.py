@@ -46,6 +46,8 @@ def entries_of(model: Any, X: Any, for_prediction: bool) -> dict[str, Any]:
     The coefficients of a pipeline or a search are read from its predictions, so they are on the scale of X.
     """
     entries = {name: value for name, value in vars(model).items() if name.endswith("_")}
+    if hasattr(getattr(model, "best_estimator_", None), "coef_"):
+        return entries | entries_of(model.best_estimator_, X, for_prediction)
     if hasattr(model, "coef_"):
         entries |= _stated_coefficients(model, X)
         if for_prediction and hasattr(model, "predict") and not _is_linear(model, X, entries):

@@ -15,7 +15,7 @@ import simstudy
 from simstudy.caching import fingerprints
 from simstudy.caching.sources import Source
 from simstudy.results import reliability
-from tests.helpers import losses, only_row
+from tests.helpers import losses, only_row, values_by_row
 
 SMALL = "p=20", "replicates=40"
 # C matters in a few replicates only, none of which a spot check repeats. So the watch itself must notice.
@@ -106,8 +106,8 @@ def test_a_change_in_what_a_function_reads_is_never_missed(write, monkeypatch, s
         if weight:
             write(name, content.format(weight))
         study = simstudy.run(*SMALL, "estimator=mine.py:f", out="out", jobs=1)
-        assert_allclose(study.values(study.records[0]), expected(weight or 0.2))
-        series.append(study.records[0].series)
+        assert_allclose(values_by_row(study)[0], expected(weight or 0.2))
+        series.append(study.rows[0]["series"])
     assert series[0] != series[1] == series[2]
     assert ["older code" in label for label in simstudy.load("out", everything=True).summary["label"]] == [True, False]
 
@@ -178,7 +178,7 @@ def test_a_function_in_memory_is_recognised_by_another_process(write):
         from scipy.stats import norm
         NAMES = {"a", "b", "c", "d"}
         def f(y): return y * norm.cdf(len(NAMES)) * ("a" in {"a", "e", "f"})
-        print(simstudy.run(p=20, replicates=3, estimator=f).records[0].series)
+        print(simstudy.run(p=20, replicates=3, estimator=f).rows[0]["series"])
         """,
     )
     assert len({subprocess.check_output([sys.executable, "script.py"]) for _ in range(2)}) == 1
@@ -275,12 +275,12 @@ def test_ordinary_settings_are_seldom_flagged():
     assert 1 - simstudy.run(*request, "seed=range(40)").summary["se_usable"].mean() < 0.02
 
 
-@pytest.mark.parametrize("shape", [0.1, 0.5, 1.0])
-def test_the_tail_shape_of_a_pareto_law(shape):
+@pytest.mark.parametrize(("shape", "doubt"), [(0.1, None), (0.3, None), (0.75, "heavy"), (1.0, "heavy")])
+def test_the_tail_shape_of_a_pareto_law(shape, doubt):
     values = np.random.default_rng(0).pareto(1 / shape, 200_000)
     assert reliability.tail_shape(values) == pytest.approx(shape, abs=0.15)
     assert reliability.doubt(values) == reliability.doubt(-values)
-    assert reliability.doubt(values) == {0.1: None, 1.0: reliability.HEAVY_TAILS}.get(shape, reliability.doubt(values))
+    assert reliability.doubt(values) == (doubt and reliability.HEAVY_TAILS)
 
 
 @pytest.mark.parametrize(("body", "reaches"), [("simstudy.Estimate(y)", False), ("simstudy.shrink(y, 1).mean", True)])
@@ -335,12 +335,12 @@ def test_a_users_heavy_noise_and_a_handful_of_replicates_claim_no_usable_error()
     assert not simstudy.run(*request, "replicates=3").summary["se_usable"].any()
 
 
-def test_an_older_study_does_not_report_into_a_newer_folder(capsys):
+def test_an_older_study_does_not_report_into_a_newer_folder():
     older = simstudy.run(*SMALL, out="out")
     older.report("out")
     Path("out/table.tex").write_text("edited")
-    simstudy.run(*SMALL, "seed=1", out="out")
-    assert "table.tex was edited" in capsys.readouterr().err
+    with pytest.warns(simstudy.notices.OutputWarning, match=r"table\.tex"):
+        simstudy.run(*SMALL, "seed=1", out="out")
     with pytest.raises(simstudy.InputError, match="holds another run"):
         older.report("out")
 

@@ -11,7 +11,8 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LinearRegression, PoissonRegressor, Ridge
 
 import simstudy
-from tests.helpers import assert_agrees, falling, losses, only_row
+from simstudy.study import results_of
+from tests.helpers import assert_agrees, falling, losses, only_row, values_by_row
 
 MINE = """
 import numpy as np
@@ -64,7 +65,7 @@ def test_a_model_with_unequal_variances():
         assert mle["oracle_risk"] is mle["rate"] is None
     assert (study.compare("mine.py:bayes", "mle")["ratio"] < 1).all()
     alone = losses("model=mine.py:unequal", "p=5", "replicates=30", jobs=1)
-    assert_array_equal(alone, study.values(study.records[2])[:30])
+    assert_array_equal(alone, values_by_row(study)[2][:30])
     draw = simstudy.replicate(29, "model=mine.py:unequal", "p=5")
     estimate = np.maximum(1 - 1 / falling(draw.y**2 / draw.noise_var), 0) * draw.y
     assert alone[29] == pytest.approx(np.sum((estimate - draw.theta) ** 2))
@@ -188,7 +189,7 @@ def test_the_spectral_design_and_the_singular_basis():
     assert_allclose(np.abs(right @ draw.theta), [4] * 10 + [0, 0], atol=1e-9)
     assert np.sum(simstudy.replicate(0, *request, "model.rows=5").theta ** 2) == pytest.approx(160)
     study = simstudy.run(*request, "estimator=glob(*)", "replicates=4")
-    assert {skip["label"] for skip in study.request.skipped} == {"pinsker", "random_effects"}
+    assert {skip["label"] for skip in results_of(study).request.skipped} == {"pinsker", "random_effects"}
     assert not study.summary["failures"].any()
     row = only_row(
         *request, "estimator=isotonic_eb_unknown_sigma", "model.rows=400", "noise.sigma=3", "metrics=noise_var_ratio"
@@ -240,7 +241,7 @@ def test_seconds_are_apart_from_the_numbers_that_repeat(write):
     write("slow.py", "import time\ndef f(y):\n    time.sleep(0.01)\n    return y")
     request = "p=20", "replicates=10", "estimator=slow.py:f,mle"
     study = simstudy.run(*request, "metrics=seconds", out="out")
-    assert study.values(study.records[0], "seconds").min() >= 0.01
+    assert values_by_row(study, "seconds")[0].min() >= 0.01
     assert study.rows[1]["seconds"] > 0
     assert study.summary["repeatable"].all()
     assert_array_equal(study.replicates["loss"], losses(*request))

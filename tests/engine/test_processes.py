@@ -17,6 +17,8 @@ import psutil
 import pytest
 
 import simstudy
+from simstudy.study import results_of
+from tests.helpers import records_of
 
 SLOW = """
 import posix, time, helper
@@ -149,7 +151,7 @@ def doomed():
 
 
 def failed(study, row, name="risk"):
-    return list(study.errors(study.records[row], name))
+    return list(results_of(study).errors(records_of(study)[row], name))
 
 
 @pytest.mark.parametrize(
@@ -165,8 +167,8 @@ def test_a_replicate_that_takes_its_process_with_it(cli, write, how, cause, jobs
     assert result.code == 1
     assert f"replicate {doomed()[0]}: mine.py:fatal did not return" in result.err
     assert cause in result.err
-    assert (failed(study, 0), failed(study, 1), study.unfinished) == (doomed(), [], False)
-    assert study.compare(study.records[0].label, "mle")["difference"].item() == 0
+    assert (failed(study, 0), failed(study, 1), results_of(study).unfinished) == (doomed(), [], False)
+    assert study.compare(study.rows[0]["label"], "mle")["difference"].item() == 0
 
 
 def test_a_death_in_a_batch_a_metric_or_a_model_is_blamed_on_it(write):
@@ -263,10 +265,17 @@ def test_a_dask_cluster_that_loses_a_worker(start, tmp_path):
     # One worker with one thread is left. It runs the work, and outlives a crash.
     Path("fatal.py").write_text(FATAL)
     Path("where.py").write_text(
-        "import os\ndef model(): return {'theta': 0, 'y': float('elsewhere' in os.getcwd())}\nf = lambda y: y"
+        "import os\ndef model(): return {'theta': 0, 'y': float('PAUSE' in os.environ)}\nf = lambda y: y"
     )
     assert failed(simstudy.run(*SHORT, "estimator=fatal.py:fatal", scheduler=address), 0) == doomed()
     assert simstudy.run("model=where.py:model", "estimator=where.py:f", scheduler=address).rows[0]["risk"] == 1
+
+    # The worker's own folder has another file of that name.
+    Path("c.txt").write_text("0.5")
+    (elsewhere / "c.txt").write_text("1")
+    Path("reads.py").write_text("def f(y): return y * float(open('c.txt').read())")
+    on_the_cluster = simstudy.run(*SHORT, "estimator=reads.py:f,ridge", scheduler=address)
+    assert on_the_cluster.compare("reads.py:f", "ridge")["difference"].item() == pytest.approx(0)
 
     process = start("simstudy", "run", *STUDY, "replicates=1e5", "--out", "other", "--scheduler", address)
     wait_until(lambda: Path("other/requests/000001.json").exists())

@@ -8,8 +8,9 @@ from scipy import stats
 
 import simstudy
 from simstudy.results.statistics import paired
+from simstudy.study import results_of
 from simstudy.theory import exact, pinsker
-from tests.helpers import assert_agrees, falling, losses, only_row
+from tests.helpers import assert_agrees, falling, losses, only_row, values_by_row
 
 
 def test_the_loss_is_that_of_the_plain_formula():
@@ -114,7 +115,7 @@ def test_cells_share_their_noise_and_blocks_do_not():
 def test_paired_comparison():
     study = simstudy.run("p=50,60", "estimator=james_stein,mle")
     table = study.compare("james_stein", "mle")
-    first, second = (study.values(record) for record in study.records[:2])
+    first, second = values_by_row(study)[:2]
     assert list(table["p"]) == [50, 60]
     assert table.loc[0, ["difference", "difference_se"]].tolist() == pytest.approx(
         [np.mean(first - second), stats.sem(first - second)]
@@ -136,8 +137,8 @@ def test_pairs_use_only_shared_successes():
 def test_precision_doubles_until_it_is_met_whatever_is_stored():
     request = "p=50", "estimator=isotonic_eb,mle", "replicates=100", "precision=0.01"
     fresh = simstudy.run(*request)
-    for row, record in zip(fresh.rows, fresh.records):
-        half = fresh.values(record)[: row["replicates"] // 2]
+    for row, values in zip(fresh.rows, values_by_row(fresh)):
+        half = values[: row["replicates"] // 2]
         assert row["precision_met"]
         assert row["risk_se"] <= 0.01 * row["risk"]
         assert stats.sem(half) > 0.01 * half.mean()
@@ -158,7 +159,7 @@ def test_rare_losses_do_not_stop_early(theta):
 def test_the_anova_experiment_compares_priors():
     study = simstudy.run("experiment=anova", "replicates=30", "signal.variance=1")
     assert len(study.rows) == 8
-    assert "improper" in study.request.skipped[0]["reason"]
+    assert "improper" in results_of(study).request.skipped[0]["reason"]
 
 
 def test_a_squared_error_does_not_write_out_the_estimate(monkeypatch):

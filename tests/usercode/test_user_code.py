@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import simstudy
 from simstudy.caching.sources import owner
-from tests.helpers import assert_agrees, losses, only_row
+from tests.helpers import assert_agrees, losses, only_row, values_by_row
 
 SMALL = "p=20", "replicates=50"
 
@@ -101,7 +101,7 @@ def test_a_function_in_memory_is_recognised_by_all_that_it_uses(jobs):
 
     def run():
         study = simstudy.run(*SMALL, "estimator=mle", estimators={"mine": notebook["f"]}, out="out", jobs=jobs)
-        return study.records[1].series, study.values(study.records[1])
+        return study.rows[1]["series"], values_by_row(study)[1]
 
     source = "W = 0.5\ndef inner(y): return W * y\ndef f(y, noise_var): return inner(y)"
     exec(source, notebook)
@@ -166,7 +166,7 @@ def test_a_failure_is_recorded_and_can_be_rebuilt(cli, write, answer, cause, dec
     assert f"{len(failing)} (risk covers successes only)" in result.out
 
     study = simstudy.load("out")
-    mine, mle = (study.values(record) for record in study.records)
+    mine, mle = values_by_row(study)
     assert (
         np.flatnonzero(study.replicates["error"].notna()).tolist() == np.flatnonzero(np.isnan(mine)).tolist() == failing
     )
@@ -212,7 +212,7 @@ def test_a_vandal_cannot_reach_the_others():
 
     def run(jobs, replicates, **estimators):
         study = simstudy.run("p=20", f"replicates={replicates}", "noise=spectral", estimators=estimators, jobs=jobs)
-        return {record.label: study.values(record)[:200] for record in study.records}
+        return {row["label"]: values[:200] for row, values in zip(study.rows, values_by_row(study))}
 
     np.random.seed(1)  # noqa: NPY002
     alone, together = run(1, 200, gambler=gambler), run(1, 200, vandal=vandal, gambler=gambler)
@@ -231,7 +231,7 @@ def test_random_estimators_have_their_own_reproducible_streams():
         options = {"estimators": {"noisy": function}}
         whole = simstudy.run("p=200", "replicates=3000", jobs=2, **options)
         part = simstudy.run("p=200", "replicates=1400", jobs=1, **options)
-        assert_array_equal(whole.values(whole.records[1])[:1400], part.values(part.records[1]))
+        assert_array_equal(values_by_row(whole)[1][:1400], values_by_row(part)[1])
         assert_agrees(whole.rows[1], 600)
     rebuilt = simstudy.replicate(7, *SMALL, estimators={"noisy": noisy})
     expected = losses(*SMALL, estimators={"noisy": noisy}, jobs=1)[57]
