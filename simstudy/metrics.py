@@ -8,7 +8,7 @@ where that is not defined, such as `variance` for an estimator with no posterior
 import numpy as np
 from numpy.random import Generator
 
-from simstudy._numerics.sums import energy
+from simstudy._numerics.sums import count_flags, energy
 from simstudy.estimators.contract import batched, distinct_rows
 from simstudy.estimators.theorems import dyadic_weights
 from simstudy.models.designs import times
@@ -32,6 +32,11 @@ def _nonzero(theta: Array) -> Array:
 
 def _count(flags: Array) -> Array:
     return flags.view(np.uint8).sum(axis=1, dtype=np.uint32).astype(np.float64)
+
+
+def _selections(selected: Array, among: Array) -> tuple[Array, Array]:
+    """How many are selected in each replicate: in all, and among the marked coordinates."""
+    return count_flags(np.ascontiguousarray(selected).view(np.uint8), np.ascontiguousarray(among).view(np.uint8))
 
 
 def _share(part: Array, whole: Array) -> Array:
@@ -148,22 +153,22 @@ def signal_coverage(covered: Array, theta: Array) -> Array:
 @batched
 def fdr(selected: Array, theta: Array) -> Array:
     """The false discovery rate: false selections over max(selections, 1)."""
-    selections = _count(selected)
-    return (selections - _count(selected & _nonzero(theta))) / np.maximum(selections, 1)
+    selections, true_selections = _selections(selected, _nonzero(theta))
+    return (selections - true_selections) / np.maximum(selections, 1)
 
 
 @batched
 def power(selected: Array, theta: Array) -> Array:
     """The share of the nonzero θᵢ that are selected."""
     signal = _nonzero(theta)
-    return _share(_count(selected & signal), _count(signal))
+    return _share(_selections(selected, signal)[1], _count(signal))
 
 
 @batched
 def type1(selected: Array, theta: Array) -> Array:
     """The type I error: the share of the zero θᵢ that are selected."""
     null = ~_nonzero(theta)
-    return _share(_count(selected & null), _count(null))
+    return _share(_selections(selected, null)[1], _count(null))
 
 
 @batched

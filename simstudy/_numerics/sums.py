@@ -101,3 +101,20 @@ def all_within(values: Array, limit: float) -> bool:
     for i in range(len(values)):
         within &= abs(values[i]) <= limit
     return within
+
+
+@kernel
+def count_flags(flags: Array, among: Array) -> tuple[Array, Array]:
+    """For each row, how many flags are set, and how many of those are set in `among` too, which has 1 row or all.
+
+    Both are boolean arrays viewed as bytes.
+    """
+    every, both = np.empty(len(flags)), np.empty(len(flags))
+    for row in range(len(flags)):
+        own, other = flags[row], among[min(row, len(among) - 1)]
+        count = shared = np.uint32(0)  # Narrow counters fit more to a vector instruction.
+        for i in range(len(own)):
+            count = np.uint32(count + own[i])
+            shared = np.uint32(shared + (own[i] & other[i]))
+        every[row], both[row] = count, shared
+    return every, both

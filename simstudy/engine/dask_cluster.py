@@ -32,8 +32,19 @@ def connected(address: str) -> Iterator[Any]:
                 client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
             except TimeoutError:
                 raise ConnectionError(f"the Dask scheduler at {address} has had no worker for ten minutes") from None
-        with joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=_WAIT_FOR_WORKERS_SECONDS):
+        with joblib.parallel_config(backend=_backend(client)):
             yield client
+
+
+def _backend(client: Any) -> Any:
+    from joblib._dask import DaskDistributedBackend
+
+    class AlwaysOnTheCluster(DaskDistributedBackend):  # type: ignore[misc]
+        def effective_n_jobs(self, n_jobs: int) -> int:
+            """joblib would take a cluster of one thread as a reason to compute here."""
+            return max(2, int(super().effective_n_jobs(n_jobs)))
+
+    return AlwaysOnTheCluster(client=client, wait_for_workers_timeout=_WAIT_FOR_WORKERS_SECONDS)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ Without one, the workers are threads, since our kernels release the GIL and user
 
 import itertools
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, nullcontext
 from typing import Annotated, Any
@@ -29,6 +30,7 @@ class Workers:
     def __init__(self, jobs: int | None = None, scheduler: str | None = None) -> None:
         self._jobs = jobs if jobs in (None, -1) else checked("jobs", jobs, Annotated[int, Range(1, 1024)])
         self._scheduler = scheduler
+        self._running: Any = None
         self.run = uuid.uuid4().hex
 
     def __enter__(self) -> "Workers":
@@ -36,12 +38,19 @@ class Workers:
             self._client = stack.enter_context(dask_cluster.connected(self._scheduler)) if self._scheduler else None
             stack.callback(recent_samplers.clear)
             stack.callback(isolation.abandon, self.run)
+            stack.callback(self._cancel)
             self._backend = get_active_backend(prefer="threads")[0]
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
+
+    def _cancel(self) -> None:
+        """After an error or Ctrl-C, joblib would go on starting tasks. It warns of those that it drops."""
+        if self._running is not None:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                self._running.close()
 
     @property
     def are_local(self) -> bool:
@@ -63,12 +72,11 @@ class Workers:
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], count: int) -> Iterator[Any]:
         """`function(item)` for each item, on `count` workers, as they finish. Items are taken as they are needed."""
         calls = (joblib.delayed(function)(item) for item in items)
-        if self._backend.default_n_jobs == -1:  # As under Dask, where joblib would take one job to mean this process.
-            count = max(count, 2)
         options = {"n_jobs": count, "prefer": "threads", "batch_size": 1, "max_nbytes": None}
         with self._plain_errors():
             if self._backend.supports_return_generator:
-                yield from joblib.Parallel(return_as="generator_unordered", **options)(calls)
+                self._running = joblib.Parallel(return_as="generator_unordered", **options)(calls)
+                yield from self._running
             else:
                 while some := list(itertools.islice(calls, _TASKS_PER_WORKER_IN_A_LIST * count)):
                     yield from joblib.Parallel(**options)(some)

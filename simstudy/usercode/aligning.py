@@ -82,7 +82,7 @@ def _positions(labels: Labels, wanted: Labels | None) -> Sequence[int] | Array:
 
 
 def _is_one_numbering(labels: Labels, numbers: list[int]) -> bool:
-    """Whether they count the coordinates from 0 or 1. In site1, site10, site2, θ could as well be in the text's order."""
+    """Whether they count the coordinates from 0 or 1. site1, site10, site2 could be in θ's order already."""
     if sorted(numbers) not in (list(range(len(labels))), list(range(1, len(labels) + 1))):
         return False
     texts = [str(label) for label in labels]
