@@ -44,8 +44,16 @@ def _of_one_number(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return lambda number: function(number)
 
 
+def _snapped(number: Any) -> Any:
+    """In floating point 0.29·100 is just under 29, but its floor must be 29."""
+    whole = np.round(number)
+    return np.where(np.isclose(number, whole, rtol=1e-14, atol=0), whole, number)
+
+
 _FUNCTIONS: dict[str, Any] = {
-    **{name: _of_one_number(getattr(np, name)) for name in ("log", "exp", "sqrt", "floor", "ceil", "round", "abs")},
+    **{name: _of_one_number(getattr(np, name)) for name in ("log", "exp", "sqrt", "round", "abs")},
+    "floor": lambda number: np.floor(_snapped(number)),
+    "ceil": lambda number: np.ceil(_snapped(number)),
     "min": lambda *terms: functools.reduce(np.minimum, terms),
     "max": lambda *terms: functools.reduce(np.maximum, terms),
 }

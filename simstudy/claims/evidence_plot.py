@@ -33,11 +33,12 @@ def draw(panels: list[EvidencePanel]) -> Figure:
     """Laid out by hand, since a report has dozens of these and automatic layout doubles their cost."""
     lines, legend = math.ceil(len(panels) / 2), 0.19 * (_NAMED_RAYS + 2)
     line_height = 3.2 + legend
-    figure = Figure((TEXT_WIDTH * 1.15, lines * line_height))
+    columns = min(2, len(panels))
+    figure = Figure((TEXT_WIDTH * 0.575 * columns, lines * line_height))
     figure.set_layout_engine("none")
     for index, panel in enumerate(panels):
         bottom = ((lines - 1 - index // 2) * line_height + legend + 0.6) / (lines * line_height)
-        axes = figure.add_axes((0.1 + 0.5 * (index % 2), bottom, 0.38, 2.1 / (lines * line_height)))
+        axes = figure.add_axes(((0.2 + index % 2) / columns, bottom, 0.76 / columns, 2.1 / (lines * line_height)))
         axes.set_title(literal(panel.title), fontsize=9)
         if panel.finding.curves:
             _ratios(axes, panel.finding)

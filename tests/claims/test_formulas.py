@@ -52,3 +52,8 @@ def test_a_formula_of_theta_runs_over_the_coordinates(theta, lam):
 def test_the_leading_part_as_p_grows(rate, leading):
     far = {"p": np.array([1e20, 1e40]), "s": np.ones(2), "R": np.ones(2), "lam": np.ones(2)}
     assert str(formula(rate, NAMES).leading_part(far)) == leading
+
+
+def test_floor_and_ceil_are_those_of_exact_arithmetic():
+    values = [formula(text, NAMES)({"p": 100}) for text in ("floor(0.29*p)", "ceil(0.07*p)", "floor(0.2899*p)")]
+    assert values == [29, 7, 28]
