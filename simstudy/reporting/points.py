@@ -100,17 +100,26 @@ def caveat_notes(points: Iterable[Point], advice: bool = False) -> list[str]:
                 shorts[kind, text.partition(". ")[0]].add(short)
             else:
                 shorts[kind, text].add(short)
-    notes = [_note(kind, text, found) for (kind, text), found in shorts.items()]
+    meanings = defaultdict(list)
+    for (kind, text), found in shorts.items():
+        meanings[kind].append(_with_count(kind, text, found))
+    notes = [_note(kind, texts) for kind, texts in meanings.items()]
     if told:
         who = "; ".join(f"{what} to {listed(list(names))}" for what, names in told.items())
         notes.append(f"{SIGNS['told']}\xa0Told what real data would not give: {who}.")
     return notes
 
 
-def _note(kind: str, text: str, shorts: set[str]) -> str:
+def _with_count(kind: str, text: str, shorts: set[str]) -> str:
+    if kind not in ("failures", "unfinished"):
+        return text
+    largest = max(shorts, key=lambda short: (len(short), short))
+    return f"{text} (up to {largest})" if len(shorts) > 1 else f"{text} ({largest})"
+
+
+def _note(kind: str, meanings: list[str]) -> str:
+    """One sign has one note, though it may stand for several things."""
+    text = ". Or ".join(meanings)
     if kind != "unrepeatable":  # That one begins with a name.
         text = text[:1].upper() + text[1:]
-    if kind in ("failures", "unfinished"):
-        largest = max(shorts, key=lambda short: (len(short), short))
-        text += f" (up to {largest})" if len(shorts) > 1 else f" ({largest})"
     return f"{SIGNS[kind]}\xa0{text}.".lstrip()

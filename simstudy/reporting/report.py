@@ -16,6 +16,7 @@ from simstudy.reporting.choices import Choices, Statistic, choose
 from simstudy.reporting.methods import methods_files
 from simstudy.reporting.pages import page
 from simstudy.reporting.plots.bounds import chosen_bounds
+from simstudy.reporting.plots.boxes import has_boxes
 from simstudy.reporting.plots.canvas import JournalFigure
 from simstudy.reporting.plots.nested import nested_loop
 from simstudy.reporting.plots.panel_plot import panel_plot
@@ -182,6 +183,8 @@ def _plots(view: View, is_leading: bool) -> list[Plot]:
     if x and not (is_leading or panels_along(view, x)[1]):  # Another metric may not vary along it.
         x = "estimator"
     if choices.kind == "box":
+        if not has_boxes(view):  # The section without the baseline has them.
+            return []
         _, figure, caption = _along(view, x or default_x(view), MOST_PANELS)
         return [("box", figure, caption)]
     return [_along(view, x, MOST_PANELS)] if x else _along_each_key(view, is_leading)

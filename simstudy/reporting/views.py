@@ -1,5 +1,6 @@
 """A view is one metric of a study as the user chose to see it: a point for each setting and estimator."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,8 +67,17 @@ class View:
         for point in self.points:
             if point.value is not None:
                 ratios[point.record.label].append(point)
+            elif self._is_infinite(point):
+                ratios[point.record.label].append(point._replace(value=math.inf))
         extreme = max if self.ranking.rule == "lowest" else min
         return {label: extreme(points, key=lambda point: point.value or 0) for label, points in ratios.items()}
+
+    def _is_infinite(self, ratio: Point) -> bool:
+        """Whether the baseline's value is 0 and the method's is not."""
+        metric, summary = self.statistic.metric, self.statistic.summary
+        if ratio.base is None or self.results.estimate(ratio.base, metric, summary).value != 0:
+            return False
+        return bool(self.results.estimate(ratio.record, metric, summary).value)
 
     @cached_property
     def axes(self) -> list[str]:

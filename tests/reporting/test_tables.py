@@ -126,6 +126,20 @@ def test_each_methods_worst_ratio_to_the_best():
         study.table(baseline="best", best=1)
 
 
+def test_a_best_value_of_zero_makes_the_others_infinitely_worse_and_has_no_boxes():
+    def values(method, cell, rng):
+        return (1 + rng.random(40)) * (np.arange(40) > 30 if (method, cell["p"]) == ("b", 1) else 1 + (method == "b"))
+
+    study = made_up(["a", "b"], {"p": [1, 2]}, values)
+    table = study.table(summary="median", baseline="best")
+    assert [row.entries[-1].value for row in table.layout.rows] == [np.inf, pytest.approx(2, rel=0.2)]
+    assert ("∞‡" in table.to_markdown(), r"\infty" in table.to_latex()) == (True, True)
+    assert "".join(study.table(baseline="best").notes).count("‡") == 1
+    figure = study.plot(kind="box", baseline="best")
+    assert [len(axes.patches) for axes in figure.axes] == [0, 2]
+    assert "Blank: 1 setting where the baseline is 0" in figure.texts[0].get_text()
+
+
 def test_metrics_side_by_side_are_those_of_their_own_tables():
     def values(method, cell, rng):
         columns = {"loss": rng.random(40) + SIX.index(method), "fdr": rng.random(40) / (1 + SIX.index(method)) ** 2}

@@ -13,22 +13,27 @@ from matplotlib.patches import Polygon
 from simstudy.reporting.plots.canvas import is_wide
 from simstudy.reporting.plots.curves import mark
 from simstudy.reporting.plots.panels import PanelCurve, PanelPlan
-from simstudy.reporting.points import Point
+from simstudy.reporting.points import Point, counted
 from simstudy.reporting.tables.notes import replicate_range
 from simstudy.reporting.views import View
 from simstudy.results.statistics import shared
-from simstudy.validation import Array
+from simstudy.validation import Array, InputError
 
 _MOST_OUTLIERS = 200  # Of one box. More would only overlap.
 _MARKED = {"mean": "mean", "median": "median", "rmse": "root of the mean"}
 
 
+def _divides_by_zero(view: View, point: Point) -> bool:
+    return point.base is not None and bool((view.results.values(point.base, view.statistic.metric) == 0).any())
+
+
 def _replicate_values(view: View, point: Point) -> Array:
     """With a baseline, the ratio in each replicate. Under `rmse`, their square roots."""
+    if _divides_by_zero(view, point):  # The other replicates alone would be those in which the baseline did badly.
+        return np.empty(0)
     values = view.results.values(point.record, view.statistic.metric)
     if point.base is not None:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.divide(*shared(values, view.results.values(point.base, view.statistic.metric)))
+        values = np.divide(*shared(values, view.results.values(point.base, view.statistic.metric)))
     values = values[np.isfinite(values)]
     return np.sqrt(values) if view.statistic.summary == "rmse" else values
 
@@ -43,13 +48,21 @@ def extent(view: View, points: Sequence[Point]) -> list[float]:
     return ends
 
 
-def without_errors(view: View) -> View:
-    """A box shows no standard error, so it needs no caveat on one."""
+def for_boxes(view: View) -> View:
+    """A box shows no standard error, so it needs no caveat on one. Settings that can have no box get a note."""
     points = [
         point._replace(caveats=[caveat for caveat in point.caveats if caveat.kind != "unusable_se"])
         for point in view.points
     ]
-    return replace(view, points=points)
+    if not has_boxes(view):
+        raise InputError("the baseline is 0 in some replicates, so their ratios have no box; draw the boxes without it")
+    blank = sum(_divides_by_zero(view, rivals[0]) for rivals in view.settings.values())
+    notes = [f"Blank: {counted(blank, 'setting')} where the baseline is 0 in some replicates."] if blank else []
+    return replace(view, points=points, left_out=[*view.left_out, *notes])
+
+
+def has_boxes(view: View) -> bool:
+    return not all(_divides_by_zero(view, point) for point in view.points)
 
 
 def title(view: View) -> str:

@@ -48,7 +48,7 @@ def _plans(views: Sequence[View], x: str, facet: list[str] | None, most_panels: 
     if views[0].choices.kind == "box":
         if x.startswith("estimator."):
             raise InputError(f"each value of {x} has its own box already; choose x=estimator or a key of the cells")
-        views = list(map(boxes.without_errors, views))
+        views = list(map(boxes.for_boxes, views))
     beside = [point for view in views for point in view.points] if len(views) > 1 else []
     return [plan_panels(view, x, facet, most_panels, beside) for view in views]
 

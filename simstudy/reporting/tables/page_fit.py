@@ -121,6 +121,7 @@ def _cell(entry: Entry | None, stacked: bool, digits: int) -> tuple[list[str], f
         return ["--" + marks, ""] if stacked else ["--" + marks], 1 + 0.5 * len(entry.marks)
     value, error, power = digits_of(entry, digits)
     value_width, error_width = _number_ems(value), _number_ems(error) + 0.78 if error else 0
+    value = value.replace("inf", r"\infty")
     if entry.bold:
         value, value_width = f"\\mathbf{{{value}}}", 1.15 * value_width
     value_width += 0.5 * len(entry.marks)

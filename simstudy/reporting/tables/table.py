@@ -90,7 +90,7 @@ class StudyTable:
                 return f"–{entry.marks}"
             value, se, power = page_fit.digits_of(entry, self.digits)
             scale = f"×10{str(power).translate(_SUPERSCRIPTS)}" if power else ""
-            value = value.replace("-", "−") + scale
+            value = value.replace("-", "−").replace("inf", "∞") + scale
             text = (bold.format(value) if entry.bold else value) + entry.marks
             return text + error.format(se + scale) if se else text
 
