@@ -13,6 +13,7 @@ from simstudy.config.nodes import has_nodes
 from simstudy.config.settings import CHOOSING, Settings, flatten, plain, read_overrides
 from simstudy.engine.plan import Plan
 from simstudy.engine.planning import make_plan
+from simstudy.engine.provenance import effort, source_of
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
 from simstudy.results.alerts import warn_about
@@ -36,22 +37,34 @@ class Prepared:
     catalogue: Catalogue
     added: Settings  # The names of functions from memory that join each group's choices.
     overrides: list[str]  # All of it as a command line, for the record.
-    functions: list[list[str]]  # The group and name of each function from memory, for the record.
+    functions: dict[tuple[str, str], Any]  # Those from memory, by group and name.
 
     @cached_property
     def plan(self) -> Plan:
         return make_plan(self.experiment, self.settings, self.catalogue, self.added)
 
     def run(self, out: Path | None, jobs: int | None, scheduler: str | None) -> Results:
-        plan, config_dir = self.plan, self.catalogue.config_dir
+        plan = self.plan
         with Runner(self.overrides, out, jobs, scheduler) as runner:
-            runner.provenance |= {"config_dir": config_dir and str(config_dir), "functions": self.functions}
+            runner.provenance |= self._origin(is_stored=out is not None)
             results = runner.run(plan)
             if out is not None and self.experiment.report:
                 from simstudy.reporting.report import write_report
 
                 write_report(results, out)
         return results
+
+    def _origin(self, is_stored: bool) -> dict[str, Any]:
+        """What it takes to rebuild a replicate, and for a stored study to archive it."""
+        config_dir = self.catalogue.config_dir
+        origin = {"config_dir": config_dir and str(config_dir), "functions": list(map(list, self.functions))}
+        if not is_stored:
+            return origin
+        sources = {}
+        for (group, name), function in self.functions.items():
+            if source := source_of(function, self.catalogue.get(group, name).code.fingerprint):
+                sources[f"{group} {name}"] = " ".join(source)
+        return origin | {"sources": sources, "effort": effort(self.plan)}
 
 
 def prepare(overrides: Iterable[Override], config_dir: Folder | None = None, **keywords: Any) -> Prepared:
@@ -108,7 +121,7 @@ class _FunctionsInMemory:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.offered: list[list[str]] = []
+        self.offered: dict[tuple[str, str], Any] = {}
 
     def take_dictionaries(self, keywords: dict[str, Any]) -> Settings:
         """Remove `estimators={…}` and the like from the keywords, and return their names by group."""
@@ -134,10 +147,10 @@ class _FunctionsInMemory:
         return self._offer(group, getattr(inner, "__name__", type(inner).__name__), value)
 
     def _offer(self, group: str, name: str, function: Any) -> str:
-        if [group, name] in self.offered:
+        if (group, name) in self.offered:
             raise InputError(f"two functions are called {name}; name them with {PLURALS[group]}={{…}}")
         self.catalogue.add(group, name, function)
-        self.offered.append([group, name])
+        self.offered[group, name] = function
         return name
 
 

@@ -111,7 +111,8 @@ def evaluate(text: str, keys: Collection[str], value_of: Callable[[str], Any]) -
     if not math.isfinite(result):
         given = "".join(f", where {name} is {symbols[symbol]:g}" for name, symbol in names.items())
         raise InputError(f"the formula gives {result}{given}")
-    return int(result) if result.is_integer() and abs(result) < 2**53 else result
+    is_whole = math.isclose(result, round(result), rel_tol=1e-15) and abs(result) < 2**53  # As 0.07 * 100 is meant.
+    return round(result) if is_whole else result
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """Reading YAML so that a value means what it looks like: 0100 is a hundred, 1e-3 a number, and 10:30 text."""
 
 import re
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -109,20 +110,52 @@ def choice_files(group: str, config_dir: Path | None) -> dict[str, Path]:
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
-def read_choice(path: Path, folders: list[Path], above: tuple[Path, ...] = ()) -> dict[str, Any]:
+def read_choice(path: Path, folders: list[Path]) -> dict[str, Any]:
     """A choice's file, over those that its `defaults` list names in the same group, which are in `folders`."""
-    content = {key: with_environment(key, own_value(value)) for key, value in read_yaml(path).items()}
+    merged = {key: value for _, content in _layers(path, folders) for key, value in content.items()}
+    return {key: with_environment(key, own_value(value)) for key, value in merged.items()}
+
+
+def choice_sources(path: Path, folders: list[Path]) -> list[Path]:
+    """The files that `read_choice` reads."""
+    return [file for file, _ in _layers(path, folders)]
+
+
+def _layers(path: Path, folders: list[Path], above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each file with its content. A later one overrides an earlier."""
+    content = read_yaml(path)
     names = content.pop("defaults", [])
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise InputError(f"in {path}, defaults must be a list of names, like [isotonic_eb, _self_]")
-    merged: dict[str, Any] = {}
     for name in names if "_self_" in names else [*names, "_self_"]:
         if name == "_self_":
-            merged |= content
-            continue
-        candidates = (folder / f"{name.partition('@')[0].rpartition('/')[2]}.yaml" for folder in folders)
-        base = next((file for file in candidates if file.is_file() and file not in (path, *above)), None)
-        if base is None:
-            raise InputError(f"in {path}, defaults names {name}, and there is no other file of that name")
-        merged |= read_choice(base, folders, (path, *above))
-    return merged
+            yield path, content
+        else:
+            yield from _layers(_base(name, folders, (path, *above)), folders, (path, *above))
+
+
+def _base(name: str, folders: list[Path], above: tuple[Path, ...]) -> Path:
+    for folder in folders:
+        file = folder / f"{name.partition('@')[0].rpartition('/')[2]}.yaml"
+        if file.is_file() and file not in above:
+            return file
+    raise InputError(f"in {above[0]}, defaults names {name}, and there is no other file of that name")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> Any:
+        """Without quotes, 20,30 would be read back as a sweep, and 1e3 as a number."""
+        needs_quotes = ("," in text and not text.startswith(("choice(", "${"))) or text[:1] in "+-.0123456789"
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), "'" if needs_quotes else None)
+
+
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(content: dict[str, Any]) -> str:
+    """Text that `read_yaml` reads back as the same values."""
+    return str(yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000))

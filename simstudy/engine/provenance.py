@@ -1,19 +1,24 @@
 """Which code made a number."""
 
+import os
 import platform
 import re
 import subprocess
+import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 import scipy
 
 import simstudy
+from simstudy.caching.fingerprints import reach
+from simstudy.caching.sources import Source, collect, is_local
 from simstudy.engine.cells import engine_fingerprint
+from simstudy.engine.plan import Plan
 
 _PACKAGE = Path(simstudy.__file__).parent
 
@@ -49,3 +54,41 @@ def r_versions(inputs: Iterable[str]) -> dict[str, str]:
             comes_with_r = fields.get("Priority") == "base"
             versions["R" if comes_with_r else f"R package {fields['Package']}"] = fields["Version"]
     return versions
+
+
+class FunctionSource(NamedTuple):
+    """Where a function that was passed from memory is defined."""
+
+    target: str  # FILE:NAME, from the working folder.
+    in_file: str  # The fingerprint of its source.
+    in_memory: str  # The fingerprint that its rows have.
+
+
+def source_of(function: Any, fingerprint: str) -> FunctionSource | None:
+    """None unless importing a file gives this very function, and does not start the study again."""
+    module = sys.modules.get(getattr(function, "__module__", None) or "")
+    name, path = getattr(function, "__name__", ""), Path(getattr(module, "__file__", None) or "")
+    if getattr(module, name, None) is not function or path.suffix != ".py" or not path.is_file():
+        return None
+    if not is_local(str(path.absolute())) or path.absolute().drive != Path.cwd().drive:
+        return None
+    if function.__module__ == "__main__" and not re.search(rb"__name__\s*==", path.read_bytes()):
+        return None
+    return FunctionSource(
+        f"{Path(os.path.relpath(path)).as_posix()}:{name}", source_fingerprint(path, name), fingerprint
+    )
+
+
+def source_fingerprint(path: Path, name: str) -> str:
+    """Of all that a function of a file can reach, found without running it."""
+    sources = collect({"_source_": Source(str(path), path.read_bytes())}, [], [str(path.parent)])
+    return reach(sources, ["_source_"], [name]).fingerprint
+
+
+def effort(plan: Plan) -> dict[str, Any]:
+    """What a record does not keep: the timeout, and the replicates that a precision target starts from."""
+    asked = {
+        "timeout": {row.job.timeout for row in plan.rows},
+        "replicates": {row.record.replicates for row in plan.rows if row.record.precision},
+    }
+    return {key: max(values) for key, values in asked.items() if values and None not in values}  # type: ignore[type-var]

@@ -184,6 +184,7 @@ def test_sorting_a_range_keeps_its_values(start, length, step, sign):
 
 def test_formulas():
     assert cells("p=100,1e4", "signal.s=${eval:'max(1, round(sqrt(p)))'},3", key="signal.s") == [10, 100, 3, 3]
+    assert cells("p=100", "signal.s=${eval:0.07*p}", key="signal.s") == [7]
     assert cells("noise.sigma=2", "noise.n=8", "signal.R=${eval:s*lam + noise.n*1e1}", key="signal.R") == [85]
     assert cells("c=-1,3", "d=${eval:'c + 2'}", "signal.R=${eval:'d * c^2'}", key="signal.R") == [1, 45]
     assert cells("signal=fixed", "signal.theta=${eval:'p/100'},1", key="signal.theta") == [[10, 1]]

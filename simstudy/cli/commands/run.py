@@ -15,9 +15,9 @@ _MOST_LINES = 500
 def main(arguments: Namespace) -> int:
     prepared = prepare(arguments.words, arguments.config_dir)
     if arguments.cfg:
-        from simstudy.cli.commands.run_config import as_yaml
+        from simstudy.cli.commands.run_config import composed_yaml
 
-        print(as_yaml(prepared), end="")
+        print(composed_yaml(prepared), end="")
         return 0
     out = arguments.out or Path("results", prepared.experiment.name)
     if arguments.dry_run:

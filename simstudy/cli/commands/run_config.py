@@ -3,18 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from simstudy.api import Prepared
 from simstudy.config.settings import CHOOSING, Settings, default_settings
 from simstudy.config.sweeps import alternatives
-from simstudy.config.yaml_files import choice_files, choice_folders, read_choice
+from simstudy.config.yaml_files import as_yaml, choice_files, choice_folders, read_choice
 from simstudy.engine.options import RULES, Option, Options, keys_without_effect, resolve
 from simstudy.results.records import as_overrides
 from simstudy.usercode.describing import find_file
 
 
-def as_yaml(prepared: Prepared) -> str:
+def composed_yaml(prepared: Prepared) -> str:
     """Saved in a file, it is an experiment that gives the same numbers."""
     resolved = resolve(prepared.experiment, prepared.settings, prepared.catalogue, prepared.added)
     configs = [_config(entry, options, prepared) for entry, options in resolved]
@@ -22,7 +20,12 @@ def as_yaml(prepared: Prepared) -> str:
     shared = {key: first[key] for key in first if all(config.get(key, ...) == first[key] for config in configs)}
     if len(configs) > 1:
         shared["cells"] = [{key: value for key, value in config.items() if key not in shared} for config in configs]
-    return str(yaml.dump(shared, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000))
+    experiment = prepared.experiment
+    if experiment.report:
+        shared["report"] = experiment.presentation.get("report") or True
+    if labels := experiment.presentation.get("labels"):
+        shared["labels"] = labels
+    return as_yaml(shared)
 
 
 def _config(entry: Settings, options: Options, prepared: Prepared) -> dict[str, Any]:
@@ -88,17 +91,3 @@ def _target(option: Option, prepared: Prepared) -> str:
     return (
         name if path is None else str(read_choice(path, [path.parent, *choice_folders(group, config_dir)])["_target_"])
     )
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> Any:
-        """Without quotes, 20,30 would be read back as a sweep, and 1e3 as a number."""
-        needs_quotes = ("," in text and not text.startswith(("choice(", "${"))) or text[:1] in "+-.0123456789"
-        return self.represent_scalar("tag:yaml.org,2002:str", str(text), "'" if needs_quotes else None)
-
-
-_Dumper.add_multi_representer(str, _Dumper.represent_text)
-_Dumper.add_representer(str, _Dumper.represent_text)
