@@ -24,6 +24,8 @@ _COMMANDS = {
     "worst": "search a class for the θ at which an estimator does worst",
     "report": "write an HTML page, PDF plots and a LaTeX table for a results folder",
     "compare": "compare estimators in a results folder, replicate by replicate",
+    "archive": "pack a results folder with its code and data, for a referee",
+    "verify": "check an archive's files, and compute its numbers again",
     "fit": "fit the method to a table of your own",
     "shrink": "shrink a table of estimates with standard errors toward their centre",
     "list": "show every signal, noise law, estimator, metric and experiment",
