@@ -55,6 +55,7 @@ nav:
       - tuning.md
       - reports.md
       - controls.md
+      - archive.md
       - own-claims.md
       - shrink.md
       - fit.md

@@ -131,7 +131,8 @@ class _NotingCatalogue(Catalogue):
             return replace(choice, code=replace(choice.code, fingerprint=self.sources[group, name].in_memory))
         return choice
 
-    def _config(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
+    def definition(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
+        config: Mapping[str, Any]
         if [group, name] in self.request.provenance.get("functions", []):
             config, folders = {"_target_": self._source_of(group, name)}, [Path()]
         else:
@@ -140,7 +141,7 @@ class _NotingCatalogue(Catalogue):
             ) in self._typed:  # A path is relative to where it was written.
                 folders = folders[1:] or folders
             self._note_files(group, name, folders)
-            config, folders = super()._config(group, name, folders)  # type: ignore[assignment]
+            config, folders = super().definition(group, name, folders)
         definition = Definition(plain(name, config), [])
         if not definition.is_ours:
             definition.folders = list(dict.fromkeys(map(relative, folders)))
@@ -191,7 +192,7 @@ def _designs(records: list[Record], folder: Path) -> set[Path]:
 
 def _data_files(inputs: set[str]) -> set[Path]:
     """The packages of R are among the files that were read, and are pinned instead."""
-    paths = []
+    paths: list[Path] = []
     for name in inputs:
         kind, _, what = name.partition(":")
         if kind == "dataset":

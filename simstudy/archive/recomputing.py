@@ -51,7 +51,7 @@ class _ArchiveCatalogue(Catalogue):
         definition = self.manifest.definitions.get(group, {}).get(name)
         return definition is not None and (self.run_code or definition.is_ours)
 
-    def _config(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
+    def definition(self, group: str, name: str, folders: list[Path]) -> tuple[Mapping[str, Any], list[Path]]:
         if not self.is_allowed(group, name):
             raise InputError(f"the {group} {name} is not one of simstudy's own")
         definition = self.manifest.definitions[group][name]
@@ -95,7 +95,7 @@ class Recomputation:
                 self.verdicts[index].notes.append(f"{' and '.join(without)} unchecked, without --run-code")
             settings = rows.settings_of(record, without, index in self.manifest.with_arrays)
             groups[(*choices.values(), str(record.cell.get("model.design")))][index] = settings
-        plan = {}
+        plan: dict[int, Planned] = {}
         for entries in groups.values():
             try:
                 plan |= dict(zip(entries, self._planned(list(entries.values()))))

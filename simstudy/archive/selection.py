@@ -23,9 +23,8 @@ class Selection:
 
 def select(files: Iterable[Path], include: Collection[Path], identity: Identity) -> Selection:
     """Whatever the user names in `include` is packed without question."""
-    for path in include:
-        if not path.is_file():
-            raise InputError(f"--include {path} is not a file")
+    if absent := [path for path in include if not path.is_file()]:
+        raise InputError(f"--include {absent[0]} is not a file")
     named = {path.resolve() for path in include}
     paths = {relative(path) for path in files}
     found = {Path(path).resolve() for path in paths}

@@ -87,8 +87,8 @@ def source_fingerprint(path: Path, name: str) -> str:
 
 def effort(plan: Plan) -> dict[str, Any]:
     """What a record does not keep: the timeout, and the replicates that a precision target starts from."""
-    asked = {
+    asked: dict[str, set[Any]] = {
         "timeout": {row.job.timeout for row in plan.rows},
         "replicates": {row.record.replicates for row in plan.rows if row.record.precision},
     }
-    return {key: max(values) for key, values in asked.items() if values and None not in values}  # type: ignore[type-var]
+    return {key: max(values) for key, values in asked.items() if values and None not in values}
