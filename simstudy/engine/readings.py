@@ -133,6 +133,11 @@ def _rival_reading(
         return None
     if name == "level" and 0 < default < 1 and "level" in stated and default != job.level:
         return f"and the study has level={show(job.level)}. To get the study's, remove the default"
+    return _rival_noise(group, component, name, default, job)
+
+
+def _rival_noise(group: str, component: Component, name: str, default: float, job: Job) -> str | None:
+    cell, entries = job.cell, job.offer.entries
     variance = _as_a_noise_variance(component, name, default)
     if variance is None:
         return None

@@ -124,15 +124,28 @@ class Entries(Answers):
         self.labels: dict[int, list[aligning.Labels | None]] = {}  # Of θ's axes, in the rows that have any.
 
     def put(self, rows: Any, answer: Any) -> None:
-        _require_theta_and_y(answer)
-        theta = real(answer["theta"], " as theta")
+        if type(answer) is not dict or "theta" not in answer or "y" not in answer:
+            _require_theta_and_y(answer)
+        theta, are_arrays = answer["theta"], True
+        if type(theta) is not np.ndarray or theta.dtype.kind != "f":
+            theta, are_arrays = real(theta, " as theta"), False
         if not self.knows_shape:
             self.shape, self.knows_shape = theta.shape, True
             self.values = np.zeros((self.count, *theta.shape))
-        Answers.put(self, rows, theta)
-        # The model may fill the same arrays again in the next replicate.
-        self.entries[rows] = {name: private(value) for name, value in answer.items() if name != "theta"}
-        if not (type(answer["theta"]) is type(answer["y"]) is type(answer.get("X", theta)) is np.ndarray):
+        if theta.shape != self.shape:
+            raise WrongShapeError(f"returned theta of shape {theta.shape}, where {self.shape} is needed")
+        self.values[rows] = theta
+        # The model may fill the same arrays again in the next replicate, so each entry is copied.
+        entries = self.entries[rows] = {}
+        for name, value in answer.items():
+            if name == "theta":
+                continue
+            if type(value) is np.ndarray:
+                entries[name] = value.copy()
+            else:
+                entries[name] = private(value)
+                are_arrays = are_arrays and name not in ("X", "y")
+        if not are_arrays:
             self._note_labels(rows, answer)
 
     def _note_labels(self, row: int, answer: Mapping[str, Any]) -> None:
@@ -146,7 +159,7 @@ class Entries(Answers):
 
 
 def _require_theta_and_y(answer: Any) -> None:
-    if type(answer) is not dict and not isinstance(answer, Mapping):
+    if not isinstance(answer, Mapping):
         raise TypeError(f"returned a {type(answer).__name__}, where a dictionary with theta and y is needed")
     for name in ("theta", "y"):
         if name not in answer:

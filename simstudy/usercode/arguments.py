@@ -106,25 +106,34 @@ def sort_parameters(group: str, signature: Signature) -> SortedParameters:
     kind = "metric" if group == "loss" else group
     _refuse_misleading_names(kind, signature)
     aliases = _aliases(kind, signature)
-    from_cell = [parameter for parameter in signature.parameters if _is_from_cell(kind, parameter, signature, aliases)]
-    keys = [parameter for parameter in signature.parameters if parameter not in from_cell]
-    overridable = [parameter for parameter in from_cell if _is_overridable(kind, parameter)]
-    defaults = {key.name: key.default for key in keys if key.default is not ...}
-    own_defaults = {name: value for name, value in defaults.items() if name not in signature.bound}
+    asks, rules, defaults = [], {}, {}
+    for parameter in signature.parameters:
+        is_key = not _is_from_cell(kind, parameter, signature, aliases)
+        if parameter.required or not is_key:
+            asks.append(parameter.name)
+        if is_key or _is_overridable(kind, parameter):
+            rules[parameter.name] = parameter.rule
+        if is_key and parameter.default is not ...:
+            defaults[parameter.name] = parameter.default
+    return SortedParameters(_interface(kind, signature, asks, aliases, defaults), rules, defaults)
+
+
+def _interface(
+    kind: str, signature: Signature, asks: list[str], aliases: dict[str, str], defaults: Mapping[str, Any]
+) -> Interface:
     required = [parameter for parameter in signature.parameters if parameter.required]
-    interface = Interface(
+    own_defaults = {name: value for name, value in defaults.items() if name not in signature.bound}
+    return Interface(
         parameters=tuple(parameter.name for parameter in signature.parameters),
         positional=tuple(parameter.name for parameter in required if parameter.positional),
         required=frozenset(parameter.name for parameter in required),
-        asks=tuple(parameter.name for parameter in signature.parameters if parameter in (*from_cell, *required)),
+        asks=tuple(asks),
         nullable=tuple(name for name, value in own_defaults.items() if _is_nullable(kind, name, value)),
         aliases=aliases,
         own_defaults=own_defaults,
         batched=signature.batched and kind in ("estimator", "metric"),
         equal_variances=signature.equal_variances,
     )
-    rules = {parameter.name: parameter.rule for parameter in signature.parameters if parameter in (*keys, *overridable)}
-    return SortedParameters(interface, rules, defaults)
 
 
 def _refuse_misleading_names(kind: str, signature: Signature) -> None:

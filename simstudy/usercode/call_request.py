@@ -116,7 +116,8 @@ def _copy_of(value: Any, rows: Rows) -> Any:
 
 
 def _item_of(values: Sequence[Any], row: int) -> Any:
-    return _copy_of(values[row], row)
+    value = values[row]
+    return value.copy() if type(value) is np.ndarray else _copy_of(value, row)
 
 
 def _batch_of(values: Sequence[Any], rows: slice) -> Any:
