@@ -36,8 +36,7 @@ class _Generator(Generator):
     words: Array | None = None  # The bit generator's own state, in place.
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
-        is_short = size is None or (type(size) is int and size < _FEWEST)
-        if is_short or self.words is None or dtype is not np.float64 or out is not None:
+        if self.words is None or size is None or dtype is not np.float64 or out is not None:
             return super().standard_normal(size, dtype, out)
         values = np.empty(size)
         rest = values.reshape(-1)
@@ -48,7 +47,7 @@ class _Generator(Generator):
         shape = _common_shape(loc, scale, size)
         if shape is None:
             return super().normal(loc, scale, size)
-        values = self.standard_normal(shape[0] if len(shape) == 1 else shape)
+        values = self.standard_normal(shape)
         values *= scale
         values += loc
         return values
@@ -58,7 +57,7 @@ def _common_shape(loc: Any, scale: Any, size: Any) -> tuple[int, ...] | None:
     """The shape of the draws, or None where NumPy must convert, broadcast or refuse the arguments."""
     if not (_is_plain(loc) and _is_plain(scale)):
         return None
-    least_scale = np.minimum.reduce(scale, None, initial=1) if type(scale) is np.ndarray else scale
+    least_scale = scale.min(initial=1) if type(scale) is np.ndarray else scale
     shapes = {value.shape for value in (loc, scale) if type(value) is np.ndarray}
     if type(size) is int:
         shapes.add((size,))

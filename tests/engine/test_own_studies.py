@@ -79,7 +79,7 @@ def test_a_failure_on_a_users_model_can_be_rebuilt(cli):
 
 def test_the_performance_of_a_sample_mean():
     study = simstudy.run("model=mine.py:sample", "estimator=mine.py:average", "keep=1", "replicates=4000")
-    (row,) = study.performance_rows
+    (row,) = study.performance.to_dict("records")
     assert abs(row["bias"]) < 4 * row["bias_se"]
     for name, exact in [("empirical_se", 0.9**0.5), ("model_se", 0.9**0.5), ("mse", 0.9)]:
         assert_agrees(row, exact, name)
@@ -91,7 +91,7 @@ def test_the_performance_of_a_sample_mean():
 
 def test_the_performance_of_a_linear_rule_is_stored():
     simstudy.run("p=20", "estimator=ridge", "keep=[1,11]", "replicates=4000", out="out")
-    first, null = simstudy.load("out").performance_rows
+    first, null = simstudy.load("out").performance.to_dict("records")
     assert_agrees(first, -2, "bias")
     assert_agrees(null, 0.5, "empirical_se")
     assert null["model_se"] == pytest.approx(0.5**0.5)
