@@ -42,11 +42,6 @@ class Study:
     def __init__(self, results: Results) -> None:
         self._results = results
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._results, name)
-
     @property
     def rows(self) -> list[dict[str, Any]]:
         """The summary as a list of dictionaries, which needs no pandas. None is an empty cell."""

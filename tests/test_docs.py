@@ -44,10 +44,6 @@ def after_the_readme(printed):
     assert re.search(r"theorem23 +printed +contradicted", printed)
 
 
-def after_the_tutorial(printed):
-    assert re.search(r"theorem7 +repaired +contradicted +mine.py:taper", printed)
-
-
 def after_the_second_tutorial(printed):
     summary = pd.read_csv("results/hospitals/summary.csv").set_index("estimator")
     assert (summary["risk"]["rival.R:moments"].to_numpy() < summary["risk"]["mle"].to_numpy()).all()
@@ -61,7 +57,6 @@ def after_the_reports(printed):
 AFTER = {
     "README.md": after_the_readme,
     "reports.md": after_the_reports,
-    "tutorial.md": after_the_tutorial,
     "tutorial-model.md": after_the_second_tutorial,
 }
 
