@@ -1,4 +1,4 @@
-"""The figures of docs/worst.md.
+"""The figures of docs/worst-methods.md.
 
 python -m benchmarks.worst_cases search | estimators | ordered CLASS | others | sweep
 """
@@ -119,43 +119,47 @@ def estimators():
 def robust_bayes(name, s, tau):
     """The posterior mean under the hard prior, mixed with a vague one that covers the θ to which it gives little."""
     chain = hard_chain(name, s, tau, np.random.default_rng(0))
-    vague = LevelChain.sticky(chain.levels, s, chain.signed, drops=2)
+    jump = 2.5 if chain.signed else 2.2 * (tau / s) ** (1 / 3)
+    vague = LevelChain.sticky(chain.levels, s, chain.signed, drops=max(2, tau / jump))
+    vague.steps[0, -1] = (vague.steps[0, -1] + np.eye(len(chain.levels))[-1]) / 2  # Half of it starts at the top.
     chains = [replace(chain, steps=0.85 * chain.steps + 0.15 * vague.steps), vague]
 
     def rule(y):
         fits = [posterior(chain, y.T) for chain in chains]
         # The evidence of a level is its likelihood, which the chains share, over the predictive density.
         log_marginals = np.array([-np.log(fit.evidence[:, :, 0]).sum(axis=0) for fit in fits])
-        weights = special.softmax(log_marginals + np.log([[0.7], [0.3]]), axis=0)
+        weights = special.softmax(log_marginals, axis=0)
         return sum(weight * fit.mean for weight, fit in zip(weights, fits)).T
 
     return rule
 
 
-def good_rules(name, s, tau):
+def good_rule(name, s, tau):
+    """A mean of that rule and isotonic least squares, which do worst at different θ."""
     bayes = robust_bayes(name, s, tau)
-    if name == "ordered_sparse":
-        return {"bayes": simstudy.batched(bayes)}
 
-    def with_least_squares(share):
-        def rule(y):
-            fitted = np.array([optimize.isotonic_regression(row, increasing=False).x for row in y])
-            return share * np.clip(fitted, 0, tau) + (1 - share) * bayes(y)
+    def falling(y):
+        return np.clip([optimize.isotonic_regression(row, increasing=False).x for row in y], 0, tau)
 
-        return simstudy.batched(rule)
+    def monotone(y):
+        return (bayes(y) + falling(y)) / 2
 
-    return {"mostly_bayes": with_least_squares(0.2), "half_bayes": with_least_squares(0.6)}
+    def signed(y):
+        sizes = falling(np.abs(y))
+        return 0.6 * bayes(y) + 0.4 * sizes * np.tanh(0.7 * sizes * y)
+
+    return simstudy.batched(signed if name == "ordered_sparse" else monotone)
 
 
 def ordered(name):
-    """The bound, and the smallest worst risk that the search finds for a few rules that know the class."""
-    options = {"calls": 40_000, "replicates": 10_000, "budget": 1e4, "jobs": 1}
+    """The bound, and the worst risk that the search finds for a good rule that knows the class."""
+    options = {"calls": 60_000, "replicates": 10_000, "budget": 1e4, "jobs": 1}
     for s in (2, 7, 10, 40, 100):
         cells = []
         for R in (3, 16, 50, 100):
-            table = simstudy.worst(class_=name, estimator=good_rules(name, s, np.sqrt(R)), p=s, s=s, R=R, **options)
-            best = table.loc[table["risk"].idxmin()]
-            cells.append(f"{best.minimax_bound:.3g}, {plus_minus(best.risk, best.risk_se)} ({best.ratio:.2f})")
+            rule = good_rule(name, s, np.sqrt(R))
+            (row,) = simstudy.worst(class_=name, estimator=rule, p=s, s=s, R=R, **options).itertuples()
+            cells.append(f"{row.minimax_bound:.3g}, {plus_minus(row.risk, row.risk_se)} ({row.ratio:.2f})")
         line(f"`{name}`", s, *cells)
 
 

@@ -49,20 +49,27 @@ def worst(
 
     Parameters
     ----------
-    overrides : as `simstudy worst` takes them, such as "class=sparse" or "p=100,1000".
-    estimator : a name, a function, a list of those, or a dictionary from names to functions.
-    out : a folder for worst.csv, and for each θ and its plot. Without one, nothing is written.
-    jobs : how many searches run at once; by default one for each core.
-    config_dir : a folder with your own estimator/ files.
-    keys : further overrides, such as `s=10`, `R=[4, 16]` or `estimator__threshold=2`. Write `class_` for `class`.
+    *overrides : str
+        As `simstudy worst` takes them, such as "class=sparse" or "p=100,1000".
+    estimator : str, callable, list or dict, optional
+        A name, a function, a list of those, or a dictionary from names to functions.
+    out : path, optional
+        A folder for worst.csv, and for each θ and its plot. Without one, nothing is written.
+    jobs : int, optional
+        How many searches run at once; by default one for each core.
+    config_dir : path, optional
+        A folder with your own estimator/ files.
+    **keys
+        Further overrides, such as `s=10`, `R=[4, 16]` or `estimator__threshold=2`. Write `class_` for `class`.
 
     Returns
     -------
-    The rows of worst.csv, with two more columns of arrays of length p: `theta`, and `coordinate_risk`.
+    pandas.DataFrame
+        The rows of worst.csv, with two more columns of arrays of length p: `theta` and `coordinate_risk`.
 
     Examples
     --------
-    >>> table = worst("class=sparse", estimator=lambda y: y / 2, p=20, s=2, R=100, calls=2000)
+    >>> table = simstudy.worst("class=sparse", estimator=lambda y: y / 2, p=20, s=2, R=100, calls=2000)
     >>> float(table["theta"][0] @ table["theta"][0])
     200.0
     """

@@ -190,6 +190,12 @@ def jump(at: Position, rng: np.random.Generator) -> Array:
     return at.region.random_member(rng)
 
 
+def graft(at: Position, rng: np.random.Generator) -> Array:
+    """Another member takes over the coordinates at which it is larger."""
+    other = at.region.random_member(rng)
+    return np.where(np.abs(other) > np.abs(at.theta), other, at.theta)
+
+
 _MOVES: dict[Move, int] = {
     ascend: 5,
     ascend_smoothly: 4,
@@ -204,6 +210,7 @@ _MOVES: dict[Move, int] = {
     shift: 2,
     prune: 2,
     flip_part: 1,
+    graft: 3,
     jump: 1,
 }  # How often each is tried.
 

@@ -73,12 +73,16 @@ class Region(ABC):
         return list(found.values())
 
     def random_member(self, rng: np.random.Generator) -> Array:
-        """A block that is flat, has two levels or decays, in any place and with any signs."""
+        """A block that is flat, has two levels, decays or falls in steps, in any place and with any signs."""
         size = self.most_nonzero if rng.random() < 0.4 else _log_uniform_count(rng, self.most_nonzero)
         low, high = np.sort(rng.choice(self.levels, 2))
-        form = rng.choice(["flat", "two levels", "two levels", "decaying"])
-        magnitudes = np.geomspace(high, low, size) if form == "decaying" else np.full(size, high)
-        if form == "two levels":
+        form = rng.choice(["flat", "two levels", "decaying", "stairs"], p=[0.15, 0.35, 0.15, 0.35])
+        magnitudes = np.full(size, high)
+        if form == "decaying":
+            magnitudes = np.geomspace(high, low, size)
+        elif form == "stairs":
+            magnitudes = _stairs(self.levels[-1] if rng.random() < 0.5 else high, low, size, rng)
+        elif form == "two levels":
             few = _log_uniform_count(rng, size)
             magnitudes[rng.choice([few, -few]) :] = low
         signs = rng.choice(_SIGNS, p=[0.6, 0.2, 0.2])
@@ -303,6 +307,13 @@ def _shrunk_until_inside(region: Region, theta: Array, shrunk: Callable[[float],
             enough = middle
     just_outside = shrunk(math.exp(too_weak))
     return just_outside * (_INSIDE / region.gauge(just_outside))
+
+
+def _stairs(high: float, low: float, size: int, rng: np.random.Generator) -> Array:
+    """Equal steps down from `high` to `low`, at random places in a leading part."""
+    steps = rng.integers(2, 8)
+    places = np.sort(rng.uniform(0, size * rng.uniform(0.2, 1.2), steps))
+    return high - (high - low) * places.searchsorted(np.arange(size)) / steps
 
 
 def _log_uniform_count(rng: np.random.Generator, most: int) -> int:

@@ -27,6 +27,7 @@ _RUN_OFF_SHARE = 0.1
 _PROPOSALS = 7  # In one round.
 _FEWEST_REPLICATES = 8  # At one θ, unless the work allows no more.
 _MOST_STARTS = 256
+_NEAR = 0.2  # Two θ are alike if they differ by this share of the length of one.
 
 
 class SearchFailedError(InputError):
@@ -125,15 +126,16 @@ def _race(meter: "_Meter", entrants: list[Array], keep: int) -> list[Position]:
 
 def _varied(ranked: list[Position], count: int) -> list[Position]:
     """The best `count`, where a θ that is much like a better one counts only if there are too few others."""
-    distinct: list[Position] = []
-    alike: list[Position] = []
+    distinct: list[int] = []
     thetas = np.array([position.theta for position in ranked])
     products = np.einsum("ai,bi->ab", thetas, thetas)
     sizes = products.diagonal()
-    is_near = sizes[:, None] + sizes - 2 * products < 0.1**2 * sizes
-    for index, position in enumerate(ranked):
-        (alike if is_near[index, :index].any() else distinct).append(position)
-    return [*distinct, *alike][:count]
+    is_near = sizes[:, None] + sizes - 2 * products < _NEAR**2 * sizes
+    for index in range(len(ranked)):
+        if not is_near[index, distinct].any():
+            distinct.append(index)
+    alike = [index for index in range(len(ranked)) if index not in distinct]
+    return [ranked[index] for index in sorted([*distinct, *alike][:count])]
 
 
 def _climb(meter: "_Meter", at: Position, share: float, most_rounds: int, rng: np.random.Generator) -> Array:

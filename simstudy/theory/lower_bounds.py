@@ -36,16 +36,27 @@ def minimax(
 
     Parameters
     ----------
-    name : `ordered_sparse`, `monotone`, `sparse`, `sobolev`, `lp_ball` or `weak_lp`.
-    p : the number of coordinates. The two ordered classes do not need it.
-    s, R : of the first three classes: at most s nonzero θᵢ, with θᵢ² ≤ R.
-    beta, radius : of `sobolev`: Σ i^(2β)·θᵢ² ≤ radius².
-    q, radius : of `lp_ball`: Σ |θᵢ|^q ≤ radius^q. In `weak_lp` the kth largest |θᵢ| is at most radius·k^(−1/q).
-    lam : the noise variance λ.
+    name : str
+        `ordered_sparse`, `monotone`, `sparse`, `sobolev`, `lp_ball` or `weak_lp`.
+    p : int
+        The number of coordinates. The first two classes do not need it.
+    s : int
+        In the first three classes, at most s of the θᵢ are nonzero.
+    R : float
+        In the first three classes, every θᵢ² is at most R.
+    beta : float
+        `sobolev` is Σ i^(2β)·θᵢ² ≤ radius².
+    q : float
+        `lp_ball` is Σ |θᵢ|^q ≤ radius^q. In `weak_lp` the kth largest |θᵢ| is at most radius·k^(−1/q).
+    radius : float
+        The size of the last three classes.
+    lam : float
+        The noise variance λ.
 
     Returns
     -------
-    A number that is at most the minimax risk.
+    float
+        A number that is at most the minimax risk.
 
     Notes
     -----

@@ -26,6 +26,7 @@ from simstudy.validation import Array
 TABLE = Path(__file__).with_name("bayes_risks.csv")
 # A mean of ±1.23 with a fair sign has this Bayes risk or more. No other size has more than 0.4796.
 SIGN_LEVEL, SIGN_RISK = 1.23, 0.4795
+_LARGEST_S, _LARGEST_TAU = 100, 16  # In the table.
 
 
 class RiskEntries(NamedTuple):
@@ -71,29 +72,27 @@ def _equal_slopes() -> tuple[Array, Array]:
 
 def ordered_sparse(s: int, tau: float) -> float:
     """For |θ₁| ≥ … ≥ |θₛ| with |θ₁| ≤ τ and any signs."""
+    if s == 1:
+        return float(one_mean(tau))
+    if tau <= SIGN_LEVEL:  # Every θᵢ is ±τ, which is least favourable for τ ≤ 1.05.
+        return s * bayes_risk(np.array([tau]), np.ones(1))
     table = entries("ordered_sparse")
     chains = table.risk * np.minimum(1, s / table.s) * np.minimum(1, tau / table.tau) ** 2
-    bounds = [chains.max(), _signs_below_intervals(s, tau), one_mean(tau)]
-    if tau > table.tau.max():
-        bounds += [_chains_below_intervals(table, s, tau), monotone(s, tau)]
+    bounds = [chains.max(), s * SIGN_RISK]
+    if s > _LARGEST_S or tau > _LARGEST_TAU:
+        bounds += [_signs_below_intervals(s, tau), _chains_below_intervals(table, s, tau), monotone(s, tau)]
     return float(max(bounds))
 
 
 def _signs_below_intervals(s: int, tau: float) -> float:
     """Most coordinates have one size and a fair sign each. A few lie above them, in intervals about 5 wide."""
-    if tau <= SIGN_LEVEL:
-        return s * _sign_risk(tau)
     room = tau - SIGN_LEVEL
     count = np.clip([room // 5, room // 5 + 1], 1, s)
-    return s * SIGN_RISK + max(0.0, float(np.max(count * (one_mean(room / count / 2) - SIGN_RISK))))
-
-
-def _sign_risk(size: float) -> float:
-    return min(SIGN_RISK, bayes_risk(np.array([size]), np.ones(1)))
+    return s * SIGN_RISK + float(np.max(count * (one_mean(room / count / 2) - SIGN_RISK)))
 
 
 def _chains_below_intervals(table: RiskEntries, s: int, tau: float) -> float:
-    """Each entry, with the coordinates and the range that it leaves shared out among intervals at least 2 wide."""
+    """Each entry, with the coordinates and the range that it leaves shared out among intervals about 2 wide."""
     room = tau - table.tau
     count = np.minimum(s - table.s, np.ceil(room / 2))
     fits = count >= 1
