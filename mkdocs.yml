@@ -56,6 +56,7 @@ nav:
       - reports.md
       - controls.md
       - archive.md
+      - worst.md
       - own-claims.md
       - shrink.md
       - fit.md

@@ -198,6 +198,7 @@ def sweep():
         return [lower_bounds.ordered_sparse(s, R, 1.0) for s in sizes for R in strengths]
 
     def study():
+        lower_bounds.ordered_sparse.cache_clear()
         simstudy.run(signal__s=sizes, signal__R=strengths, p=20, estimator="isotonic_eb", replicates=100)
 
     ours, whole = side_by_side(bounds, study)

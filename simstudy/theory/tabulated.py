@@ -72,7 +72,7 @@ def _equal_slopes() -> tuple[Array, Array]:
 
 def ordered_sparse(s: int, tau: float) -> float:
     """For |θ₁| ≥ … ≥ |θₛ| with |θ₁| ≤ τ and any signs."""
-    if s == 1:
+    if s == 1 and tau > 1:
         return float(one_mean(tau))
     if tau <= SIGN_LEVEL:  # Every θᵢ is ±τ, which is least favourable for τ ≤ 1.05.
         return s * bayes_risk(np.array([tau]), np.ones(1))
