@@ -27,6 +27,7 @@ _RUN_OFF_SHARE = 0.1
 _PROPOSALS = 7  # In one round.
 _FEWEST_REPLICATES = 8  # At one θ, unless the work allows no more.
 _MOST_STARTS = 256
+_ENTRIES_SHOWN = 4
 _NEAR = 0.2  # Two θ are alike if they differ by this share of the length of one.
 
 
@@ -219,6 +220,20 @@ class _Meter:
         try:
             probes = probe(self.row.job, self.run, request)
         except ProbeFailedError as error:
-            raise SearchFailedError(f"{self.row.record.label} failed at a member of the class: {error}") from None
+            label, culprit = self.row.record.label, self._culprit(request)
+            raise SearchFailedError(f"{label} failed at a member of the class{culprit}: {error}") from None
         self._speeds.append(len(request.thetas) * request.replicates / (time.perf_counter() - began))
         return probes
+
+    def _culprit(self, request: ProbeRequest) -> str:
+        """The first θ of a failed request that fails alone, in words that follow "a member"."""
+        for theta in request.thetas:
+            try:
+                probe(self.row.job, self.run, request._replace(thetas=[theta]))
+            except ProbeFailedError:
+                places = np.flatnonzero(theta)
+                entries = [f"θ[{i + 1}] = {theta[i]:.4g}" for i in places[:_ENTRIES_SHOWN]]
+                if len(places) > _ENTRIES_SHOWN:
+                    entries.append(f"and {len(places) - _ENTRIES_SHOWN} more nonzero entries")
+                return f" ({', '.join(entries) or 'θ = 0'})"
+        return ""

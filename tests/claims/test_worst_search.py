@@ -107,5 +107,5 @@ def test_a_seed_fixes_the_search():
 
 
 def test_a_failure_anywhere_stops_the_search():
-    with pytest.raises(SearchFailedError, match=r"rule failed at a member.*NaN"):
+    with pytest.raises(SearchFailedError, match=r"rule failed at a member.*θ\[\d+\] = -.*NaN"):
         search(SparseRegion(P, 1, 4, 400), lambda y: np.where(y < -10, np.nan, y))
