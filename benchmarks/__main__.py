@@ -13,6 +13,7 @@ SECTIONS = (
     "integrated",
     "rivals",
     "selection",
+    "tuning",
     "regression",
     "reports",
     "commands",

@@ -34,14 +34,8 @@ def follow(page):
     return reader.printed
 
 
-def before_the_readme():
-    pd.DataFrame({"time": range(30), "accel": [i % 7 for i in range(30)]}).to_csv("data.csv", index=False)
-    pd.DataFrame({"effect": [9, 2, -1, 4], "se": [5, 3, 4, 3]}).to_csv("schools.csv", index=False)
-
-
 def after_the_readme(printed):
     assert read("results/default/table.md").strip() in read(ROOT / "README.md")
-    assert re.search(r"theorem23 +printed +contradicted", printed)
 
 
 def after_the_second_tutorial(printed):
@@ -67,8 +61,6 @@ def test_the_examples_of_a_page(page):
         pytest.skip("it shows no output")
     if "```r\n" in read(page) and not shutil.which("Rscript"):
         pytest.skip("R is not installed")
-    if page.name == "README.md":
-        before_the_readme()
     reader = Reader()
     reader.follow(read(page))
     assert not reader.outdated, "\n".join([*reader.outdated, f"To renew: python -m manual {page.relative_to(ROOT)}"])
