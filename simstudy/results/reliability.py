@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.validation import Array
 
 HEAVY_TAILS, HEAVY_NOISE, RARE_EVENTS, COARSE = "heavy tails", "heavy-tailed noise", "rare events", "few values"
+NO_VARIATION = "no variation"  # The extreme of rare events, as the reader is told it.
 _FEWEST_EVENTS = 10  # The usual floor for a normal approximation to a count.
 # Each doubt in words. The first sentence is for a paper's readers, and the rest for its author.
 EXPLANATIONS = {
@@ -16,6 +17,8 @@ EXPLANATIONS = {
     "More replicates do not help: use loss=absolute, or the median",
     RARE_EVENTS: "fewer than 10 replicates differ from the rest, so the standard error is not usable. "
     "Use more replicates",
+    NO_VARIATION: "every replicate gave the same value, which is exact unless a rare one would differ. "
+    "No standard error can tell",
     COARSE: "few distinct values lie near the median, so its standard error is not usable. "
     "Use more replicates, or the mean",
 }

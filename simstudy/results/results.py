@@ -263,6 +263,8 @@ class Results:
             )
             found.append(Caveat("unrepeatable", "not repeatable", text))
         if doubt := self.doubt(record, name, summary):
+            if doubt == reliability.RARE_EVENTS and _is_constant(self.values(record, name)):
+                doubt = reliability.NO_VARIATION
             found.append(Caveat("unusable_se", f"± not usable: {doubt}", reliability.EXPLANATIONS[doubt]))
         if summary != "median" and self._uses_controls(record, name):
             found.append(Caveat("controls", "control variates", "estimated with control variates"))

@@ -63,6 +63,11 @@ def test_a_median_minds_no_tail_but_minds_ties():
     assert [row.entries[0].marks for row in study.table(summary="median").layout.rows] == ["", "‡"]
 
 
+def test_a_constant_loss_is_not_sent_for_more_replicates():
+    caveat = made_up(["a"], values=lambda *_: np.full(50, 3.0)).summary["caveat"][0]
+    assert ("the same value" in caveat, "more replicates" in caveat) == (True, False)
+
+
 def test_rmse_is_refused_for_what_is_no_squared_error():
     with pytest.raises(simstudy.InputError, match="negative values"):
         made_up(["a"], values=lambda *_: np.linspace(-1, 2, 20)).table(summary="rmse")
