@@ -49,6 +49,7 @@ SIGNED = {
     "normal, mean 1 and sd 1": lambda rng, p: rng.normal(1, 1, p),
     **{name: EFFECTS[name] for name in ("sparse: 10% normal with sd 3", "sparse: 10% equal to 4")},
     "sparse: 20% Student": sparse(0.2, student),
+    "sparse: 30% positive, gamma with mean 2": sparse(0.3, lambda rng, p: rng.gamma(4, 0.5, p)),
     "sparse: 50% normal with sd 2": sparse(0.5, normal(2)),
 }
 _ASHR = """

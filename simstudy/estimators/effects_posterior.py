@@ -16,47 +16,27 @@ from simstudy.validation import Array
 Rows = slice | Array
 
 _AT_ONCE = 2048  # Rows. Their arrays then stay in the processor's cache.
-_UNRESOLVED = 0.5  # Effects with a mean square below this many typical noise variances cannot be told from zeros.
 _NEGLIGIBLE = 1e-6  # A part with less posterior probability is left out.
 
 
 class GivenLevel(NamedTuple):
     """For each row and level of variance: its posterior probability, and what holds given it.
 
-    uᵢ has the variance `stretch`·`levels`. All fields broadcast to (rows, levels).
+    All fields broadcast to (rows, levels).
     """
 
     chance: Array
-    levels: Array
-    stretch: Array | float
+    variance: Array  # Of uᵢ.
     centre_mean: Array | float
     centre_variance: Array | float
 
     def mixture(self, y: Array, noise_var: Array) -> Mixture:
         """The posterior of θᵢ. `y` and `noise_var` are columns."""
-        variance = self.stretch * self.levels
+        variance = self.variance
         precision = 1 / (variance + noise_var)
         kept, removed = variance * precision, noise_var * precision
         sd = np.sqrt(removed * (variance + removed * self.centre_variance))
         return Mixture(self.chance, kept * y + removed * self.centre_mean, sd)
-
-    def chance_of_zero(self, y: Array, noise_var: Array, typical_var: float) -> Array:
-        """P(θᵢ = 0), if effects that are too small to be told from zeros are in part zeros.
-
-        A level at which θ has the mean square m < u, where u is the least that can be resolved, looks like zeros
-        with the share 1 − m/u beside effects of mean square u.
-        """
-        mean_square = self.levels + np.square(self.centre_mean) + self.centre_variance
-        share = 1 - mean_square / (_UNRESOLVED * typical_var)
-        small = np.flatnonzero(np.atleast_2d(share > 0).any(axis=0))
-
-        def of_small(field: Array | float) -> Array:
-            return np.broadcast_to(field, self.chance.shape)[:, small]
-
-        total = self.stretch * self.levels[small] + noise_var
-        log_ratio = ((y - of_small(self.centre_mean)) ** 2 / total - y**2 / noise_var + np.log(total / noise_var)) / 2
-        zero_given_level = np.clip(of_small(share) * np.exp(np.minimum(log_ratio, 50)), 0, 1)  # Bayes' rule.
-        return np.einsum("ik,ik->i", self.chance[:, small], zero_given_level)
 
 
 class PosteriorPart(Protocol):
@@ -85,7 +65,6 @@ class EffectsPosterior:
 
     y: Array
     noise_var: Array
-    typical_var: float
     parts: list[PosteriorPart]
     chances: Array
     log_evidence: float  # The log density of y.
@@ -96,7 +75,11 @@ class EffectsPosterior:
 
     def mixture(self, rows: Rows) -> Mixture:
         """The posteriors of these rows' θᵢ."""
-        return self._mixture(rows, self._given_level(rows))
+        mixtures = []
+        for chance, part in self._likely_parts():
+            own = part.given_level(rows).mixture(self.y[rows, None], self.noise_var[rows, None])
+            mixtures.append(own._replace(mass=chance * own.mass))
+        return joined(mixtures)
 
     def moments(self) -> tuple[Array, Array]:
         """The posterior mean and variance of every θᵢ."""
@@ -104,15 +87,11 @@ class EffectsPosterior:
         return mean, variance
 
     def summaries(self, rows: slice, tail: float) -> RowSummaries:
-        """The interval leaves `tail` on each side. An effect that may be exactly 0 counts as having the wrong sign."""
-        given = self._given_level(rows)
-        mixture = self._mixture(rows, given)
+        """The interval leaves `tail` on each side."""
+        mixture = self.mixture(rows)
         mean, variance = mean_and_variance(mixture)
-        y, noise_var = self.y[rows, None], self.noise_var[rows, None]
-        is_zero = sum(part.chance_of_zero(y, noise_var, self.typical_var) for part in given)
         wrong_side = np.minimum(*mixture.tails(np.zeros(len(mean))))
-        lfsr = np.minimum(is_zero + (1 - is_zero) * wrong_side, 1)
-        return RowSummaries(mean, np.sqrt(variance), *mixture.limits(tail), lfsr)
+        return RowSummaries(mean, np.sqrt(variance), *mixture.limits(tail), wrong_side)
 
     def pieces(self) -> list[slice]:
         return pieces(len(self.y))
@@ -121,13 +100,6 @@ class EffectsPosterior:
         likely = np.flatnonzero(self.chances > _NEGLIGIBLE)
         for i in likely:
             yield self.chances[i] / self.chances[likely].sum(), self.parts[i]
-
-    def _given_level(self, rows: Rows) -> list[GivenLevel]:
-        given = [(chance, part.given_level(rows)) for chance, part in self._likely_parts()]
-        return [levels._replace(chance=chance * levels.chance) for chance, levels in given]
-
-    def _mixture(self, rows: Rows, given: list[GivenLevel]) -> Mixture:
-        return joined([part.mixture(self.y[rows, None], self.noise_var[rows, None]) for part in given])
 
 
 def pieces(count: int, length: int = _AT_ONCE) -> list[slice]:

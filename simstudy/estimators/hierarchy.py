@@ -154,8 +154,8 @@ class _GivenPower:
             densities = (points.densities(centre, precisions) for centre in self.centres)
             joint = np.array(list(map(self._level_chances, densities, self.joint)))
             chance, mean, variance = over_centres(joint, self.centres)
-        levels, stretch = self.unit**2 * self.priors.levels, points.stretch[:, None]
-        return GivenLevel(chance, levels, stretch, self.origin + self.unit * mean, self.unit**2 * variance)
+        levels = self.unit**2 * points.stretch[:, None] * self.priors.levels
+        return GivenLevel(chance, levels, self.origin + self.unit * mean, self.unit**2 * variance)
 
     def _level_chances(self, densities: Array, prior_chances: Array) -> Array:
         possible = prior_chances > 0
@@ -199,7 +199,7 @@ def unordered(y: Array, noise_var: Array) -> EffectsPosterior:
     log_evidence -= (len(y) - 1) * math.log(unit) + len(y) / 2 * math.log(2 * math.pi)
     sparse = chances @ [part.joint[:, part.priors.is_sparse].sum() for part in parts]
     features = {"sparse": float(sparse), "tied to noise": float(chances[1:].sum())}
-    return EffectsPosterior(y, noise_var, typical_var, list(parts), chances, log_evidence, features)
+    return EffectsPosterior(y, noise_var, list(parts), chances, log_evidence, features)
 
 
 def _log_sum(logs: Array) -> float:

@@ -40,11 +40,11 @@ class _GivenOrder:
 
     def given_level(self, rows: Rows) -> GivenLevel:
         blocks = self.block_of_row[rows]
-        chance, levels, stretch, centre_mean, centre_variance = self.by_block
+        chance, levels, centre_mean, centre_variance = self.by_block
         used = chance[np.unique(blocks)].max(axis=0) > _NEGLIGIBLE
         cells = np.ix_(blocks, used)
         mean, variance = np.asarray(centre_mean)[cells], np.asarray(centre_variance)[cells]
-        return GivenLevel(chance[cells], levels[used], stretch, mean, variance)
+        return GivenLevel(chance[cells], levels[used], mean, variance)
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _given_order(y: Array, noise_var: Array, order: Array) -> tuple[_GivenOrder,
     log_evidence = float(np.logaddexp.reduce(log_masses))
     masses = np.exp(log_masses - log_evidence)
     chance, mean, variance = over_centres(masses[:, None, None] * fit.chances, centres)
-    by_block = GivenLevel(chance, unit * model.levels.variances, 1.0, mean, variance)
+    by_block = GivenLevel(chance, unit * model.levels.variances, mean, variance)
     # The last block's level decides how well the centre is known, so μ is nearly normal given it.
     centre = Mixture(chance[-1:], mean[-1:], np.sqrt(variance[-1:]))
     return _GivenOrder(chain.block_of(np.arange(len(y)), model.ends), by_block, centre), log_evidence

@@ -80,17 +80,27 @@ def test_intervals_of_rows_and_of_the_centre_are_calibrated_on_tables_from_the_p
 
 
 @pytest.mark.parametrize("name", ["normal, sd 1", "normal, mean 1 and sd 1"])
-def test_the_lfsr_is_the_rate_of_wrong_signs(name):
+def test_without_zeros_the_lfsr_errs_on_the_safe_side_but_not_far(name):
     theta, y, se = tables_about_zero(SIGNED[name], 3000, 4)
     _, stated, (wrong, _) = selection(theta, *our_signs(y, se), cut=0.3)
-    assert wrong == pytest.approx(stated, rel=0.15)
+    assert 0.4 * stated < wrong < 1.1 * stated
 
 
-@pytest.mark.parametrize("name", ["sparse: 10% normal with sd 3", "sparse: 20% Student"])
+@pytest.mark.parametrize(
+    "name", ["sparse: 10% normal with sd 3", "sparse: 20% Student", "sparse: 30% positive, gamma with mean 2"]
+)
 def test_the_lfsr_allows_for_effects_that_are_exactly_zero(name):
     theta, y, se = tables_about_zero(SIGNED[name], 5000, 4)
     _, stated, (wrong, _) = selection(theta, *our_signs(y, se), cut=0.2)
     assert wrong < 1.5 * stated
+
+
+def test_with_an_order_the_zeros_late_in_it_do_not_discredit_the_early_rows():
+    theta = np.where(np.arange(2000) < 100, 3.0, 0)
+    y, se = np.random.default_rng(0).normal(theta), np.ones(2000)
+    with_order, without = (simstudy.shrink(y, se, order=order)["lfsr"] < 0.05 for order in (range(2000), None))
+    assert with_order[:100].sum() > 1.5 * without[:100].sum()
+    assert with_order[100:].sum() <= 0.05 * with_order.sum()
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")

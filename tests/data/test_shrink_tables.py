@@ -87,12 +87,28 @@ def test_vectors_of_limits():
         ({}, "yi --lower lb90", "in one way"),
         ({}, "yi --se sei --variance vi", "not as se and variance"),
         ({}, "yi --se sei --level 95", "level=95"),
-        ({}, "rr --lower lo --upper hi", "The log scale fits: give --scale log"),
-        ({"lo": np.exp(Y) * 0.85, "hi": np.exp(Y) / 0.85}, "rr --lower lo --upper hi", "give --scale log"),
+        ({}, "rr --lower lo --upper hi --scale linear", "The log scale fits: give --scale log"),
+        ({}, "rr --se sei", "holds ratios, so give --scale log"),
+        ({"logHR": SE}, "logHR --se sei --scale log", "holds logarithms already"),
+        ({"t": SE}, "yi --se t", "a test's statistic"),
+        ({}, "yi --lower lb90 --upper ub90", "--input-level 0.9"),
+        (
+            {"lo": np.exp(Y) * 0.85, "hi": np.exp(Y) / 0.85},
+            "rr --lower lo --upper hi --scale linear",
+            "give --scale log",
+        ),
         ({"lo": np.exp(Y) * 0.3, "hi": np.exp(Y) * 1.7}, "rr --lower lo --upper hi --scale log", "leave out --scale"),
-        ({"ub90": Y + Z90 * SE * [1, 1, 3, 1, 1, 1]}, "yi --lower lb90 --upper ub90", "in row 4, and the log scale"),
-        ({}, "yi --lower ub90 --upper lb90", "lower limit is above its estimate in rows 2, 3, 4, 5, 6, 7"),
-        ({"ub90": [9, 9, 9, 0, 9, 9]}, "yi --lower lb90 --upper ub90", "upper limit is below its estimate in row 5"),
+        (
+            {"ub90": Y + Z90 * SE * [1, 1, 3, 1, 1, 1]},
+            "yi --lower lb90 --upper ub90 --level 0.9",
+            "in row 4, and the log scale",
+        ),
+        ({}, "yi --lower ub90 --upper lb90 --level 0.9", "lower limit is above its estimate in rows 2, 3, 4, 5, 6, 7"),
+        (
+            {"ub90": [9, 9, 9, 0, 9, 9]},
+            "yi --lower lb90 --upper ub90 --level 0.9",
+            "upper limit is below its estimate in row 5",
+        ),
         ({}, "yi --se sei --scale log", "not above 0 in rows 2, 3, 4, 6"),
         ({"vi": -(SE**2)}, "yi --variance vi", "(vi) is negative"),
         ({"sei": np.nan}, "yi --se sei", "(sei) is missing in rows 2, 3, 4, 5, 6, 7. So no row is usable"),
@@ -140,6 +156,53 @@ def test_python_warns_of_missing_values():
     with pytest.warns(DataWarning, match="rows a, b"):
         assert list(simstudy.shrink(table, "y", "se")["mean"].isna()) == [False, True, True, False]
     assert simstudy.shrink(np.ma.masked_less(Y, -1), SE).attrs["rows_used"] == 5
+
+
+@pytest.mark.parametrize("mark", ["-999", -999, [-999.0]])
+def test_one_mark_of_a_missing_value_needs_no_list(mark):
+    table = pd.DataFrame({"y": [1, -999, 3, 5], "se": [9, 1, 2, 2]})
+    table.to_csv("in.csv", index=False)
+    for data in (table, "in.csv"):
+        fit = simstudy.shrink(data, "y", "se", missing=mark, estimator="normal")
+        assert fit["mean"].isna().to_dict() == {0: False, 1: True, 2: False, 3: False}
+
+
+def test_a_table_copied_from_a_journal(shrink, figures):
+    rows = ["a,1·00,1·00,1·00", "b,1·01,1·00,1·01", "c,Not estimable,,", "d,1·10,1·00,1·20", "e,1·04,1·01,1·07"]
+    finished, written = shrink("\n".join(["study,HR,l,u", *rows]), "--estimate HR --lower l --upper u --scale log")
+    assert list(written["mean"].notna()) == [False, True, False, True, True]
+    assert "in row 3 the limits differ by one or two in their last digit" in finished.out
+    assert "Pooled mean (REML; 3 of 5 rows)" in [text.get_text() for text in figures[0].texts]
+    assert list(shrink("b,se\n–0·62,0·3\n0·2,0·1", "--estimate b --se se")[1]["b"]) == [-0.62, 0.2]
+
+
+@pytest.mark.parametrize(("lower", "upper"), [("lower .95", "upper .95"), ("2.5 %", "97.5 %"), ("l_0.95", "u_0.95")])
+def test_a_level_in_the_names_of_the_limits(lower, upper):
+    table = pd.DataFrame({"y": Y, lower: Y - Z95 * SE, upper: Y + Z95 * SE})
+    with pytest.raises(InputError, match=r"--input-level 0\.95"):
+        simstudy.shrink(table, "y", lower=lower, upper=upper, level=0.9)
+    assert simstudy.shrink(table, "y", lower=lower, upper=upper).attrs["tau"] == pytest.approx(
+        pool(Y, SE**2).tau2 ** 0.5
+    )
+
+
+@pytest.mark.parametrize(
+    ("label", "place"),
+    [
+        *((label, 2) for label in ("Subgroup, DL (I2 = 69%)", "Random effects model", "Total (95% CI)", "Overall, IV")),
+        *((label, 5) for label in ("theta", "Combined", "All studies", "Overall (I-squared = 5%, p = 0.3)")),
+    ],
+)
+def test_a_frames_pooled_rows_are_refused(label, place):
+    table = TRIALS.replace({"trial": {"abcdef"[place]: label}})
+    for data in (table, table.set_index("trial")):
+        with pytest.raises(InputError, match="marks a summary of other rows"):
+            simstudy.shrink(data, "yi", "sei")
+
+
+def test_labels_that_only_look_like_pooled_rows():
+    for labels in (["Random effects model"] * 6, ["single", "combined"] * 3, [*"ab", "Overall", *"def"]):
+        assert simstudy.shrink(TRIALS.assign(trial=labels), "yi", "sei", estimator="normal").attrs["rows_used"] == 6
 
 
 def test_a_table_from_esttab(shrink, figures):

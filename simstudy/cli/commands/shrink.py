@@ -9,7 +9,7 @@ from simstudy.data.shrink.analysis import OUTPUTS, shrink
 from simstudy.data.shrink.rules import percent
 
 _COLUMNS = ("estimate", "se", "variance", "lower", "upper", "order")
-_SETTINGS = ("level", "input_level", "scale", "estimator", "sheet", "decimal", "missing")
+_SETTINGS = ("level", "input_level", "scale", "estimator", "sheet", "decimal", "missing", "axis_title")
 
 
 def main(arguments: Namespace) -> int:
@@ -22,7 +22,7 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _summary(table: pd.DataFrame, level: float, scale: str) -> list[tuple[str, str]]:
+def _summary(table: pd.DataFrame, level: float, scale: str | None) -> list[tuple[str, str]]:
     found = table.attrs
     rows, tau = str(len(table)), f"{found['tau']:#.5g}"
     if missing := len(table) - found["rows_used"]:

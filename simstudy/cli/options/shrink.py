@@ -14,6 +14,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--upper", metavar="COLUMN", help="their upper confidence limits")
     add("--level", type=float, default=0.95, help="of every interval, given or returned (default: 0.95)")
     add("--input-level", type=float, metavar="LEVEL", help="of --lower and --upper, if it is not --level")
-    add("--scale", choices=["linear", "log"], default="linear", help="log if the estimates and limits are ratios")
+    add("--scale", choices=["linear", "log"], help="log if the estimates and limits are ratios")
+    add("--axis-title", metavar="TEXT", help="of the plot (default: the name of the estimates)")
     add("--order", metavar="COLUMN", help="effects are expected to lie nearer the centre as this rises")
     add("--estimator", metavar="NAME", help="normal for the textbook random-effects model, or one of `simstudy list`")

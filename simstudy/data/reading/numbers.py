@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from simstudy.validation import Array, InputError
 
-_EXPORTED = ("#null!", *(f".{letter}" for letter in string.ascii_lowercase))  # By SPSS and by Stata.
+# By SPSS, RevMan and Stata.
+_EXPORTED = ("#null!", "not estimable", *(f".{letter}" for letter in string.ascii_lowercase))
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", ".", "?", *_EXPORTED)
 _CURRENCIES = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|CAD|AUD|NZD|BRL|SEK|NOK|DKK|PLN|Rs|[Kk]r|zł|Kč"
 SIGN = f"(?:%|{_CURRENCIES})"

@@ -79,7 +79,13 @@ def _joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 
 def _undo_typesetting(text: dict[int, pa.ChunkedArray], used: Sequence[int], use: Use) -> None:
-    """A table of results marks estimates with stars, as 0.52**, and puts standard errors in brackets."""
+    """A table of results marks estimates with stars, as 0.52**, and puts standard errors in brackets.
+
+    A journal may print a minus as a dash, and a decimal point as 0·52.
+    """
+    for column, cells in text.items():
+        if not pc.all(pc.string_is_ascii(cells)).as_py():
+            text[column] = pc.replace_substring(pc.replace_substring_regex(cells, r"^\s*–([\d.·])", r"-\1"), "·", ".")
     if used[0] in text and pc.any(pc.match_substring(text[used[0]], "*")).as_py():
         text[used[0]] = pc.replace_substring_regex(text[used[0]], r"(\d)\s*\*+\s*$", r"\1")
     if use == "estimates" and len(used) > 1 and used[1] in text and pc.any(pc.ends_with(text[used[1]], ")")).as_py():

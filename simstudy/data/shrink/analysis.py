@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterable
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from simstudy import notices, outputs
 from simstudy.data.reading import write_table
-from simstudy.data.shrink import inputs
+from simstudy.data.shrink import inputs, names
 from simstudy.data.shrink.faults import named_rows
 from simstudy.data.shrink.inputs import Columns
 from simstudy.data.shrink.limits import Scale
@@ -42,13 +43,14 @@ def shrink(
     upper: Any = None,
     level: float = 0.95,
     input_level: float | None = None,
-    scale: Scale = "linear",
+    scale: Scale | None = None,
     order: Any = None,
     estimator: str | None = None,
     out: str | PathLike[str] | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
-    missing: Iterable[str] = (),
+    missing: str | float | Iterable[str | float] = (),
+    axis_title: str | None = None,
 ) -> pd.DataFrame:
     """Shrink independent estimates toward a fitted centre, as `shrink(table, "effect", "se")` or `shrink(y, se)`.
 
@@ -64,16 +66,21 @@ def shrink(
         That of every interval, given or returned.
     input_level : float, optional
         That of `lower` and `upper`, if it is not `level`.
-    scale : {"linear", "log"}
+    scale : {"linear", "log"}, optional
         Under "log", the estimates and limits are ratios, and `se` or `variance` is that of their logarithms.
+        The default is linear, but a column with a name such as OR needs the scale to be given.
     order : column, optional
         Effects are expected to lie nearer the centre as it rises.
     estimator : str, optional
         "normal" for the textbook random-effects model, or the name of a rule in `simstudy.estimators`.
     out : path, optional
         A folder for shrunk.csv and the plot. Without it nothing is written.
-    sheet, decimal, missing : optional
+    sheet, decimal : str, optional
         How to read a file, as the command's options.
+    missing : str, number, or list of them
+        Further marks of a missing value.
+    axis_title : str, optional
+        That of the plot. The default is the name of the estimates' column.
 
     Returns
     -------
@@ -89,13 +96,15 @@ def shrink(
     >>> round(table.attrs["pooled"], 2)
     0.78
     """
-    level, scale = checked("level", level, Level), checked("scale", scale, Scale)
-    input_level = level if input_level is None else checked("input_level", input_level, Level)
+    level, scale = checked("level", level, Level), checked("scale", scale, Scale | None)
+    marks = [str(mark) for mark in ([missing] if isinstance(missing, str | Real) else missing)]
     if out is not None:
         _require_free(Path(out), data)
     roles = {"estimate": estimate, "se": se, "variance": variance, "lower": lower, "upper": upper, "order": order}
-    table, columns, notes = _read(data, roles, sheet=sheet, decimal=decimal, missing=missing)
-    given = inputs.estimates_in(table, columns, scale, input_level)
+    table, columns, notes = _read(data, roles, sheet=sheet, decimal=decimal, missing=marks)
+    input_level = _level_of_limits(columns, input_level, level)
+    given = inputs.estimates_in(table, columns, scale, input_level, marks)
+    scale = scale or "linear"
     if not given.usable.all():
         rows = named_rows(table.index, ~given.usable)
         notices.warn(f"an estimate or its error is missing in {rows}, whose results are empty", notices.DataWarning)
@@ -105,12 +114,22 @@ def shrink(
     result = table.rename(columns=lambda name: _free_name(name, table.columns))
     for name, values in _result_columns(fit.rows, given.usable, scale).items():
         result[name] = values.set_axis(table.index)
-    notes += _notes_on_input(columns, scale, input_level) + fit.notes + _notes_on_centres(fit, pooled, level, scale)
+    notes += _notes_on_input(columns, scale, input_level) + given.notes + fit.notes
+    notes += _notes_on_centres(fit, pooled, level, scale)
     result.attrs = _attributes(fit, pooled, level, scale) | {"notes": notes}
     if out is not None:
         renamed = {role: _free_name(name, table.columns) for role, name in columns.items()}
-        _write(Path(out), result, given.usable, Picture.of(given, fit, pooled, level, scale, renamed))
-    return result
+        _write(Path(out), result, given.usable, Picture.of(given, fit, pooled, level, scale, renamed, axis_title))
+    # A file's rows have had their numbers in the file, which would misalign the result with the user's own frame.
+    return result.reset_index(drop=True) if isinstance(data, str | PathLike) else result
+
+
+def _level_of_limits(columns: Columns, input_level: float | None, level: float) -> float:
+    if input_level is not None:
+        return checked("input_level", input_level, Level)
+    if "lower" in columns:
+        names.require_fitting_level(columns["lower"], columns["upper"], level)
+    return level
 
 
 def _require_free(out: Path, data: Any) -> None:

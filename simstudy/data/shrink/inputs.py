@@ -1,7 +1,6 @@
 """From a file, a DataFrame or vectors to estimates and standard errors on the scale on which they are shrunk."""
 
 import contextlib
-import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,10 @@ import pandas as pd
 from simstudy.data.reading import read_sheet
 from simstudy.data.reading.numbers import MISSING
 from simstudy.data.reading.table import Use
+from simstudy.data.shrink import names
 from simstudy.data.shrink.faults import named_rows, refuse_rows
-from simstudy.data.shrink.limits import Intervals, Scale, require_usable_limits
+from simstudy.data.shrink.limits import Intervals, Scale, notes_on_rounding, require_usable_limits
+from simstudy.data.shrink.summary_rows import refuse_pooled_rows
 from simstudy.estimators.marginals import critical_value, tail_of
 from simstudy.validation import Array, InputError, unknown
 
@@ -29,8 +30,6 @@ _ROLES = {
     "order": "order",
 }
 _USES: dict[tuple[str, ...], Use] = {("se",): "estimates", ("variance",): "variances", ("lower", "upper"): "limits"}
-_VARIANCE_WORDS = {"v", "vi", "var", "vars", "variance", "variances", "varianz", "varianza", "se2", "sigma2", "squared"}
-_ERROR_WORDS = {"se", "sei", "sem", "sd", "stderr", "std", "sqrt", "root"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class UsableRows:
     se: Array
     order: Array | None
     limits: dict[float, Intervals]  # Any that were given, by their level, and on the scale of y.
+    notes: list[str]
 
 
 def way_of_giving_errors(roles: Mapping[str, Any]) -> Use:
@@ -91,53 +91,55 @@ def require_names(columns: Columns) -> None:
         raise InputError("name the columns of the estimates and their standard errors, as shrink(table, 'y', 'se')")
     if not all(isinstance(name, Hashable) for name in columns.values()):
         raise InputError(f"with a table, {' and '.join(columns)} must be names of its columns")
-    for role, other in (("se", "variance"), ("variance", "se")):
-        if role in columns and _role_by_name(str(columns[role])) == other:
-            raise InputError(
-                f"by its name, the column {columns[role]} holds each row's {_ROLES[other]}, so give --{other} "
-                f"{columns[role]}. If it does hold the {_ROLES[role]}, rename it"
-            )
+    names.require_fitting_errors(columns)
 
 
-def _role_by_name(name: str) -> str | None:
-    """As `vi`, `var_d` and `se^2` are variances, and `sei`, `lfcSE` and `sqrt(vi)` are standard errors."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    words = set(re.findall(r"[^\W_]+", re.sub(r"²|(?:\^|\*\*)2", " squared", spaced)))
-    if "squared" in words or (words & _VARIANCE_WORDS and not words & _ERROR_WORDS):
-        return "variance"
-    return "se" if words & _ERROR_WORDS else None
-
-
-def estimates_in(table: pd.DataFrame, columns: Columns, scale: Scale, level: float) -> UsableRows:
+def estimates_in(
+    table: pd.DataFrame, columns: Columns, scale: Scale | None, level: float, missing: list[str]
+) -> UsableRows:
     """A row that lacks its estimate or its error is not usable. `level` is that of the limits, if they are given."""
     _require_distinct_columns(table, columns)
     titles = {role: f"the {_ROLES[role]} ({name})" for role, name in columns.items()}
-    values = {role: _numbers(table[name], titles[role], is_order=role == "order") for role, name in columns.items()}
-    needed = [role for role in columns if role != "order"]
-    usable = np.logical_and.reduce([~np.isnan(values[role]) for role in needed])
-    if not usable.any():
-        lacks = {f"{titles[role]} is missing": np.isnan(values[role]) for role in needed}
-        refuse_rows(lacks, table.index, "So no row is usable")
-    labels = table.index
+    values = {role: _numbers(table[name], titles[role], missing, role == "order") for role, name in columns.items()}
+    usable, labels = _usable(values, titles, table.index, no_effect=1 if scale == "log" else 0), table.index
     if not usable.all():
         values, labels = {role: cells[usable] for role, cells in values.items()}, labels[usable]
-    _refuse_impossible(values, titles, scale, labels)
+    names.require_fitting_scale(columns["estimate"], scale, all_positive=values["estimate"].min() > 0)
+    _refuse_impossible(values, titles, scale or "linear", labels)
 
-    to_scale = np.log if scale == "log" else np.asarray
-    y, limits = to_scale(values["estimate"]), {}
-    if "lower" in values:
-        given = Intervals(values["estimate"], values["lower"], values["upper"])
-        require_usable_limits(given, scale, labels)
-        limits[level] = Intervals(*map(to_scale, given))
-        se = (limits[level].upper / 2 - limits[level].lower / 2) / critical_value(tail_of(level))
-    else:
-        se = values["se"] if "se" in values else np.sqrt(values["variance"])
+    y, se, limits, notes = _on_scale(values, scale or "linear", level, labels)
     extremes = {  # Past these, squares overflow or rounding swallows the noise.
         "the standard error is outside 1e-50 to 1e50": (se < 1e-50) | (se > 1e50),
         f"{titles['estimate']} is over 1e12 standard errors from 0": np.abs(y) / 1e12 > se,
     }
     refuse_rows(extremes, labels)
-    return UsableRows(usable, y, se, values.get("order"), limits)
+    refuse_pooled_rows(table, usable, list(columns.values()), y, se)
+    return UsableRows(usable, y, se, values.get("order"), limits, notes)
+
+
+def _usable(values: dict[str, Array], titles: dict[str, str], labels: pd.Index, no_effect: float) -> Array:
+    lacks = {f"{titles[role]} is missing": np.isnan(cells) for role, cells in values.items() if role != "order"}
+    if "lower" in values:  # A reference category is printed as 1 (1 to 1).
+        is_reference = np.logical_and.reduce([values[role] == no_effect for role in ("estimate", "lower", "upper")])
+        lacks["the estimate and its limits are those of a reference"] = is_reference
+    usable = ~np.logical_or.reduce(list(lacks.values()))
+    if not usable.any():
+        refuse_rows(lacks, labels, "So no row is usable")
+    return usable
+
+
+def _on_scale(
+    values: dict[str, Array], scale: Scale, level: float, labels: pd.Index
+) -> tuple[Array, Array, dict[float, Intervals], list[str]]:
+    """The fields y, se, limits and notes of `UsableRows`."""
+    to_scale = np.log if scale == "log" else np.asarray
+    if "lower" not in values:
+        return to_scale(values["estimate"]), values["se"] if "se" in values else np.sqrt(values["variance"]), {}, []
+    given = Intervals(values["estimate"], values["lower"], values["upper"])
+    require_usable_limits(given, scale, labels)
+    limits = Intervals(*map(to_scale, given))
+    se = (limits.upper / 2 - limits.lower / 2) / critical_value(tail_of(level))
+    return limits.middle, se, {level: limits}, notes_on_rounding(given, labels)
 
 
 def _require_distinct_columns(table: pd.DataFrame, columns: Columns) -> None:
@@ -156,7 +158,7 @@ def _require_distinct_columns(table: pd.DataFrame, columns: Columns) -> None:
             raise InputError(f"{name} is both the {_ROLES[earlier]} and the {_ROLES[role]}")
 
 
-def _numbers(column: pd.Series, title: str, is_order: bool) -> Array:
+def _numbers(column: pd.Series, title: str, missing: list[str], is_order: bool) -> Array:
     """With NaN for a missing value. Dates and ordered categories are numbers only as an order."""
     if is_order and pd.api.types.infer_dtype(column) in ("string", "date", "datetime"):
         with contextlib.suppress(ValueError):
@@ -164,12 +166,13 @@ def _numbers(column: pd.Series, title: str, is_order: bool) -> Array:
     if column.dtype.kind in "mM" or getattr(column.dtype, "ordered", False):
         column = column.rank() if is_order else column.astype("string")
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+    marks = {*MISSING, *(mark.strip().lower() for mark in missing)}
     unread = ~np.isfinite(values) & column.notna().to_numpy()
-    unread[unread] = [str(cell).strip().lower() not in MISSING for cell in column[unread]]
+    unread[unread] = [str(cell).strip().lower() not in marks for cell in column[unread]]
     if unread.any():
         example = str(column[unread].iloc[0])[:40]
         raise InputError(f"{title} is not a finite number in {named_rows(column.index, unread)}, but {example!r}")
-    return values
+    return np.where(np.isin(values, pd.to_numeric(missing, errors="coerce")), np.nan, values) if missing else values
 
 
 def _refuse_impossible(values: dict[str, Array], titles: dict[str, str], scale: Scale, labels: pd.Index) -> None:

@@ -48,9 +48,12 @@ def _shortened(name: str) -> str:
 
 
 def decimals_for(widths: Array) -> int:
-    """Enough to show the narrower intervals' widths to two digits."""
+    """Enough to show the narrowest interval's arms to two digits, but one very precise row adds a digit at most."""
     widths = widths[np.isfinite(widths) & (widths > 0)]
-    return max(0, 1 - math.floor(math.log10(np.quantile(widths, 0.25) / 2))) if len(widths) else 2
+    if not len(widths):
+        return 2
+    arm = max(widths.min(), np.quantile(widths, 0.25) / 10) / 2
+    return max(0, 1 - math.floor(math.log10(arm)))
 
 
 def number_text(value: float, decimals: int, is_ratio: bool = False) -> str:

@@ -55,6 +55,19 @@ def require_usable_limits(given: Intervals, scale: Scale, labels: pd.Index) -> N
     )
 
 
+def notes_on_rounding(given: Intervals, labels: pd.Index) -> list[str]:
+    """Limits such as 1.00 and 1.01 leave the standard error in doubt by a factor of two or more."""
+    widths = given.upper - given.lower
+    narrowest = np.sort(np.argsort(widths)[:1000])
+    places = last_digit(np.array(given.only(narrowest))).min(axis=0)
+    # A row such as 1.1 (1.0 to 1.2) has lost its closing zeros if most rows have more digits.
+    coarse = widths[narrowest] < 2.5 * np.minimum(places, np.quantile(places, 0.5, method="lower"))
+    if not coarse.any():
+        return []
+    rows = named_rows(labels[narrowest], coarse)
+    return [f"in {rows} the limits differ by one or two in their last digit, which gives only a rough standard error"]
+
+
 def _arm_ratios(given: Intervals, scale: Scale) -> Array:
     """The least ratio of each row's two arms that the rounding of its numbers allows."""
     ratios = _least_ratios(given, scale, slack=0.0)

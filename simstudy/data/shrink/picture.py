@@ -23,16 +23,27 @@ class Picture:
     level: float
     scale: Scale
     columns: Columns
+    axis_title: str
+    rows_in_table: int
 
     @classmethod
     def of(
-        cls, given: UsableRows, fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale, columns: Columns
+        cls,
+        given: UsableRows,
+        fit: ShrunkRows,
+        pooled: Pooled,
+        level: float,
+        scale: Scale,
+        columns: Columns,
+        axis_title: str | None,
     ) -> "Picture":
         """Limits that were given at this level are drawn as they are."""
         half_length = critical_value(tail_of(level)) * given.se
         raw = given.limits.get(level, Intervals(given.y, given.y - half_length, given.y + half_length))
         shrunk = Intervals(fit.rows.mean, fit.rows.lower, fit.rows.upper)
-        return cls(raw, shrunk, given.order, fit.centre, pooled, level, scale, columns)
+        if axis_title is None:
+            axis_title = f"{columns['estimate']} (log scale)" if scale == "log" else str(columns["estimate"])
+        return cls(raw, shrunk, given.order, fit.centre, pooled, level, scale, columns, axis_title, len(given.usable))
 
     def on_axis(self, values: Any) -> Array:
         """Ratios, under the log scale."""

@@ -100,8 +100,11 @@ def _forest_text(picture: Picture, table: pd.DataFrame, rows: Array) -> list[lis
         return interval_text(middle, lower, upper, decimals, is_ratio)
 
     level, pooled = percent(picture.level), pooled_centre(picture.pooled, picture.level)
+    pooled_name = "Pooled mean (REML)"
+    if len(rows) < picture.rows_in_table:
+        pooled_name = f"Pooled mean (REML; {len(rows)} of {picture.rows_in_table} rows)"
     text = [
-        [heading, *names, "Pooled mean (REML)"],
+        [heading, *names, pooled_name],
         [f"Raw [{level} CI]", *map(written, zip(*picture.raw.only(rows))), written(pooled)],
         [f"Shrunk [{level} interval]", *map(written, zip(*picture.shrunk.only(rows))), ""],
     ]
@@ -162,13 +165,13 @@ def _axis_limits(raw: Intervals, shrunk: Intervals, diamonds: list[float]) -> tu
 
 
 def _label_axis(axes: Axes, picture: Picture, left: float, right: float) -> None:
-    name = literal(str(picture.columns["estimate"]))
+    name = literal(picture.axis_title)
     if picture.scale == "linear":
         axes.set(xlabel=name, xlim=(left, right))
         axes.ticklabel_format(axis="x", scilimits=(-4, 6))
         axes.locator_params(axis="x", nbins=5)
         return
-    axes.set(xscale="log", xlabel=f"{name} (log scale)", xlim=picture.on_axis([left, right]))
+    axes.set(xscale="log", xlabel=name, xlim=picture.on_axis([left, right]))
     decades = (right - left) / math.log(10)
     if decades < 0.8:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))

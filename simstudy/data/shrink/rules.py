@@ -13,6 +13,7 @@ from simstudy import estimators
 from simstudy._numerics.blas import one_blas_thread
 from simstudy.data.shrink.inputs import UsableRows
 from simstudy.data.shrink.pooled import Pooled
+from simstudy.data.shrink.zeros import chance_of_zero
 from simstudy.estimators.effects_posterior import EffectsPosterior, RowSummaries, mean_and_variance
 from simstudy.estimators.hierarchy import unordered
 from simstudy.estimators.marginals import NORMAL, critical_value, tail_of
@@ -66,11 +67,14 @@ def _apply_to_sorted(
         return _built_in(str(name), y, noise_var, order, level)
     with one_blas_thread():  # On these small products, its threads only get in each other's way.
         if name is not None or order is None:
-            return _summarised("hierarchical", unordered(y, noise_var), level)
-        fit = _summarised("ordered", ordered_about_centre(y, noise_var, order), level)
-    chance = fit.features["ordered"]
-    fit.notes.append(f"the ordered prior has posterior probability {chance:.2f}, and the unordered one the rest")
-    return fit
+            fit = _summarised("hierarchical", unordered(y, noise_var), level)
+            is_zero = chance_of_zero(y, noise_var, None)
+        else:
+            fit = _summarised("ordered", ordered_about_centre(y, noise_var, order), level)
+            is_zero = chance_of_zero(y, noise_var, order)
+            chance = fit.features["ordered"]
+            fit.notes.append(f"the ordered prior has posterior probability {chance:.2f}, and the unordered the rest")
+    return replace(fit, rows=fit.rows._replace(lfsr=is_zero + (1 - is_zero) * fit.rows.lfsr))
 
 
 def _summarised(name: str, posterior: EffectsPosterior, level: float) -> ShrunkRows:
