@@ -75,7 +75,7 @@ def ordered_sparse(s: int, tau: float) -> float:
     if s == 1 and tau > 1:
         return float(one_mean(tau))
     if tau <= SIGN_LEVEL:  # Every θᵢ is ±τ, which is least favourable for τ ≤ 1.05.
-        return s * bayes_risk(np.array([tau]), np.ones(1))
+        return s * min(SIGN_RISK, bayes_risk(np.array([tau]), np.ones(1)))
     table = entries("ordered_sparse")
     chains = table.risk * np.minimum(1, s / table.s) * np.minimum(1, tau / table.tau) ** 2
     bounds = [chains.max(), s * SIGN_RISK]

@@ -21,6 +21,7 @@ def main(arguments: Namespace) -> int:
         return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
     rows = worst_report.rows(results, out, arguments.config_dir)
     print(aligned(_for_reading(rows)))
+    print("\n± is the standard error at the θ that was found. A longer search (calls=N) may find a worse θ.")
     if commands := [row["command"] for row in rows if row["command"]]:
         print("\nEach risk is repeated by:", *commands, sep="\n  ")
     print(f"simstudy: wrote {out / 'worst.csv'}, and beside it each θ with its plot", file=sys.stderr)
@@ -34,7 +35,7 @@ def _for_reading(rows: list[dict[str, Any]]) -> list[dict[str, str]]:
         line = {key: cell_text(row[key]) for key in list(row)[: list(row).index("label")]}
         line["estimator"] = row["label"]
         line["told"] = row["told"]
-        line["worst risk"] = plus_minus(row["risk"], row["risk_se"]) or "failed"
+        line["worst risk found"] = plus_minus(row["risk"], row["risk_se"]) or "failed"
         line["minimax bound"] = "" if row["minimax_bound"] is None else f"{row['minimax_bound']:.4g}"
         line["ratio"] = plus_minus(row["ratio"], row["ratio_se"])
         table.append(line)
