@@ -133,7 +133,7 @@ class LpBall(_RadiusClass):
 
     description = "all θ with Σ |θᵢ|^q ≤ radius^q"
     legend = "p is the length of θ, lam the variance λ of the noise, and sn = (radius²/λ)^(q/2)"
-    axes = (*_SIZE_AXES, ClassAxis("q", FIXED, 1, 0.5, (1.5,)), NOISE)
+    axes = (*_SIZE_AXES, ClassAxis("q", FIXED, 1, 0.5, (1.5, 2, 4)), NOISE)
     typed = ("p", "q", "radius", "lam")
     requirements = ("0.1 <= q <= 10", "radius > 0", "lam > 0")
     conditions = ("p >= 4", "0.1 <= q <= 10")

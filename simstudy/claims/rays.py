@@ -27,6 +27,7 @@ _TRIPLES = [("2 log t", "t", "t"), ("t", "2 log t", "t"), ("t", "t", "2 log t")]
 _LOGARITHMIC = 0.01  # The speed of an axis that moves like a logarithm.
 _FAR = 200  # An axis that grows by less than this factor may not have left the effects of small sizes behind.
 _FEWEST_STEPS = 8  # In so many steps of T, t triples.
+_CLEARANCES = (0.75, 1.5, 0.9, 1.1, 0.99, 1.01)  # The widest that the hypotheses allow is taken.
 _LARGEST_LOG = 200.0
 _LATE_START = 10  # A ray may lie outside the hypotheses until t is this large.
 
@@ -212,7 +213,21 @@ def _paths(kind: SignalClass, direction: _Direction, axes: Array, rules: list[Hy
     reserved = [_Push(leaders[0], -1, False)] if len(leaders) == 1 else []
     for path in _pushed(kind, axes, rules, reserved):
         if any(path.speeds[axis] for axis in leaders if axis not in path.edges):
-            yield path
+            yield _off_open_ends(kind, path, rules)
+
+
+def _off_open_ends(kind: SignalClass, path: _Path, rules: list[Hypothesis]) -> _Path:
+    """A constant may grow without limit as q → 2 under q < 2. So a fixed axis keeps clear of such an edge."""
+    strict = {rule.text for rule in rules if rule.relation == "<"}
+    for axis, text in path.edges.items():
+        if kind.axes[axis].signs != FIXED or text not in strict:
+            continue
+        for factor in _CLEARANCES:
+            moved = path.axes.copy()
+            moved[axis] *= factor
+            if all(rule.holds(_symbols(kind, moved))[-1] for rule in rules):
+                return _Path(moved, path.edges)
+    return path
 
 
 def _is_second_way_out(

@@ -9,7 +9,7 @@ from simstudy.claims.growth import PRECISE
 from simstudy.claims.judging import JudgedRay
 from simstudy.claims.rays import Ray
 from simstudy.claims.search import FollowedRay, WorstCase
-from simstudy.claims.signal_class import greek, in_words
+from simstudy.claims.signal_class import FIXED, greek, in_words
 from simstudy.claims.statements import Bound
 from simstudy.results.text import plus_minus
 
@@ -26,9 +26,15 @@ def claim_sentence(bound: Bound) -> str:
 
 
 def constant_sentence(bound: Bound) -> str:
-    if bound.constant is not None:
-        return f"The constant is fixed at {bound.constant:g}, so one point can contradict the claim."
-    return "The constant C is free, so only a ratio that grows without limit contradicts the claim."
+    if bound.constant is None:
+        sentence = "The constant C is free, so only a ratio that grows without limit contradicts the claim."
+    else:
+        sentence = f"The constant is fixed at {bound.constant:g}, so one point can contradict the claim."
+    for axis in bound.kind.axes:
+        if axis.signs == FIXED:
+            values = sorted({float(ray.far[axis.name][-1]) for ray in bound.rays()})
+            sentence += f" It is checked separately at {greek(axis.name)} = {listing([f'{x:.3g}' for x in values])}."
+    return sentence
 
 
 def ratio_name(bound: Bound) -> str:

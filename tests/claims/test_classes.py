@@ -91,3 +91,11 @@ def test_a_shape_that_is_read_off_a_theta_gives_it_back():
 def test_a_point_with_no_members_is_refused(name, change, message):
     with pytest.raises(InputError, match=message):
         CLASSES[name].point(POINTS[name] | change)
+
+
+@pytest.mark.parametrize(
+    ("where", "tried"),
+    [("q >= 1", {1, 1.5, 2, 4}), ("q <= 2", {0.5, 1, 1.5, 2}), ("q < 2", {0.5, 1, 1.5}), ("q > 2", {3, 4})],
+)
+def test_an_exponent_is_tried_over_its_range_but_not_at_an_open_end(where, tried):
+    assert {ray.point(0)["q"] for ray in find_rays(CLASSES["weak_lp"], (where,))} == tried
