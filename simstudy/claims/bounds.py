@@ -148,13 +148,13 @@ def _conclusion(search: RaySearch, rays: list[FollowedRay], judged: list[JudgedR
         example = f"As {wording.heading(bound, short[0].ray)}: {short[0].cut_short}."
         return Finding("inconclusive", f"The check stopped early in {where}. {example}")
     if verdict != "supported":
-        return _unbounded(bound, judged)
+        return _unbounded(search, judged)
     if at_points is None:
-        return _with_power(_bounded(bound, judged), search, rays)
+        return _with_power(_bounded(search, judged), search, rays)
     rising = next(filter(is_closing_in, judged), None)
     if rising and at_points.verdict == "supported":
         evidence = f"{wording.course(bound, rising)} It is still rising, and may pass the bound in larger classes."
-        return _cite(Finding("inconclusive", evidence), bound, rising.followed, rising.followed.cases[-1])
+        return _cite(Finding("inconclusive", evidence), search, rising.followed, rising.followed.cases[-1])
     return at_points
 
 
@@ -179,30 +179,31 @@ def _on_cramped_rays(bound: Bound) -> str:
     )
 
 
-def _cite(finding: Finding, bound: Bound, followed: FollowedRay, case: WorstCase) -> Finding:
+def _cite(finding: Finding, search: RaySearch, followed: FollowedRay, case: WorstCase) -> Finding:
     """The finding, with the ray and the θ that decide it."""
-    theta = " ".join(as_overrides(bound.kind.cell(followed.ray.point(case.step), case.shape)))
+    theta = " ".join(as_overrides(search.bound.kind.cell(followed.ray.point(case.step), case.shape)))
     command = case.outcome.command if finding.verdict == "contradicted" else ""
-    return replace(finding, ray=followed.ray, worst_theta=theta, counterexample=command)
+    words = "" if case.outcome.row.job.offer.random else wording.theta_in_words(search.simulator.theta(case.outcome))
+    return replace(finding, ray=followed.ray, worst_theta=theta, theta_in_words=words, counterexample=command)
 
 
-def _unbounded(bound: Bound, judged: list[JudgedRay]) -> Finding:
-    deciding = judged[0]
+def _unbounded(search: RaySearch, judged: list[JudgedRay]) -> Finding:
+    bound, deciding = search.bound, judged[0]
     where = wording.directions(sum(ray.verdict == deciding.verdict for ray in judged), len(judged))
     outcome = "has no limit" if deciding.verdict == "contradicted" else "neither settles nor clearly grows"
     finding = Finding(deciding.verdict, f"{wording.course(bound, deciding)} The ratio {outcome} in {where}.")
-    return _cite(finding, bound, deciding.followed, deciding.followed.cases[wording.cited_points(deciding)[-1]])
+    return _cite(finding, search, deciding.followed, deciding.followed.cases[wording.cited_points(deciding)[-1]])
 
 
-def _bounded(bound: Bound, judged: list[JudgedRay]) -> Finding:
-    followed, curve = judged[0].followed, judged[0].curve
+def _bounded(search: RaySearch, judged: list[JudgedRay]) -> Finding:
+    bound, followed, curve = search.bound, judged[0].followed, judged[0].curve
     highest = int(np.argmax(curve.ratio - 3 * curve.se))
     ratio, se, case = float(curve.ratio[highest]), float(curve.se[highest]), followed.cases[highest]
     evidence = (
         f"The ratio stays bounded in {wording.directions(len(judged), len(judged))}. At its highest, "
         f"{wording.times(bound, wording.number(ratio, se))}, at {wording.place(bound, followed, case)}."
     )
-    return _cite(Finding("supported", evidence, constant=(ratio, se)), bound, followed, case)
+    return _cite(Finding("supported", evidence, constant=(ratio, se)), search, followed, case)
 
 
 def _at_the_points(search: RaySearch, rays: list[FollowedRay]) -> Finding:
@@ -221,7 +222,7 @@ def _at_the_points(search: RaySearch, rays: list[FollowedRay]) -> Finding:
         finding.constant = ratio * scale, se * scale
         if ratio > 4 * se and not bound.lower:
             finding.power = f"A constant below {(ratio - 4 * se) * scale:.3g} would fail there."
-    return _cite(finding, bound, followed, case)
+    return _cite(finding, search, followed, case)
 
 
 def _with_power(finding: Finding, search: RaySearch, rays: list[FollowedRay]) -> Finding:

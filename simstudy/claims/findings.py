@@ -36,7 +36,8 @@ class Finding:
     sharpest_rate: str = ""
     reach: str = ""
     not_followed: str = ""
-    worst_theta: str = ""
+    worst_theta: str = ""  # As the keys of a study.
+    theta_in_words: str = ""
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:

@@ -260,12 +260,12 @@ def _pushed(
     """Each way to meet the rules in the limit. The rule that fails worst is met first, by moving one axis."""
     symbols = _symbols(kind, axes)
     met = [rule.holds(symbols) | (T < _LATE_START) for rule in rules]
-    worst = min(range(len(rules)), key=lambda rule: (met[rule][-1], met[rule].all()))
-    for_good = not met[worst][-1]
+    worst = min(range(len(rules)), key=lambda rule: (met[rule][-2:].all(), met[rule].all()))
+    for_good = not met[worst][-2:].all()
     if not met[worst].all():
         for push in _possible_pushes(axes, worst, for_good, pushes):
             edge = _edge(kind, axes, push.axis, rules[worst])
-            if np.isnan(edge[-1] if for_good else edge[~met[worst]]).any():
+            if np.isnan(edge[-2:] if for_good else edge[~met[worst]]).any():
                 continue
             stays = np.isnan(edge) if for_good else np.isnan(edge) | met[worst]
             moved = axes.copy()

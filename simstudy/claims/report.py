@@ -65,6 +65,7 @@ def account(checked: Checked) -> dict[str, str]:
         parts["Constant"] = wording.constant_sentence(bound)
     parts |= {
         "Evidence": finding.evidence,
+        "The θ there": finding.theta_in_words,
         "Power": finding.power,
         "Reached": finding.reach,
         "Not followed": finding.not_followed,

@@ -50,6 +50,12 @@ def sparse_steps(
     return _arranged(Signal(sum(counts), lambda: np.repeat(sizes, counts), facts={"s": s, "R": R}), p, signs, place)
 
 
+def sparse_spike(p: int, *, s: Count, R: Positive, position: Count) -> Signal:
+    """One entry with θᵢ² = R, at this position."""
+    spike = Signal(position, lambda: np.eye(1, position, position - 1)[0] * math.sqrt(R) * _INSIDE)
+    return _arranged(replace(spike, facts={"s": s, "R": R}), p, "positive", "first")
+
+
 def negative_sobolev(p: int, noise_var: float, *, beta: Smoothness, radius: Positive) -> Signal:
     """Minus Pinsker's least favourable θ."""
     return _arranged(signals.sobolev(p, noise_var, beta=beta, radius=radius), p, "negative", "first")

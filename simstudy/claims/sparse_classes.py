@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,18 @@ _FURTHER_SHAPES = [
 ]
 
 
+class LoneEntry(NamedTuple):
+    """One entry with θᵢ² = R, at the position of_s·s + of_p·p + offset."""
+
+    of_s: float
+    of_p: float
+    offset: int
+
+
+# The last coordinate is tried with the other shapes. A rule or a rate that is off by one fails at these.
+_LONE_ENTRIES = [LoneEntry(0, 0, 1), LoneEntry(0, 0, 2), LoneEntry(1, 0, 0), LoneEntry(1, 0, 1), LoneEntry(0, 0.5, 1)]
+
+
 class Sparse(SignalClass):
     """At most s nonzero θᵢ, with θᵢ² ≤ R."""
 
@@ -40,7 +52,6 @@ class Sparse(SignalClass):
     typed: Sequence[str] = ("p", "s", "R", "lam")
     requirements: Sequence[str] = ("1 <= s <= p", "R > 0", "lam > 0")
     limits: Sequence[str] = ("p <= 1e12", "1e-12 <= R/lam <= 1e16", _NOISE_LIMIT)
-    further_shapes = _FURTHER_SHAPES
 
     def __init__(self, description: str, *, ordered: bool, signed: bool = True) -> None:
         self.description, self.ordered, self.signed = description, ordered, signed
@@ -54,6 +65,10 @@ class Sparse(SignalClass):
             shapes += [flat(TOP, place="first"), flat(TOP, place="last")]
         return shapes
 
+    @property
+    def further_shapes(self) -> Sequence[Profile | LoneEntry]:  # type: ignore[override]
+        return _FURTHER_SHAPES if self.ordered else [*_FURTHER_SHAPES, *_LONE_ENTRIES]
+
     def symbols(self, *axes: Array) -> dict[str, Array]:
         ratio, s, strength, lam = axes
         return {"p": np.round(np.round(s) * ratio), "s": np.round(s), "R": strength * lam, "lam": lam}
@@ -66,10 +81,13 @@ class Sparse(SignalClass):
         """The key `signal.R`."""
         return float(point["R"])
 
-    def signal(self, point: Symbols, shape: Profile) -> CellSettings:
+    def signal(self, point: Symbols, shape: Profile | LoneEntry) -> CellSettings:
         """Shapes that give the same θ at this point get the same keys, so that it is measured once."""
         s = round(point["s"])
         keys = {"signal": "ordered_sparse", "signal.s": s, "signal.R": self.largest_square(point)}
+        if isinstance(shape, LoneEntry):
+            position = min(point["p"], shape.of_s * s + shape.of_p * point["p"] + shape.offset)
+            return keys | {"signal": f"{SIGNALS}.sparse_spike", "signal.position": int(position)}
         if shape.form == "zero":
             return keys | {"signal.shape": "zero"}
         keys |= self._profile_keys(point, shape)
@@ -107,8 +125,8 @@ class Sparse(SignalClass):
                 counts[height] = counts.get(height, 0) + count
         return counts
 
-    def neighbours(self, point: Symbols, shape: Profile) -> list[Profile]:
-        return shape.neighbours(point["p"], self.strength(point))
+    def neighbours(self, point: Symbols, shape: Profile | LoneEntry) -> list[Profile]:
+        return [] if isinstance(shape, LoneEntry) else shape.neighbours(point["p"], self.strength(point))
 
     def probes(self, start: Symbols) -> list[Symbols]:
         return [{"p": 128, "s": 8, "R": strength, "lam": 1.0} for strength in (40.0, 1e4)]
@@ -118,12 +136,18 @@ class Sparse(SignalClass):
         sd = math.sqrt(largest / self.strength(point))
         return SparseRegion(round(point["p"]), sd, round(point["s"]), largest, self.ordered, self.signed)
 
-    def shapes_like(self, point: Symbols, theta: Array) -> list[Profile]:
+    def shapes_like(self, point: Symbols, theta: Array) -> list[Profile | LoneEntry]:
         squares = (theta / self.region(point).sd) ** 2
         steps = read_steps(squares, self.strength(point), round(point["s"]))
         if not steps:
             return []
-        return [Profile(steps, signs=read_signs(theta), place=None if self.ordered else read_place(squares))]
+        if self.ordered:
+            return [Profile(steps, signs=read_signs(theta))]
+        shapes: list[Profile | LoneEntry] = [Profile(steps, signs=read_signs(theta), place=read_place(squares))]
+        if squares.max() > squares.sum() / 2:  # Its place may be what matters.
+            of_s, offset = divmod(int(np.argmax(squares)) + 1, round(point["s"]))
+            shapes.append(LoneEntry(of_s, 0, offset))
+        return shapes
 
     def width(self, point: Symbols, pooled: bool) -> Any:
         return point["s" if pooled else "p"]
@@ -179,6 +203,10 @@ class SparseRegression(Sparse):
     def usual_shapes(self) -> list[Profile]:  # type: ignore[override]
         """The columns are alike, so the places of the entries matter little."""
         return [shape for shape in super().usual_shapes if shape.place is None]
+
+    @property
+    def further_shapes(self) -> Sequence[Profile]:  # type: ignore[override]
+        return _FURTHER_SHAPES
 
     def symbols(self, *axes: Array) -> dict[str, Array]:
         columns_per_row, rows_per_entry, s, strength, lam = axes

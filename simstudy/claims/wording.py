@@ -12,6 +12,7 @@ from simstudy.claims.search import FollowedRay, WorstCase
 from simstudy.claims.signal_class import FIXED, greek, in_words
 from simstudy.claims.statements import Bound
 from simstudy.results.text import plus_minus
+from simstudy.validation import Array
 
 
 def claim_sentence(bound: Bound) -> str:
@@ -111,3 +112,19 @@ def directions(count: int, total: int) -> str:
     if total == 1:
         return "the one direction in which the class can grow"
     return f"all {total} directions tried" if count == total else f"{count} of the {total} directions tried"
+
+
+def theta_in_words(theta: Array) -> str:
+    """Such as `Its one nonzero entry is 2.83, at coordinate 1.`."""
+    positions = np.flatnonzero(theta) + 1
+    if len(positions) == 0:
+        return "θ = 0."
+    if len(positions) == 1:
+        return f"Its one nonzero entry is {theta[positions[0] - 1]:.4g}, at coordinate {positions[0]}."
+    entries = theta[positions - 1]
+    largest, least = (f"{size:.4g}" for size in (np.abs(entries).max(), np.abs(entries).min()))
+    sizes = f"the size {largest}" if largest == least else f"sizes from {largest} down to {least}"
+    signs = "are positive" if entries.min() > 0 else "are negative" if entries.max() < 0 else "have both signs"
+    span = "are at" if np.ptp(positions) < len(positions) else "are spread over"
+    where = f"{span} coordinates {positions[0]} to {positions[-1]}"
+    return f"Its {len(positions)} nonzero entries have {sizes}, {signs}, and {where}."

@@ -206,3 +206,11 @@ def test_a_shape_that_no_list_has_is_learnt_and_followed():
     claim = {"class": "ordered_sparse", "where": ["s == 8", "p == 16", "lam == 1"], "rate": "s*lam"}
     (row,) = simstudy.check(claim, estimator=gives_up, quick=True, jobs=1).itertuples()
     assert row.verdict == "contradicted" and "signal.signs=negative" in row.counterexample
+
+
+def test_a_rate_that_is_off_by_one_place_is_contradicted(cli, write):
+    write("mine.py", "def keep(y, s):\n    y[s:] = 0\n    return y")
+    where = "where: [s == 3, p == 40, lam == 1]"
+    write("off.yaml", f"estimator: mine.py:keep\nclass: sparse\n{where}\nrate: s*lam + sum(theta**2*(i > s + 1))")
+    text = " ".join(cli("check", "off.yaml", "replicates=1000", "--jobs", 1).out.split())
+    assert "CONTRADICTED" in text and "Its one nonzero entry is 1e+08, at coordinate 4." in text

@@ -99,3 +99,10 @@ def test_a_point_with_no_members_is_refused(name, change, message):
 )
 def test_an_exponent_is_tried_over_its_range_but_not_at_an_open_end(where, tried):
     assert {ray.point(0)["q"] for ray in find_rays(CLASSES["weak_lp"], (where,))} == tried
+
+
+@pytest.mark.parametrize(
+    ("name", "where"), [("sparse_regression", "R <= lam*log(p)/n"), ("sparse", "s + 60 <= log(p)")]
+)
+def test_a_hypothesis_that_a_ray_meets_only_far_out(name, where):
+    assert find_rays(CLASSES[name], (where,))
