@@ -1,6 +1,8 @@
 """The regressors' errors beside mgcv's and ridge's, and the coverage of their intervals. It needs Rscript with mgcv.
 
-python -m benchmarks.accuracy [curves] [aside] [noise] [real] [ridge] [coverage] [FILE.csv:RESPONSE ...]
+The section `real` also needs the R packages MASS, boot and astsa.
+
+python -m benchmarks.accuracy [curves] [aside] [noise] [real] [wild] [linear] [ridge] [coverage] [FILE.csv:RESPONSE ...]
 """
 
 import sys
@@ -15,18 +17,10 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks import coverage, curves
+from benchmarks import coverage, curves, real_curves
 from simstudy.regression import SeriesRegressor, SpectralRegressor
 
 R_DATA = {  # From R's datasets package, with the response last.
-    "cars": "cars",
-    "faithful": "faithful[2:1]",
-    "ozone by temperature": "airquality[c('Temp', 'Ozone')]",
-    "Nile": "data.frame(time(Nile), c(Nile))",
-    "Nottingham temperatures": "data.frame(time(nottem), c(nottem))",
-    "DNase": "DNase[2:3]",
-    "chick weights": "ChickWeight[2:1]",
-    "earthquake acceleration": "attenu[4:5]",
     "mtcars": "mtcars[11:1]",
     "swiss": "swiss[6:1]",
     "judge ratings": "USJudgeRatings",
@@ -103,10 +97,47 @@ def _root_ratio(errors):
     return np.sqrt(value), se / 2 / np.sqrt(value)
 
 
-def real_data(files):
-    print("Root mean square error in 10-fold cross-validation, over mgcv's or the better ridge's; 3 random splits")
-    diabetes = load_diabetes(as_frame=True).frame
-    tables = {"diabetes": diabetes, "diabetes by bmi": diabetes[["bmi", "target"]]}
+def held_out(name):
+    """Our root mean square error over mgcv's, the coverage of our intervals, and our largest overshoot."""
+    x, y = real_curves.load(name)
+    folds, (ours, sd, theirs), overshoots = real_curves.folds(x), np.empty((3, len(x))), []
+    rivals = curves.mgcv([(x[known], y[known], x[new]) for known, new in folds], real_curves.knots(name, x))
+    for (known, new), (_, rival) in zip(folds, rivals):
+        model = SeriesRegressor().fit(x[known, None], y[known])
+        (ours[new], sd[new]), theirs[new] = model.predict(x[new, None], return_std=True), rival
+        overshoots.append(real_curves.overshoot(model, x[known], y[known]))
+    return np.linalg.norm(ours - y) / np.linalg.norm(theirs - y), np.mean(abs(ours - y) < 1.96 * sd), max(overshoots)
+
+
+def on_real_curves():
+    print("In cross-validation: root mean square error over mgcv's, coverage, and the largest overshoot")
+    results = {}
+    for name in real_curves.SEASONAL + real_curves.OTHERS:
+        results[name] = held_out(name)
+        print(f"| {name} | {' | '.join(f'{value:.3f}' for value in results[name])} |", flush=True)
+    for group, names in {
+        "seasonal": real_curves.SEASONAL,
+        "others": real_curves.OTHERS,
+        "set aside": filter(real_curves.is_set_aside, results),
+        "all": results,
+    }.items():
+        ratios, covered, _ = np.transpose([results[name] for name in names])
+        mean, root = np.exp(np.log(ratios).mean()), np.sqrt(len(ratios))
+        show(group, (mean, mean * np.log(ratios).std(ddof=1) / root), (covered.mean(), covered.std(ddof=1) / root))
+
+
+def on_awkward_designs(replicates=100):
+    print("The share of fits that leave the range of y by over a quarter of it, and by 0.44; and the most")
+    rng = np.random.default_rng(0)
+    for kind in ("clustered", "tied", "gappy"):
+        samples = [real_curves.awkward_sample(rng, kind) for _ in range(replicates)]
+        sizes = np.array([real_curves.overshoot(SeriesRegressor().fit(x[:, None], y), x, y) for x, y in samples])
+        show(f"{kind}, at most {sizes.max():.2f}", *(ratio(sizes > bar, np.ones(replicates)) for bar in (0.25, 0.44)))
+
+
+def real_designs(files):
+    print("Root mean square error in 10-fold cross-validation, over the better ridge's; 3 random splits")
+    tables = {"diabetes": load_diabetes(as_frame=True).frame}
     tables |= {name: curves.r_table(expression) for name, expression in R_DATA.items()}
     for path, _, response in (argument.rpartition(":") for argument in files):
         table = pd.read_csv(path)
@@ -114,13 +145,7 @@ def real_data(files):
     for name, table in tables.items():
         X, y = table.to_numpy(float)[:, :-1], table.to_numpy(float)[:, -1]
         folds = [fold for seed in range(3) for fold in KFold(10, shuffle=True, random_state=seed).split(X)]
-        if X.shape[1] == 1:
-            tasks = [(X[known, 0], y[known], X[new, 0]) for known, new in folds]
-            theirs = curves.mgcv(tasks, 120 if "Nottingham" in name else 40)
-            predictions = [np.array([smooth(*task), each]) for task, (_, each) in zip(tasks, theirs)]
-        else:
-            predictions = [_linear_predictions(X[known], y[known], X[new]) for known, new in folds]
-        errors = [np.sum((each - y[new]) ** 2, axis=1) for each, (_, new) in zip(predictions, folds)]
+        errors = [np.sum((_linear_predictions(X[old], y[old], X[new]) - y[new]) ** 2, axis=1) for old, new in folds]
         show(f"{name} ({len(X)} × {X.shape[1]})", _root_ratio(np.reshape(errors, (3, 10, -1)).sum(axis=1)))
 
 
@@ -154,7 +179,9 @@ def main(arguments):
         "curves": lambda: against_the_truth(curves.SHAPES),
         "aside": lambda: against_the_truth(curves.SET_ASIDE),
         "noise": changing_noise,
-        "real": lambda: real_data(files),
+        "real": on_real_curves,
+        "wild": on_awkward_designs,
+        "linear": lambda: real_designs(files),
         "ridge": against_ridge,
         "coverage": intervals,
     }

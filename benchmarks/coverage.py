@@ -122,6 +122,6 @@ def measure(name):
     (once, replicates), rng = CASES[name], np.random.default_rng(1)
     results = [once(rng) for _ in range(replicates)]
     return {
-        region: {kind: np.array([each[region][kind] for each in results], float) for kind in kinds}
+        region: {kind: np.array([result[region][kind] for result in results], float) for kind in kinds}
         for region, kinds in results[0].items()
     }

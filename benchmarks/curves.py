@@ -66,7 +66,7 @@ DESIGNS = {
     "tied": lambda rng, n: rng.permutation(np.resize(np.linspace(0, 1, max(5, n // 4)), n)),
     "gappy": lambda rng, n: (x := 0.75 * rng.random(n)) + 0.25 * (x > 0.5),
 }
-REPLICATES = {10: 60, 30: 40, 100: 20, 300: 12, 1000: 6, 10_000: 6}
+REPLICATES = {10: 30, 30: 20, 100: 10, 300: 4, 1000: 3, 10_000: 2}
 
 
 def samples(shape, design, n):

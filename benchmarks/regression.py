@@ -42,19 +42,27 @@ def _linear(rng):
             yield race("`SpectralRegressor.predict`", f"{case}, with sd", ours, "BayesianRidge", theirs)
 
 
+def _responses(rng, x):
+    season = sum(np.sin(100 * np.pi * k * x + k) / (2 * k) for k in range(1, 13))
+    return {
+        "constant noise": rng.normal(np.sin(12 * x), 0.3),
+        "rising noise": rng.normal(np.sin(12 * x), 0.05 + x),
+        "a season of 2 waves": rng.normal(np.sin(5 * x) + np.sin(300 * x) + np.cos(600 * x) / 2, 0.3),
+        "counts with 12 waves": rng.poisson(np.exp(2 + np.sin(5 * x) + season)).astype(float),
+    }
+
+
 def _curves(rng):
     path = "`SeriesRegressor.fit`"
-    for n, knots in [(1000, 40), (1000, 400), (10_000, 40), (10_000, 400), (10**6, 400)]:
+    for n in (1000, 10_000, 10**6):
         x = np.sort(rng.random(n))
-        for noise, sd in {"constant": 0.3, "rising": 0.05 + x}.items():
-            y, case = np.sin(12 * x) + sd * rng.standard_normal(n), f"n = {n:,}, {knots} knots, {noise} noise"
-            fit = partial(SeriesRegressor(degree=None if knots == 400 else knots - 1).fit, x[:, None], y)
-            ours, peak = side_by_side(fit, rounds=1 if n == 10**6 else 3)[0], peak_megabytes(fit)
+        for kind, y in _responses(rng, x).items():
+            fit, case = partial(SeriesRegressor().fit, x[:, None], y), f"n = {n:,}, {kind}"
+            ours, peak = side_by_side(fit, rounds=1)[0], peak_megabytes(fit)
             if n == 10**6:
-                yield row(path, case, ours, peak=peak, most_megabytes=2000)
-            elif shutil.which("Rscript"):  # R times its own fits, of which a quick one needs a warm-up.
-                theirs = mgcv([(x, y, x[:1])] * (2 if knots < 100 else 1), knots)[-1][0]
-                yield row(path, case, ours, "mgcv", theirs, 2, peak)
+                yield row(path, case, ours, peak=peak, most_megabytes=1500)
+            elif shutil.which("Rscript"):  # R times its own fits.
+                yield row(path, case, ours, "mgcv, 400 knots", mgcv([(x, y, x[:1])], 400)[0][0], 2, peak)
     x = np.linspace(0, 1, 400)
     y = np.sin(12 * x) + 0.3 * rng.standard_normal(400)
     model, spline = SeriesRegressor().fit(x[:, None], y), make_smoothing_spline(x, y, lam=1e-4)

@@ -24,15 +24,15 @@ class Axis(NamedTuple):
     start: float = 0.0
     length: float = 1.0
 
-    @classmethod
-    def linear(cls, x: Array) -> "Axis":
-        low = float(x.min()) / 2
-        half_range = (float(x.max()) / 2 - low) or np.inf
-        return cls(np.array(low), np.array(half_range), np.array(-1e50 * half_range), np.array(1e50 * half_range))
-
     def __call__(self, x: Array) -> Array:
         x = np.minimum(np.maximum(x * _HALF - self.half_origin, self.least), self.most) / self.half_range
         return (np.arcsinh(x / self.knee) - self.start) / self.length if self.knee else x
+
+
+def linear_axis(x: Array) -> Axis:
+    low = float(x.min()) / 2
+    half_range = (float(x.max()) / 2 - low) or np.inf
+    return Axis(np.array(low), np.array(half_range), np.array(-1e50 * half_range), np.array(1e50 * half_range))
 
 
 def logarithmic_if_crowded(linear: Axis, x: Array) -> Axis | None:
@@ -41,7 +41,10 @@ def logarithmic_if_crowded(linear: Axis, x: Array) -> Axis | None:
     most = crowded = min(_CROWDED, len(distinct) * (len(distinct) - 1) / 2)
     if len(distinct) < 3:
         return None
-    for origin in (distinct[0], distinct[-1], *[0.0] * bool(distinct[0] < 0 < distinct[-1])):
+    origins = [distinct[0], distinct[-1]]
+    if distinct[0] < 0 < distinct[-1]:
+        origins.append(0.0)
+    for origin in origins:
         axis = linear._replace(half_origin=np.array(origin / 2))
         distances = np.sort(np.abs(axis(distinct)))
         # By chance, the first few of many may be close.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from simstudy.regression.shrinkage import Rule, Shrinkage
+from simstudy.regression.shrinkage import Rule
 from simstudy.regression.ties import with_copies_aligned
 from simstudy.validation import Array, InputError, Positive, checked, finite_array
 
@@ -27,9 +27,24 @@ class Sample(NamedTuple):
 class ShrinkageRegressor(RegressorMixin, BaseEstimator):
     rule: Rule
     sigma: float | None
+    sigma_: float
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Row i has noise variance σ²/sample_weight[i]."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, predictors)
+            Dates count as days since 1970.
+        y : array-like of shape (rows,)
+            The response.
+        sample_weight : array-like of shape (rows,), optional
+            Row i has the noise variance σ²/sample_weight[i]. Rows of weight 0 are left out.
+
+        Returns
+        -------
+        self
+        """
         checked("rule", self.rule, Rule)
         design, response = validate_data(
             self, _dates_as_days(X), _dates_as_days(y), dtype=np.float64, y_numeric=True, ensure_min_samples=3
@@ -68,14 +83,6 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         self._sigma_unit = self._y_unit * self._mean_weight**0.5
         return Sample(design, response / self._y_unit, weights, sigma and sigma / self._sigma_unit)
 
-    def _record(self, shrinkage: Shrinkage, z: Array, centred: bool = True) -> None:
-        """`z` starts with the constant's coordinate, if there is one."""
-        self._posterior = posterior = shrinkage.posterior
-        self._noise_var = posterior.noise_var / shrinkage.design_effect
-        self.weights_, self.canonical_coef_ = posterior.weights[centred:], self._y_unit * z[centred:]
-        self.sigma_ = self._sigma_unit * posterior.sigma / shrinkage.design_effect**0.5
-        self.effective_df_ = float(posterior.weights.sum())
-
     def _new_rows(self, X: Any) -> Array:
         # scikit-learn's checks take as long as a spline at 5,000 points, so a plain array goes without them.
         unnamed = hasattr(self, "sigma_") and not hasattr(self, "feature_names_in_")
@@ -92,8 +99,9 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         """Of the regression function, in the units of `Sample`."""
         raise NotImplementedError
 
-    def _relative_noise(self, X: Array) -> Array | float:
-        return 1.0
+    def _new_noise_variance(self, X: Array) -> Array | float:
+        """Of a row of weight 1, in the same units."""
+        raise NotImplementedError
 
     def predict(
         self,
@@ -103,10 +111,24 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         include_noise: bool = True,
         sample_weight: ArrayLike | None = None,
     ) -> Any:
-        """The posterior mean, and with `return_std` a standard deviation: mean ± 1.96·sd is a 95% interval.
+        """The posterior mean, and on request a standard deviation. Mean ± 1.96·sd is a 95% interval.
 
-        As in `BayesianRidge`, that is for a new observation, whose `sample_weight` is by default the mean
-        of those in the fit. With `include_noise=False` it is for the regression function itself.
+        Parameters
+        ----------
+        X : array-like of shape (rows, predictors)
+            Where to predict.
+        return_std : bool
+            Also return the standard deviation. As in `BayesianRidge`, it is that of a new observation.
+        include_noise : bool
+            If False, the standard deviation is that of the regression function itself.
+        sample_weight : array-like of shape (rows,), optional
+            The weights of the new observations. The default is the mean weight in the fit.
+
+        Returns
+        -------
+        mean : ndarray of shape (rows,)
+        sd : ndarray of shape (rows,)
+            Only with `return_std`.
         """
         rows = self._new_rows(X)
         if not return_std:
@@ -115,7 +137,7 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         if include_noise:
             weights = 1 if sample_weight is None else _checked_weights(sample_weight, len(rows)) / self._mean_weight
             with np.errstate(divide="ignore"):
-                variance += self._noise_var * self._relative_noise(rows) / weights
+                variance += self._new_noise_variance(rows) / weights
         return self._mean(rows), self._y_unit * np.sqrt(variance)
 
 
@@ -140,18 +162,23 @@ def _checked_weights(sample_weight: ArrayLike, rows: int) -> Array:
     return np.broadcast_to(weights, rows)
 
 
+def _holds_date_objects(array: Any) -> bool:
+    if array.dtype != object or array.ndim not in (1, 2):
+        return False
+    return any(isinstance(cell, np.datetime64 | date) for cell in np.asarray(array)[:1].flat)
+
+
 def _dates_as_days(values: Any) -> Any:
     """Days since 1970, whatever the dates' resolution. A missing date becomes NaN, which a plain cast would hide."""
     if hasattr(values, "iloc") and values.ndim == 2:
         dated = any(dtype.kind in "mMO" for dtype in values.dtypes)
         return values.apply(_dates_as_days) if dated else values
     array = values if hasattr(getattr(values, "dtype", None), "kind") else np.asarray(values)
-    if array.dtype == object and array.ndim in (1, 2):
+    if _holds_date_objects(array):
         cells = np.asarray(array)
-        if any(isinstance(cell, np.datetime64 | date) for cell in cells[:1].flat):
-            if cells.ndim == 2:
-                return np.column_stack([_dates_as_days(column) for column in cells.T])
-            array = np.array([_in_utc(cell) for cell in cells], "datetime64[us]")
+        if cells.ndim == 2:
+            return np.column_stack([_dates_as_days(column) for column in cells.T])
+        array = np.array([_in_utc(cell) for cell in cells], "datetime64[us]")
     if array.dtype.kind == "M":
         array = np.asarray(array, "datetime64[us]") - np.datetime64(0, "us")
     return np.asarray(array) / np.timedelta64(1, "D") if array.dtype.kind == "m" else values

@@ -40,7 +40,7 @@ class Canonical(NamedTuple):
         return (np.bincount(ties, values) / np.bincount(ties))[ties]
 
 
-class Prior(NamedTuple):
+class RatioPrior(NamedTuple):
     """The chances of the power law, its heavy-tailed form and the ordered prior, or of the first few;
     and of each a in rⱼ = c·dⱼᵃ.
 
@@ -99,7 +99,7 @@ def log_noise_density(total: Array | float, df: int) -> Array:
     return gammaln(df / 2) - df / 2 * np.log(total / 2)
 
 
-def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Posterior:
+def posterior(data: Canonical, prior: RatioPrior, sigma: float | None = None) -> Posterior:
     data = data._replace(rss=max(data.rss, _LEAST_NOISE * data.residual_df))
     if not len(data.z):
         noise_var = sigma**2 if sigma else data.rss / data.df
@@ -111,22 +111,32 @@ def posterior(data: Canonical, prior: Prior, sigma: float | None = None) -> Post
     power_law = _power_law(data, squares, prior, highest, sigma)
     if len(prior.shares) == 1:
         return _average(data, squares, [power_law], prior)
+    gridded = _over_grid_of_sigma(data, squares, prior, highest, (low, high), is_known=bool(sigma))
+    return _average(data, squares, [power_law, *gridded][: len(prior.shares)], prior)
 
-    for _ in range(6):  # The grid of σ closes in on its posterior.
-        nodes = np.linspace(low, high, 1 if sigma else _NODES // (2 if data.residual_df > 5 * len(data.z) + 50 else 1))
-        step = 1.0 if sigma else nodes[1] - nodes[0]
+
+def _over_grid_of_sigma(
+    data: Canonical, squares: Array, prior: RatioPrior, highest: float, bounds: tuple[float, float], is_known: bool
+) -> list[_Cases]:
+    """The heavy-tailed and the ordered prior. A grid of log σ² within `bounds` closes in on its posterior."""
+    (low, high), count = bounds, _NODES
+    if data.residual_df > 5 * len(data.z) + 50:
+        count //= 2
+    for _ in range(6):
+        nodes = np.linspace(low, high, 1 if is_known else count)
+        step = 1.0 if is_known else nodes[1] - nodes[0]
         scaled, variances = squares / np.exp(nodes)[:, None], np.exp(nodes)
         log_base = np.log(step) - (data.df * nodes + data.rss / variances) / 2
-        gridded = [
-            _Cases(log_base + log_evidence, weights, spread, variances, variances)
-            for log_evidence, weights, spread in (family(data, scaled, prior, highest) for family in (_heavy, _ordered))
-        ]
+        gridded = []
+        for family in (_heavy, _ordered):
+            log_evidence, weights, spread = family(data, scaled, prior, highest)
+            gridded.append(_Cases(log_base + log_evidence, weights, spread, variances, variances))
         density = np.logaddexp(gridded[0].log_joint, gridded[1].log_joint)
         likely = nodes[density > density.max() - 7]
-        if sigma or len(likely) >= 4:
+        if is_known or len(likely) >= 4:
             break
         low, high = max(low, likely[0] - step), min(high, likely[-1] + step)
-    return _average(data, squares, [power_law, *gridded][: len(prior.shares)], prior)
+    return gridded
 
 
 def _normalised(log_joint: Array) -> tuple[Array, Array]:
@@ -137,7 +147,7 @@ def _normalised(log_joint: Array) -> tuple[Array, Array]:
     return (best + np.log(total))[..., 0], chance / total
 
 
-def _average(data: Canonical, squares: Array, families: list[_Cases], prior: Prior) -> Posterior:
+def _average(data: Canonical, squares: Array, families: list[_Cases], prior: RatioPrior) -> Posterior:
     cases = _Cases(*map(np.concatenate, zip(*families)))
     log_joint = cases.log_joint + np.repeat(np.log(prior.shares), [len(family.log_joint) for family in families])
     log_evidence, chance = _normalised(log_joint)
@@ -170,7 +180,7 @@ def _noise_range(data: Canonical, squares: Array) -> tuple[float, float]:
     return np.log(data.rss / chdtri(data.df, 1e-4)), np.log(min(high, data.rss / chdtri(data.residual_df, 0.998)))
 
 
-def _profiles(d: Array, prior: Prior, highest: float, step: float) -> tuple[Array, Array]:
+def _profiles(d: Array, prior: RatioPrior, highest: float, step: float) -> tuple[Array, Array]:
     """Rows of log rⱼ under the power law, and their log prior masses."""
     firsts, shapes = np.arange(-5, highest + 6, step)[:, None], np.outer(list(prior.powers), np.log(d / d[0]))
     excess = np.maximum(firsts + shapes[:, -1] - prior.strongest, 0)
@@ -179,7 +189,7 @@ def _profiles(d: Array, prior: Prior, highest: float, step: float) -> tuple[Arra
     return (firsts[..., None] + shapes).reshape(-1, len(d)), np.log(mass).ravel()
 
 
-def _power_law(data: Canonical, squares: Array, prior: Prior, highest: float, sigma: float | None) -> _Cases:
+def _power_law(data: Canonical, squares: Array, prior: RatioPrior, highest: float, sigma: float | None) -> _Cases:
     """With a = 2 this is ridge regression, or the cubic smoothing spline. σ integrates out exactly."""
     log_ratios, log_mass = _profiles(data.d, prior, highest, 0.5)
     ratios = np.exp(log_ratios)
@@ -197,7 +207,7 @@ def _power_law(data: Canonical, squares: Array, prior: Prior, highest: float, si
     return _Cases(log_joint[likely], weights, np.zeros(weights.shape), sigma2[likely], noise_var[likely])
 
 
-def _heavy(data: Canonical, squares: Array, prior: Prior, highest: float) -> tuple[Array, Array, Array]:
+def _heavy(data: Canonical, squares: Array, prior: RatioPrior, highest: float) -> tuple[Array, Array, Array]:
     """rⱼ = c·dⱼ²·λⱼ with each log λⱼ logistic, so that a term can stand out alone. A row of z²/σ² for each σ."""
     levels = np.arange(-12, highest)
     ratios = np.r_[0, np.exp(levels[1:])]
@@ -217,7 +227,7 @@ def _heavy(data: Canonical, squares: Array, prior: Prior, highest: float) -> tup
     return totals + best.sum(axis=(1, 2)), weights, np.sum(by_level * (kept - weights[..., None]) ** 2, axis=2)
 
 
-def _ordered(data: Canonical, squares: Array, prior: Prior, highest: float) -> tuple[Array, Array, Array]:
+def _ordered(data: Canonical, squares: Array, prior: RatioPrior, highest: float) -> tuple[Array, Array, Array]:
     """Any nonincreasing r, as in `ordered_bayes`, that reaches 0 in time to leave σ a quarter of the data."""
     ties = data.ties
     ends = np.unique(np.searchsorted(ties, ties[chain.block_ends(len(ties)) - 1], side="right"))

@@ -1,57 +1,72 @@
-"""Smoothing on one predictor by an ordered, shrunk orthogonal series (Section 2.6)."""
-
-from dataclasses import replace
-from functools import partial
-from typing import Literal
+"""A smooth curve in one predictor, as a scikit-learn estimator."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy._numerics.blas import one_blas_thread
-from simstudy.regression.axes import Axis, logarithmic_if_crowded
 from simstudy.regression.base import Sample, ShrinkageRegressor
-from simstudy.regression.bases import Polynomials
-from simstudy.regression.knots import spread_out, well_spaced, with_fine_features
-from simstudy.regression.logarithmic import LogFit
-from simstudy.regression.search import best_fit
-from simstudy.regression.seasonal import or_seasonal
+from simstudy.regression.description import Description, FittedCurve
+from simstudy.regression.orthogonal.bases import Basis, most_degree
+from simstudy.regression.orthogonal.fitting import fit_series
 from simstudy.regression.shrinkage import Rule
-from simstudy.regression.spline import SMOOTH, STIFF, Splines
-from simstudy.regression.steps import CLEAR_GAIN, Fitter, Series
-from simstudy.regression.ties import groups_along, starts_of_ties
+from simstudy.regression.smoother.cells import cells_of, one_copy
+from simstudy.regression.smoother.choice import smooth
+from simstudy.regression.smoother.forms import Wishes
+from simstudy.regression.smoother.links import log_link_for
 from simstudy.validation import Array, InputError, Natural, checked
-
-Basis = Literal["spline", "cosine", "polynomial"]
-_USUAL_TERMS = {"spline": 399, "cosine": 256, "polynomial": 64}
-_MOST_TERMS = 2000
-_USUAL_STORAGE, _MOST_STORAGE = 4 * 10**7, 10**8  # Polynomials times distinct values of x.
-_UNSEEN_STEPS = 8  # The least noise variance is as if so many rows were off by one step of y.
 
 
 class SeriesRegressor(ShrinkageRegressor):
     """A smoother for one predictor, with nothing to tune.
 
+    By default it fits g(E y) = line + trend + features, where the features are seasons, steps, kinks, rises and bumps.
+    One marginal likelihood chooses them, the link g, the trend's smoothness and how the noise changes along x.
+    Any other `basis` or `rule` fits the paper's ordered series (Section 2.6).
+
     Parameters
     ----------
-    basis : "spline", "cosine" or "polynomial". Each is made orthonormal over the observations.
-    rule : "bayes" integrates over the weights and σ. "isotonic" and "deaton" are the paper's rules, which
-        plug them in. "none" is least squares, and needs a `degree`.
-    degree : the number of terms after the constant; for splines, at most that many.
-    sigma : the noise standard deviation of a row of weight 1, if known.
-    heteroscedastic : let the noise level change along x, where the data show that it does.
-        It applies to the rule "bayes" when σ is unknown.
-    seasonal : add sine waves to a spline, where the data show them. It applies to the rule "bayes".
+    basis : {"spline", "cosine", "polynomial"}
+        Each is made orthonormal over the observations.
+    rule : {"bayes", "isotonic", "deaton", "none"}
+        "bayes" integrates over the weights and σ. "isotonic" and "deaton" are the paper's rules, which plug them in.
+        "none" is least squares, and needs a `degree`.
+    degree : int, optional
+        The number of terms after the constant; for splines, at most that many. Seasons are then the only features.
+    sigma : float, optional
+        The noise standard deviation of a row of weight 1, if known.
+    heteroscedastic : bool
+        Let the noise level change along x, where the data show that it does. It needs "bayes" and an unknown σ.
+    seasonal : bool
+        Add sine waves to a spline, where the data show them. It needs "bayes".
 
     Attributes
     ----------
-    intercept_, coef_, coef_std_ : the mean of y, and the posterior mean and sd of each orthonormal term.
-    canonical_coef_, weights_ : the least-squares coefficients, and the kept fraction of each.
-    axis_ : "x", "log x" or "rank", the scale on which the series runs.
-    link_ : "identity", or "log" if the curve is exp of a spline. `intercept_` is then the mean of the log curve.
-    heteroscedastic_ : whether the noise level was found to change. `sigma_` is then its root mean square.
-    periods_ : those of the sine waves, longest first and in the unit of x. `coef_` is then the trend's.
-    jumps_ : where the curve jumps or its season changes, each midway between two neighbouring x.
-    sigma_, effective_df_, rss_
+    intercept_ : float
+        The mean of y.
+    coef_, coef_std_ : ndarray of shape (terms,)
+        The posterior mean and sd of each orthonormal term. They describe the line and the trend, without features.
+    canonical_coef_, weights_ : ndarray of shape (terms,)
+        The least-squares coefficients, and the kept fraction of each.
+    axis_ : {"x", "log x", "rank"}
+        The scale on which the curve runs.
+    link_ : {"identity", "log"}
+        Under "log", `intercept_` and the coefficients describe the logarithm of the curve.
+    heteroscedastic_ : bool
+        Whether the noise level was found to change. `sigma_` is then its root mean square.
+    periods_ : ndarray
+        Those of the sine waves, longest first and in the unit of x.
+    jumps_ : ndarray
+        Where the curve jumps or its season changes, each midway between two neighbouring x.
+    sigma_, effective_df_, rss_ : float
+        The noise sd of a row of weight 1, the fit's degrees of freedom, and its residual sum of squares.
+
+    Examples
+    --------
+    >>> x = np.arange(60.0)
+    >>> y = np.random.default_rng(0).normal(3 * np.sin(2 * np.pi * x / 12) + 10 * (x > 40))
+    >>> model = SeriesRegressor().fit(x[:, None], y)
+    >>> model.periods_.round(), model.jumps_
+    (array([12.]), array([40.5]))
     """
 
     def __init__(
@@ -74,112 +89,66 @@ class SeriesRegressor(ShrinkageRegressor):
     @one_blas_thread()  # On these small matrices, NumPy's and SciPy's threads only get in each other's way.
     def _fit(self, X: Array, y: Array, weights: Array) -> None:
         checked("basis", self.basis, Basis)
-        if self.rule == "none" and self.degree is None:
+        degree = checked("degree", self.degree, Natural | None)
+        if self.rule == "none" and degree is None:
             raise InputError('rule="none" needs a degree: with every term, least squares interpolates the noise')
-        design, response, weights, sigma = self._sample(X, y, weights)
-        if design.shape[1] != 1:
-            raise InputError(f"SeriesRegressor takes one predictor, and X has {design.shape[1]}; use SpectralRegressor")
-        self._y_map = np.array(self._y_mean), np.array(self._y_unit)
-        given = design[order := np.argsort(design[:, 0]), 0]
-        self._axis, fitter = self._on_best_axis(Sample(given, response[order], weights[order], sigma))
-        x, response, weights, _ = fitter.sample
-        may_be_log = self.heteroscedastic and self.basis == "spline" and not sigma
-        fit = best_fit(fitter, -self._y_mean / self._y_unit if may_be_log else None)
+        if X.shape[1] != 1:
+            raise InputError(f"SeriesRegressor takes one predictor, and X has {X.shape[1]}; use SpectralRegressor")
 
-        self._record(fit.shrinkage, fit.series.z)
-        self._curve, self._noise, self._missed = fit.curve, fit.noise, fit.missed
-        self.axis_ = "log x" if self._axis.knee else fit.series.axis
-        self.periods_ = 2 * self._axis.half_range / fit.cycles
-        after = np.union1d(fit.rows_after_jumps, np.searchsorted(x, fit.seasons.changes if fit.seasons else []))
-        self.jumps_ = given[after - 1] / 2 + given[after] / 2
-        self.link_ = "log" if (logarithmic := isinstance(fit, LogFit)) else "identity"
-        self.heteroscedastic_ = bool(fit.noise and not (fit.noise.along and np.ptp(np.log(fit.noise(x))) < 1))
-        self.effective_df_ += fit.seasons.df if fit.seasons else 0
-        constant = fit.series.z[0] / fit.series.weights.sum() ** 0.5
-        self.intercept_ = constant + np.log(self._y_unit) if logarithmic else self._y_mean + self._y_unit * constant
-        self.coef_ = self.weights_ * self.canonical_coef_
-        self.coef_std_ = self._y_unit * np.sqrt(self._posterior.variance_of(np.eye(len(fit.series.z))))[1:]
-        fitted = fit.series.fitted if self.rule == "none" else fit.curve.mean(x)
-        self.rss_ = float(weights @ (response - fitted) ** 2) * self._sigma_unit * self._sigma_unit
+        is_default = self.basis == "spline" and self.rule == "bayes" and degree != 0
+        rows = one_copy(X[:, 0], y, weights) if is_default else np.arange(len(y))
+        sample = self._sample(X[rows], y[rows], weights[rows])
+        order = np.argsort(sample.X[:, 0])
+        sample = Sample(sample.X[order, 0], sample.y[order], sample.weights[order], sample.sigma)
+        distinct = 1 + int(np.count_nonzero(sample.X[1:] > sample.X[:-1]))
+        if degree is not None and degree > (most := most_degree(self.basis, distinct)):
+            raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
+
+        self._curve, description = self._curve_through(sample, degree, is_default)
+        self._record(description)
+        fitted = self._curve.mean(sample.X) if description.at_rows is None else description.at_rows
+        copies = len(y) // len(rows)
+        self.rss_ = copies * float(sample.weights @ (sample.y - fitted) ** 2) * self._sigma_unit * self._sigma_unit
+
+    def _curve_through(self, sample: Sample, degree: int | None, is_default: bool) -> tuple[FittedCurve, Description]:
+        x, y, weights, sigma = sample
+        if is_default and np.ptp(y) > 0 and len((cells := cells_of(x, y, weights)).x) > 2:
+            link = log_link_for(y, weights, zero=-self._y_mean / self._y_unit)
+            return smooth(cells, Wishes(sigma, degree, self.heteroscedastic, self.seasonal), link)
+        return fit_series(sample, self.basis, self.rule, degree, self.heteroscedastic)
+
+    def _record(self, description: Description) -> None:
+        self.link_ = description.link
+        if self.link_ == "log":
+            unit, self.intercept_ = 1.0, description.constant + np.log(self._y_unit)
+        else:
+            unit, self.intercept_ = self._y_unit, self._y_mean + self._y_unit * description.constant
+        self.canonical_coef_, self.weights_ = unit * description.coordinates, description.kept
+        self.coef_, self.coef_std_ = self.weights_ * self.canonical_coef_, unit * description.sd
+        self.sigma_, self.effective_df_ = self._sigma_unit * description.sigma, description.effective_df
+        self.axis_, self.heteroscedastic_ = description.axis, description.heteroscedastic
+        self.periods_, self.jumps_ = description.periods, description.jumps
 
     def noise_std(self, X: ArrayLike) -> Array:
-        """The noise standard deviation at each x, for a row of weight 1."""
-        x = self._axis(self._new_rows(X)[:, 0])
-        return self.sigma_ * np.sqrt(self._noise(x) if self._noise else np.ones(len(x)))
+        """The noise standard deviation of a row of weight 1.
 
-    def _on_best_axis(self, sample: Sample) -> tuple[Axis, Fitter]:
-        """Over doses that rise tenfold, a spline in x itself swings wide between the highest."""
-        linear = Axis.linear(sample.X)
-        fitter = self._fitter(sample._replace(X=linear(sample.X)))
-        if self.basis != "spline" or self.rule == "none" or not (axis := logarithmic_if_crowded(linear, sample.X)):
-            return linear, fitter
-        rival = replace(self._fitter(sample._replace(X=axis(sample.X))), seeks_seasons=False)
-        own = or_seasonal(fitter, fitter.plain)
-        swings = np.ptp(own.curve.mean(np.linspace(0, 1, 200))) > 1.25 * np.ptp(sample.y)
-        return (axis, rival) if swings or rival.plain.log_evidence > own.log_evidence + CLEAR_GAIN else (linear, fitter)
+        Parameters
+        ----------
+        X : array-like of shape (rows, 1)
+            Where to give it.
 
-    def _fitter(self, sample: Sample) -> Fitter:
-        x, y, weights, _ = sample
-        # Runs of equal counts look free of noise. Yet the next could differ by a step, and a lone one is no peak.
-        values, counts = np.unique(y, return_counts=True)
-        has_runs, step = bool(max(3, len(x) / 10) < counts.max() < len(x)), np.diff(values).min(initial=2)
-        if has_runs:  # A rate's step is one count, over the exposure that is its weight.
-            steps = np.abs(y - values[counts.argmax()]) * weights
-            step = max(step, steps[steps > 0].min())
-        given = self._y_mean + self._y_unit * values
-        (terms, knots), free = self._terms_and_knots(sample), self.rule == "bayes" and self.degree is None
-        return Fitter(
-            sample,
-            groups_along(x),
-            partial(self._bases, x, terms, knots),
-            self.rule,
-            prior=STIFF if counts.max() > max(len(x) / 3, 5) else SMOOTH,
-            least_noise=_UNSEEN_STEPS / len(x) * step**2,
-            has_runs=has_runs,
-            counts=np.allclose(given, given.round(), 0, 1e-9 * min(self._y_unit, 1e6)),
-            heteroscedastic=self.heteroscedastic,
-            seeks_seasons=self.seasonal,
-            recorded=y,
-            knots_for=partial(self._knots_for, sample) if free and len(knots) else None,
-        )
-
-    def _bases(self, x: Array, terms: int, knots: Array, y: Array, weights: Array) -> list[Series]:
-        if len(knots):
-            return [Splines(x, y, weights, knots)]
-        axes = ("x", "rank") if self.rule != "none" and terms > 1 else ("x",)
-        cosine, bounded = self.basis == "cosine", self.degree is None
-        return [Polynomials(x, y, weights, cosine, axis, terms, bounded) for axis in axes]
-
-    def _knots_for(self, sample: Sample, y: Array) -> Array:
-        return self._terms_and_knots(sample._replace(y=y))[1]
-
-    def _terms_and_knots(self, sample: Sample) -> tuple[int, Array]:
-        """Only splines have knots."""
-        x, y, weights, _ = sample
-        apart = x[starts := np.flatnonzero(starts_of_ties(x))]
-        distinct, spline = 1 + int(np.count_nonzero(np.diff(x))), self.basis == "spline"
-        degree = checked("degree", self.degree, Natural | None)
-        most = min(distinct - 1, _MOST_TERMS, _MOST_TERMS if spline else _MOST_STORAGE // distinct)
-        if degree is not None and degree > most:
-            raise InputError(f"degree={degree} is not allowed: with {distinct} distinct x it can be at most {most}")
-        terms = min(len(apart) - 1, _USUAL_TERMS[self.basis]) if degree is None else degree
-        if spline and terms:
-            at = spread_out(apart, terms + 1)
-            return terms, well_spaced(apart[at if degree else with_fine_features(at, x, y, weights, starts)], x)
-        return min(terms, _USUAL_STORAGE // distinct) if degree is None else terms, np.empty(0)
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        x = self._new_rows(X)[:, 0]
+        return self._sigma_unit * np.sqrt(self._curve.noise_variance(x))
 
     def _mean(self, X: Array) -> Array:
-        return self._y_map[0] + self._y_map[1] * self._curve.mean(self._axis(X[:, 0]))
+        return self._y_mean + self._y_unit * self._curve.mean(X[:, 0])
 
     def _variance(self, X: Array) -> Array:
-        variance = np.maximum(self._curve.variance(x := self._axis(X[:, 0])), 0)
-        variance = variance * self._noise(x, doubt=0.5) / self._noise(x) if self._noise else variance
-        return variance + self._missed(x) if self._missed else variance
+        return self._curve.variance(X[:, 0])
 
-    def _relative_noise(self, X: Array) -> Array | float:
-        if not (self._noise or self._missed):
-            return 1.0
-        x = self._axis(X[:, 0])
-        noise = self._noise(x, doubt=0.5) if self._noise else 1.0
-        # What the curve missed went into σ too, and must not count twice.
-        return np.maximum(noise - self._missed(x) / self._noise_var, 0.1 * noise) if self._missed else noise
+    def _new_noise_variance(self, X: Array) -> Array:
+        return self._curve.new_noise_variance(X[:, 0])

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import fdtr
 
-from simstudy.regression.posterior import Canonical, Posterior, Prior, log_noise_density, posterior, widening
+from simstudy.regression.posterior import Canonical, Posterior, RatioPrior, log_noise_density, posterior, widening
 from simstudy.regression.ties import count_copies, group_means
 from simstudy.validation import Array, InputError
 
@@ -13,10 +13,7 @@ Rule = Literal["bayes", "isotonic", "deaton", "none"]
 
 
 class LeastSquares(NamedTuple):
-    """Coordinates z, of which the last len(d) are shrunk; and each row's y, residual, weight and group of ties.
-
-    `penalty` is added to the residual sum of squares.
-    """
+    """Coordinates z, of which the last len(d) are shrunk; and each row's y, residual, weight and group of ties."""
 
     z: Array
     d: Array
@@ -25,34 +22,28 @@ class LeastSquares(NamedTuple):
     weights: Array
     groups: Array
     log_odds_of_sharing: float
-    penalty: float = 0.0
 
 
-class Shrinkage(NamedTuple):
+class ShrunkFit(NamedTuple):
     """`design_effect` is the noise variance of a coordinate over a row's. It exceeds 1 if tied rows share errors."""
 
     posterior: Posterior
     design_effect: float = 1.0
     shared_errors: bool = False
 
-    def with_more_noise(self, variance: float) -> "Shrinkage":
+    def with_more_noise(self, variance: float) -> "ShrunkFit":
         """For a part of each row's noise that was fitted by the constant alone."""
         own, more = self.posterior, variance * self.design_effect
         variances, sigma = np.r_[own.variance[0] + more, own.variance[1:]], (own.sigma**2 + more) ** 0.5
         return self._replace(posterior=own._replace(variance=variances, noise_var=own.noise_var + more, sigma=sigma))
 
-    def with_noise_at_least(self, variance: float, wider: float) -> "Shrinkage":
-        """For an estimate of σ² that counts more fitted terms, and so makes intervals `wider` by another factor."""
-        own = self.with_more_noise(max(variance - self.posterior.sigma**2, 0) / self.design_effect).posterior
-        return self._replace(posterior=own._replace(noise_var=max(own.noise_var, wider * variance)))
-
-    def as_unsure_as(self, other: "Shrinkage") -> "Shrinkage":
+    def as_unsure_as(self, other: "ShrunkFit") -> "ShrunkFit":
         """The same estimate, with variances at least as large as another posterior's."""
         own, wary = self.posterior, other.posterior
         variance = np.maximum(own.variance, wary.variance)
         return self._replace(posterior=own._replace(variance=variance, noise_var=max(own.noise_var, wary.noise_var)))
 
-    def allowing_for(self, doubt: "Shrinkage") -> "Shrinkage":
+    def allowing_for(self, doubt: "ShrunkFit") -> "ShrunkFit":
         """The same estimate, with the noise of a fit that took the tied rows to share errors, if that one did."""
         if self.shared_errors or not doubt.shared_errors:
             return self
@@ -61,16 +52,16 @@ class Shrinkage(NamedTuple):
         return doubt._replace(posterior=own._replace(variance=variance, noise_var=other.noise_var, sigma=other.sigma))
 
 
-def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> Shrinkage:
+def shrink(fit: LeastSquares, rule: Rule, prior: RatioPrior, sigma: float | None) -> ShrunkFit:
     free = len(fit.z) - len(fit.d)
-    rss = float(fit.weights @ fit.residuals**2) + fit.penalty
+    rss = float(fit.weights @ fit.residuals**2)
     data = Canonical(fit.z[free:], fit.d, rss, len(fit.residuals) - len(fit.z))
     if rule == "none":
         if sigma is None and data.residual_df == 0:
             raise InputError('with rule="none" this fit leaves nothing to estimate σ from; use fewer terms')
         noise_var = sigma**2 if sigma else data.rss / data.residual_df
         spread = noise_var if sigma else noise_var * widening(data.residual_df)
-        return Shrinkage(Posterior.plug_in(np.ones(len(fit.z)), spread, noise_var**0.5))
+        return ShrunkFit(Posterior.plug_in(np.ones(len(fit.z)), spread, noise_var**0.5))
 
     data, design_effect, log_scatter = _without_shared_errors(fit, data, prior)
     if data.residual_df >= len(data.z):  # σ is then known apart from the terms, so all of them may well be signal.
@@ -80,10 +71,10 @@ def shrink(fit: LeastSquares, rule: Rule, prior: Prior, sigma: float | None) -> 
     if rule != "bayes" and len(data.z):
         weights = _papers_weights(data, rule, result.sigma)
         result = result._replace(weights=weights, variance=weights * result.noise_var, shared=result.shared[:0])
-    return Shrinkage(result.after_unshrunk(free), design_effect, log_scatter != 0)
+    return ShrunkFit(result.after_unshrunk(free), design_effect, log_scatter != 0)
 
 
-def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -> tuple[Canonical, float, float]:
+def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: RatioPrior) -> tuple[Canonical, float, float]:
     """Copies of a row add weight but no degrees of freedom. Scatter within ties goes too, if it understates σ.
 
     Returns what is left, the design effect, and the log probability of the scatter that went.
@@ -99,7 +90,7 @@ def _without_shared_errors(fit: LeastSquares, pooled: Canonical, prior: Prior) -
         return sound
     shared = group_means(fit.residuals, fit.weights, fit.groups)
     within = float(fit.weights @ (fit.residuals - shared) ** 2) / within_df + 1e-30
-    rss = float(fit.weights @ shared**2) + fit.penalty
+    rss = float(fit.weights @ shared**2)
     between = pooled._replace(rss=rss, residual_df=pooled.residual_df - within_df)
     # Signal only adds to this estimate of σ², so ties that do not fall below it are sound.
     last = between.z[3 * len(between.z) // 4 :]

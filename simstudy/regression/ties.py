@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from simstudy.regression.differences import squared_differences
 from simstudy.validation import Array
 
 # Log odds that tied rows share errors. Planned replicates are believed, since a rough curve looks the same.
-_PLANNED, _HAPHAZARD_X, _HAPHAZARD_ROWS = -12.0, -6.0, -1.0
+PLANNED, _HAPHAZARD = -12.0, -1.0
 _ROUNDING, _MOST_COPIES = 0.015, 8  # The share of a column's range by which copies may differ, and their number.
 
 
@@ -21,19 +20,13 @@ def pooled(starts: Array, weights: Array, *columns: Array) -> tuple[Array, ...]:
     return totals, *(np.add.reduceat(weights * column, starts) / totals for column in columns)
 
 
-def starts_of_ties(x: Array) -> Array:
-    """Whether each of the rising x is clear of the one before: by a tenth of the wide steps on either side."""
+def starts_of_ties(x: Array, share: float = 0.1) -> Array:
+    """Whether each of the rising x is clear of the one before: by this `share` of the wide steps on either side."""
     starts = np.r_[True, x[1:] > x[:-1]]
     if len(steps := np.diff(x[starts])):
         widest = sliding_window_view(np.pad(steps, 4), len(steps) + 5).max(axis=0)
-        starts[starts] = np.r_[True, steps >= 0.1 * np.minimum(widest[:-5], widest[5:])]
+        starts[starts] = np.r_[True, steps >= share * np.minimum(widest[:-5], widest[5:])]
     return starts
-
-
-def groups_along(x: Array) -> Array:
-    """A number for each of the rising x. Where most ties are exact, near ones are chance, and would dilute them."""
-    exact, near = np.r_[True, x[1:] > x[:-1]], starts_of_ties(x)
-    return np.cumsum(exact if 2 * np.sum(~exact) > np.sum(~near) else near) - 1
 
 
 def groups_of_rows(X: Array, scale: Array) -> Array:
@@ -59,11 +52,11 @@ def with_copies_aligned(X: Array, y: Array) -> Array:
     def are_near(pairs: Array) -> Array:
         return np.mean(((X[pairs[:, 0]] / 2 - X[pairs[:, 1]] / 2) / ranges) ** 2, axis=1) <= _ROUNDING**2
 
+    def share_near(pairs: Array) -> float:
+        return float(are_near(pairs[:: 1 + len(pairs) // 200]).mean())
+
     # Rows with the same y may be near only because y follows X closely. Then so are those whose y is next in size.
-    same, next_in_size = (
-        are_near(each[:: 1 + len(each) // 200]).mean() for each in (pairs, np.c_[first[:-1], first[1:]])
-    )
-    if same < 0.6 or next_in_size > 0.2:
+    if share_near(pairs) < 0.6 or share_near(np.c_[first[:-1], first[1:]]) > 0.2:
         return X
     near = pairs[are_near(pairs)]
     aligned = X.copy()
@@ -87,36 +80,11 @@ def count_copies(y: Array, groups: Array) -> int:
     return copies if copies > 2 * by_chance else 0
 
 
-def log_odds_along(x: Array, y: Array, weights: Array, groups: Array, wary: bool) -> float:
-    """Shared errors would set most groups off from their neighbours. Sharp peaks set off only a few.
-
-    The `wary` odds are for intervals. They are about even from a dozen groups on; among fewer, one peak sets off most.
-    """
-    if not 2 < groups[-1] + 1 < len(y):
-        return -np.inf
-    totals = np.bincount(groups, weights)
-    means = np.bincount(groups, weights * y) / totals
-    within = weights @ (y - means[groups]) ** 2 / (len(y) - len(means))
-    steps = np.diff(places := x[np.diff(groups, prepend=-1) > 0])
-    offset = np.median(np.diff(means, 2) ** 2 / np.convolve(1 / totals, [1, 4, 1], "valid"))
-    if offset <= within:  # That is twice the median for sound ties.
-        return -np.inf
-    # Planned replicates come at steps that are even, or grow evenly.
-    haphazard = 5 < len(steps) < len(x) / 1.5 and np.abs(np.diff(np.log(steps), 2)).mean() > 1
-    log_odds = _HAPHAZARD_X if haphazard else _PLANNED
-    if not wary:
-        return log_odds
-    if (len(means) < 12 and not haphazard) or offset <= 4 * within:
-        return -np.inf
-    smooth = np.median(squared_differences(places, means, totals, 4)) <= 4 * within  # Though it may be steep.
-    return -np.inf if smooth else min(log_odds + 2 * len(means) - 10, 1)
-
-
 def log_odds_of_rows(X: Array, groups: Array) -> float:
     """A planned design has few levels in each column. Among few such rows, an interaction looks like a shared error."""
-    planned = _PLANNED if (count := groups.max() + 1) > X.shape[1] + 12 else -np.inf
+    planned = PLANNED if (count := groups.max() + 1) > X.shape[1] + 12 else -np.inf
     if not 6 < count < len(X) / 1.2:
         return planned
     some = X[np.unique(groups, return_index=True)[1][:200], :200]
     levels = 1 + np.count_nonzero(np.diff(np.sort(some, axis=0), axis=0), axis=0)
-    return _HAPHAZARD_ROWS if X.shape[1] > 2 and np.median(levels) > min(count, 200) / 2 else planned
+    return _HAPHAZARD if X.shape[1] > 2 and np.median(levels) > min(count, 200) / 2 else planned

@@ -58,12 +58,17 @@ class Fit:
         if self.data.first_date is None:
             return x
         times = self.data.first_date + np.round(x * 86_400e3).astype("timedelta64[ms]")
-        return next(each for unit in ("D", "s", "ms") if np.all((each := times.astype(f"datetime64[{unit}]")) == times))
+        for unit in ("D", "s"):
+            coarser = times.astype(f"datetime64[{unit}]")
+            if np.all(coarser == times):
+                return coarser
+        return times.astype("datetime64[ms]")
 
     def _fitted_table(self) -> bytes:
         data = self.data
         given = [(data.terms[0], self._as_given(data.X[:, 0]))] if data.is_curve else []
-        given = [(name + "_input" * (name in _OWN_COLUMNS), cells) for name, cells in (*given, (data.response, data.y))]
+        given.append((data.response, data.y))
+        given = [(f"{name}_input" if name in _OWN_COLUMNS else name, cells) for name, cells in given]
         weights = [] if data.weights is None else [("sample_weight", data.weights)]
         return _csv(("row", data.rows), *given, *weights, **self._fitted)
 
@@ -71,7 +76,7 @@ class Fit:
         """As R's `lm` reports them: the intercept is the first label's, and the other labels' are differences."""
         model, terms, baselines = self.model, self.data.terms, self.data.baselines
         shown = [j for j in range(len(terms)) if baselines.get(j) != j]
-        origin = np.isin(np.arange(len(terms)), list(baselines.values()))[None] * 1.0
+        origin = np.isin(np.arange(len(terms)), list(baselines.values()))[None].astype(float)
         intercept, intercept_sd = model.predict(origin, return_std=True, include_noise=False)
         coefficients, sds = model.coef_.copy(), model.coef_std_.copy()
         if compared := [j for j in shown if j in baselines]:
@@ -140,28 +145,47 @@ class Fit:
         before, after = self._as_given(np.array([x[x < place].max(initial=x.min()), x[x > place].min(initial=x.max())]))
         return f"between {before} and {after}".replace(".0 and", " and").removesuffix(".0")
 
-    def summary(self) -> dict[str, str]:
-        data, model = self.data, self.model
-        unit = np.abs(data.y).max() or 1
+    def _basis_lines(self) -> dict[str, str]:
+        model = self.model
+        if self.basis == "svd":
+            return {"basis": self.basis}
+        lines = {"basis": f"{self.basis} in {model.axis_}"}
+        if model.link_ == "log":
+            lines["link"] = "log: the coefficients describe the logarithm of the curve"
+        if len(model.periods_):
+            lines["periods"] = ", ".join(f"{period:.4g}" for period in model.periods_)
+            if self.data.first_date is not None:
+                lines["periods"] += " days"
+        if len(model.jumps_):
+            lines["jumps"] = listed([self._between(at) for at in model.jumps_], 6)
+        return lines
+
+    def _noise_line(self) -> str:
+        line = f"{self.model.sigma_:.5g}"
+        if self.data.weights is not None:
+            line += " at weight 1"
+        if self.basis != "svd" and self.model.heteroscedastic_:
+            along = self.model.noise_std(self.data.X)
+            line += f"; it varies with {self.data.terms[0]}, from {along.min():.3g} to {along.max():.3g}"
+        return line
+
+    def _r_squared_line(self) -> str:
+        data = self.data
+        if not np.ptp(data.y):
+            return "undefined: the response is constant"
+        unit = np.abs(data.y).max()
         y, weights = data.y / unit, None if data.weights is None else data.weights / data.weights.max()
         total = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
         residual = np.average((y - self._fitted["fitted"] / unit) ** 2, weights=weights)
-        noise = f"{model.sigma_:.5g}" + " at weight 1" * (weights is not None)
-        if getattr(model, "heteroscedastic_", False):
-            along = model.noise_std(data.X)
-            noise += f"; it varies with {data.terms[0]}, from {along.min():.3g} to {along.max():.3g}"
-        periods = ", ".join(f"{period:.4g}" for period in getattr(model, "periods_", ()))
-        jumps = [self._between(at) for at in getattr(model, "jumps_", ())]
-        logarithmic = getattr(model, "link_", "") == "log"
+        return f"{1 - residual / total:.4f}"
+
+    def summary(self) -> dict[str, str]:
         return {
-            "response": data.response,
-            "predictors": listed(data.terms, 6),
-            "rows used": str(len(y)),
-            "basis": self.basis + ("" if self.basis == "svd" else f" in {model.axis_}"),
-            **({"link": "log: the coefficients describe the logarithm of the curve"} if logarithmic else {}),
-            **({"periods": periods + " days" * (data.first_date is not None)} if periods else {}),
-            **({"jumps": listed(jumps, 6)} if jumps else {}),
-            "noise sd": noise,
-            "effective df": f"{model.effective_df_:.2f}",
-            "in-sample R²": f"{1 - residual / total:.4f}" if np.ptp(y) else "undefined: the response is constant",
+            "response": self.data.response,
+            "predictors": listed(self.data.terms, 6),
+            "rows used": str(len(self.data.y)),
+            **self._basis_lines(),
+            "noise sd": self._noise_line(),
+            "effective df": f"{self.model.effective_df_:.2f}",
+            "in-sample R²": self._r_squared_line(),
         }

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
-from simstudy.regression.spline import Splines
-from simstudy.regression.steps import Fit
 from simstudy.regression.ties import pooled
 from simstudy.validation import Array
 
@@ -40,15 +38,3 @@ def spikes(x: Array, y: Array, weights: Array) -> Array:
     found = found[np.argsort(np.abs(means - calm)[found])[-_MOST_SPIKES:]]
     excess[starts[found]] = (means - calm)[found]
     return excess
-
-
-def overshoot(fit: Fit, y: Array) -> float:
-    """How far a spline leaves the range of y between its knots, if a few outliers make most of that range."""
-    if not isinstance(fit.series, Splines) or fit.seasons:
-        return 0.0
-    y, few = np.sort(y), 1 + len(y) // 20
-    if y[-1 - few] - y[few] > np.ptp(y) / 2:
-        return 0.0
-    knots = fit.series.knots
-    between = fit.curve.mean((knots[1:] + knots[:-1]) / 2)
-    return float(np.abs(between - between.clip(y.min(), y.max())).max())

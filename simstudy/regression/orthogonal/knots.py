@@ -4,11 +4,11 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import uniform_filter1d
 
-from simstudy.regression.differences import squared_differences
+from simstudy.regression.orthogonal.differences import squared_differences
 from simstudy.regression.ties import pooled
 from simstudy.validation import Array
 
-MOST_KNOTS, _MOST_CELLS = 1000, 2**17
+_MOST_KNOTS, _MOST_CELLS = 1000, 2**17
 # A squared difference must be so many times the noise nearby, of which a lone outlier reaches 8, and the usual one.
 _OVER_NEARBY, _OVER_USUAL = 14, 25
 
@@ -40,30 +40,16 @@ def with_fine_features(knots: Array, x: Array, y: Array, weights: Array, starts:
         coarse = gaps[np.searchsorted(knots, stride * middles) - 1] > stride * width / 2
         for at in np.flatnonzero(coarse & clear):
             found.append((squares[at], stride * (middles[at] + width // 2 * np.arange(-4, 5))))
-    added = [at for _, places in sorted(found, key=lambda each: -each[0]) for at in places if at < len(starts)]
-    return np.union1d(knots, np.array(list(dict.fromkeys(added))[: MOST_KNOTS - len(knots)], int))
+    added = [at for _, places in sorted(found, key=lambda feature: -feature[0]) for at in places if at < len(starts)]
+    return np.union1d(knots, np.array(list(dict.fromkeys(added))[: _MOST_KNOTS - len(knots)], int))
 
 
 def well_spaced(knots: Array, x: Array) -> Array:
     """A zigzag over a tight cluster of knots can soar at the other x, or between them, and would swamp their digits."""
     while True:
         zigzag = CubicSpline(knots, np.arange(len(knots)) % 2, bc_type="natural")
-        at_rows, between = (
-            np.abs(zigzag(each)).max() for each in (x.clip(max=knots[-1]), (knots[1:] + knots[:-1]) / 2)
-        )
+        at_rows = np.abs(zigzag(x.clip(max=knots[-1]))).max()
+        between = np.abs(zigzag((knots[1:] + knots[:-1]) / 2)).max()
         if at_rows <= 1e4 and between <= 1e7:
             return knots
         knots = knots[np.r_[True, np.diff(knots) > 3 * np.diff(knots).min()]]
-
-
-def spanning(knots: Array, x: Array) -> Array:
-    """The ends of the rising x, and the knots that lie clearly between them."""
-    gaps = np.diff(knots, prepend=knots[0], append=knots[-1])
-    inner = knots[(knots - x[0] > 1e-3 * gaps[1:]) & (x[-1] - knots > 1e-3 * gaps[:-1])]
-    return np.r_[well_spaced(np.r_[x[0], inner, x[-1]], x)[:-1], x[-1]]
-
-
-def parted(knots: Array, x: Array, rows: Array) -> tuple[Array, Array]:
-    """With knots on both sides of a jump before each of the rising `rows`; and the indices of those on the left."""
-    parts = [spanning(knots, part) for part in np.split(x, rows)]
-    return np.concatenate(parts), np.cumsum([len(part) for part in parts[:-1]], dtype=int) - 1
