@@ -71,7 +71,7 @@ def test_the_coefficients_belong_to_orthonormal_terms(degree):
     assert model.intercept_ == pytest.approx(y.mean())
     assert model.canonical_coef_[0] == pytest.approx(np.polyfit(X[:, 0], y, 1)[0] * X.std() * 10)
     assert model.coef_ @ model.coef_ == pytest.approx(np.sum((model.predict(X) - y.mean()) ** 2), rel=0.02)
-    assert model.effective_df_ == pytest.approx(1 + model.weights_.sum(), rel=0.1)
+    assert model.effective_df_ == pytest.approx(1 + model.weights_.sum())
 
 
 def test_a_known_sigma_is_used():
@@ -84,7 +84,8 @@ def test_a_known_sigma_is_used():
 def test_a_noisy_trend_stays_nearly_straight():
     X, y = load_diabetes(return_X_y=True)
     model = SeriesRegressor().fit(X[:, [2]], y)
-    assert model.effective_df_ < 3.5
+    line = np.polyval(np.polyfit(X[:, 2], y, 1), X[:, 2])
+    assert np.std(model.predict(X[:, [2]]) - line) < model.sigma_ / np.sqrt(len(y))  # The noise in one term.
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(X[:, [2]], True), model.predict(X[:, [2]], True))
 
 

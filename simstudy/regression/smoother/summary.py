@@ -27,7 +27,7 @@ def describe(fit: FormFit, model: AtomModel, curve: FittedCurve) -> Description:
         kept=kept[: form.wishes.degree],
         sd=unit * sd[: form.wishes.degree],
         sigma=float(np.sqrt(np.average(variances, weights=1 + cells.scatter_df))),
-        effective_df=_effective_df(model),
+        effective_df=1 + float(kept.sum()) + _df_of_features(model),
         axis="log x" if form.axis.knee else "x",
         heteroscedastic=bool(noise and (noise.cosines or variances.max() > np.e * variances.min())),
         link="log" if link else "identity",
@@ -36,17 +36,17 @@ def describe(fit: FormFit, model: AtomModel, curve: FittedCurve) -> Description:
     )
 
 
-def _effective_df(model: AtomModel) -> float:
-    """The trace of the smoother without the outliers. The trend's part of it is averaged over the trends."""
-    of_trends = np.sum(1 - model.regression.trends.removed, axis=1)
-    of_others = model.leverages.sum() - of_trends[model.best] - model.determined[model.is_outlier].sum()
-    return float(of_others + softmax(model.regression.log_joint) @ of_trends)
+def _df_of_features(model: AtomModel) -> float:
+    """The trace of the smoother, less the parts of the line, the trend and the outliers."""
+    of_trend = np.sum(1 - model.regression.trends.removed[model.best])
+    return float(model.leverages.sum() - 2 - of_trend - model.determined[model.is_outlier].sum())
 
 
 def _terms(model: AtomModel) -> tuple[Array, Array, Array]:
     """For the slope and the likeliest kernel's terms: the coordinates of y less the atoms, what is kept, and the sd."""
     basis, regression = model.problem.basis, model.regression
-    kernel, columns = regression.trends.kernel[model.best], model.without_atoms
+    kernel = np.bincount(regression.trends.kernel, softmax(regression.log_joint)).argmax()
+    columns = model.without_atoms
     of_kernel = regression.trends.kernel == kernel
     chances = softmax(regression.log_joint[of_kernel])
     kept = np.c_[np.ones(len(chances)), 1 - regression.trends.removed[of_kernel]]
