@@ -33,6 +33,7 @@ class Attempt(NamedTuple):
     task: Task
     patience: float
     ticket: str = ""
+    stalled_in: str = ""  # The identity of that function. The task's other jobs have gone on without it.
 
 
 class Order:
@@ -43,7 +44,7 @@ class Order:
 
 
 def carry_out(order: Order) -> tuple[int, Ending]:
-    (task, patience, ticket), caller = order.attempt, order.caller
+    (task, patience, ticket, _), caller = order.attempt, order.caller
     if task.venue is Venue.JOBLIB_WORKER:
         return order.number, run_task(task, caller.fingerprint, caller.run)
     if ticket:

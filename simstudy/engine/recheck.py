@@ -187,13 +187,16 @@ class Rechecker:
             for row in rows
             if (spans := self._spans_to_repeat(row, thorough=bool(copy_name)))
         ]
-        differing = set()
+        differing, without_an_answer = set(), {task.all_jobs[0] for task in tasks}
         for task, result in self._run(tasks):
             (job,) = task.all_jobs
+            without_an_answer.discard(job)
             lineages = {job.columns[name]: lineage for name, lineage in job.lineages.items()}
             for stretch in result.stretches:
                 if stretch.column in lineages and not self._agrees(stretch):
                     differing.add(_key(lineages[stretch.column]))
+        if not copy_name:  # It crashes where it once ran. A fresh copy may only have timed out as it compiled again.
+            differing.update(_key(lineage) for job in without_an_answer for lineage in job.lineages.values())
         return differing
 
     def _spans_to_repeat(self, row: Planned, thorough: bool) -> tuple[tuple[int, int], ...]:

@@ -5,15 +5,12 @@ and otherwise the next. Stalled calls are waited for only when nothing else is l
 """
 
 import itertools
-import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from simstudy.engine import cutting
 from simstudy.engine.attempts import Attempt, Caller, Ending, Order, carry_out, in_this_thread
-from simstudy.engine.cells import Job
 from simstudy.engine.crashes import Crashes
 from simstudy.engine.measure import Task, TaskResult
 from simstudy.engine.progress import Progress
@@ -28,11 +25,6 @@ _PATIENCE_SECONDS = 5.0
 _PATIENCE_GROWTH = 10
 
 
-class _Stall(NamedTuple):
-    function: str
-    next_attempt: Attempt
-
-
 class Rounds:
     def __init__(self, workers: Workers) -> None:
         self.workers = workers
@@ -43,7 +35,7 @@ class Rounds:
         """Each task's result as it comes, from `count` workers."""
         self._new, self._count, self._progress = iter(tasks), count, progress
         self._waiting, self._put_off = deque[Task](), list[Task]()
-        self._stalls: list[_Stall] = []
+        self._stalls: list[Attempt] = []
         surroundings = Surroundings.here() if self.workers.are_local else None
         self._caller = Caller(self.workers.run, Path.cwd(), surroundings, self.workers.are_threads)
         while attempts := self._next_round():
@@ -59,23 +51,21 @@ class Rounds:
         if first := next(attempts, None):
             return itertools.chain([first], attempts)
         stalls, self._stalls = self._stalls, []
-        return iter([stall.next_attempt for stall in stalls]) if stalls else None
+        return iter(stalls) if stalls else None
 
     def _attempts(self) -> Iterator[Attempt]:
         """joblib takes one whenever a worker is free. A function that is stalled on every worker gets no more."""
         while task := self._waiting.popleft() if self._waiting else next(self._new, None):
-            stalled = Counter(stall.function for stall in self._stalls)
+            stalled = Counter(stall.stalled_in for stall in self._stalls)
             blocked = {function for function, count in stalled.items() if count >= self._count}
             if not blocked:
                 yield Attempt(task, self._patience(task))
                 continue
-            put_off, free = cutting.partition(task, lambda job, functions=blocked: _uses(job, functions))  # type: ignore[misc]
+            put_off, free = _with_and_without(task, blocked)
             self._put_off += put_off
             yield from (Attempt(part, self._patience(part)) for part in free)
 
     def _patience(self, task: Task) -> float:
-        if task.jobs[0][0].timeout is not None:
-            return math.inf
         longest = max((self._longest_call.get(function, 0) for function in task.users_functions), default=0)
         return max(_PATIENCE_SECONDS, _PATIENCE_GROWTH * longest)
 
@@ -101,7 +91,7 @@ class Rounds:
     def _carry_on(self, attempt: Attempt, ending: Ending) -> None:
         task = attempt.task
         if isinstance(ending, Stalled):
-            self._note_stall(task, ending)
+            self._note_stall(attempt, ending)
         elif isinstance(ending, Death):
             if not task.spans:
                 self._do_next(self._crashes.again(task, ending, self._progress))
@@ -110,26 +100,31 @@ class Rounds:
             if ending.seconds > _PATIENCE_SECONDS:
                 for function in task.users_functions & self._longest_call.keys():
                     self._longest_call[function] = max(self._longest_call[function], ending.seconds)
+            rests = cutting.left_over(task, ending.reached)
+            if attempt.stalled_in:
+                rests = [part for rest in rests for part in _with_and_without(rest, {attempt.stalled_in})[0]]
             # Halves let idle workers share what turned out to be slow.
-            self._do_next([half for rest in cutting.left_over(task, ending.reached) for half in cutting.halves(rest)])
+            self._do_next([half for rest in rests for half in cutting.halves(rest)])
 
     def _do_next(self, tasks: list[Task]) -> None:
         self._waiting.extendleft(reversed(tasks))
 
-    def _note_stall(self, task: Task, stalled: Stalled) -> None:
-        site = stalled.place.site
+    def _note_stall(self, attempt: Attempt, stalled: Stalled) -> None:
+        task, site = attempt.task, stalled.place.site
         job = next(job for job in task.all_jobs if site in job.sites)
         culprit = job.sites[site]
         function = job.estimator.identity if culprit in job.candidates else culprit.identity
         self._longest_call.setdefault(function, 0)
-        (task,), others = cutting.partition(task, lambda job: _uses(job, {function}))
-        self._do_next(others)
+        (own_part,), others = _with_and_without(task, {function})
+        if function != attempt.stalled_in:
+            self._do_next(others)
         where = " ".join(f"{key}={show(value)}" for key, value in job.cell.params.items() if key in ("p", "seed"))
         self._progress.stalled(culprit.name, f"replicate {stalled.place.first} at {where}", stalled.seconds)
-        # A call without a ticket was ended, and must start again.
-        patience = stalled.seconds + _PATIENCE_SECONDS if stalled.ticket else _PATIENCE_GROWTH * stalled.seconds
-        self._stalls.append(_Stall(function, Attempt(task, patience, stalled.ticket)))
+        if stalled.ticket:  # Its process goes on with the whole task, and will answer for that.
+            self._stalls.append(Attempt(task, stalled.seconds + _PATIENCE_SECONDS, stalled.ticket, function))
+        else:  # It was ended, and must start again.
+            self._stalls.append(Attempt(own_part, _PATIENCE_GROWTH * stalled.seconds, "", function))
 
 
-def _uses(job: Job, functions: set[str]) -> bool:
-    return any(function.identity in functions for function in job.users_functions)
+def _with_and_without(task: Task, functions: set[str]) -> tuple[list[Task], list[Task]]:
+    return cutting.partition(task, lambda job: any(own.identity in functions for own in job.users_functions))

@@ -13,7 +13,7 @@ from simstudy.usercode.failures import USER_ERRORS, failure_from
 from simstudy.validation import InputError
 
 _ROWS_CHECKED = 5
-# Of the largest entry. It allows for single precision, and for iterations that stop when the whole batch has converged.
+# Of a typical entry. It allows for single precision, and for iterations that stop when the whole batch has converged.
 _TOLERANCE = 1e-4
 
 
@@ -26,8 +26,10 @@ def require_batch_equals_rows(function: Any, request: Call, answers: Answers, ro
     """Check some of `rows`, for which `answers` holds what the function gave."""
     trials = _Trials(function, request, answers, seed)
     checked = sorted({rows[index * (len(rows) - 1) // (_ROWS_CHECKED - 1)] for index in range(_ROWS_CHECKED)})
-    for row in checked:
-        alone = trials.run([row])
+    by_itself = {row: trials.run([row]) for row in checked}
+    if all(isinstance(alone, str) for alone in by_itself.values()):
+        raise _refusal(request, f"it works on many rows and fails on one ({by_itself[checked[0]]})")
+    for row, alone in by_itself.items():
         if isinstance(alone, str):
             continue
         if alone.generator_states != trials.untouched_states():
@@ -96,5 +98,6 @@ def _are_close(first: np.ndarray, second: np.ndarray) -> bool:
         return True
     if first.shape != second.shape:
         return False
-    size = np.abs(first[np.isfinite(first)].astype(np.float64)).max(initial=0)
-    return bool(np.allclose(first, second, rtol=0, atol=_TOLERANCE * size, equal_nan=True))
+    sizes = np.abs(first[np.isfinite(first) & (first != 0)].astype(np.float64))
+    typical = np.median(sizes) if len(sizes) else 0
+    return bool(np.allclose(first, second, rtol=_TOLERANCE / 10, atol=_TOLERANCE * typical, equal_nan=True))

@@ -93,6 +93,17 @@ def test_a_slow_call_is_no_failure(write, monkeypatch, shares_memory):
     assert study.compare("mine.py:f", "mle")[["replicates", "difference"]].to_numpy().tolist() == [[3, 0]]
 
 
+def test_a_call_that_stalls_in_one_of_several_cells_loses_no_replicate(write, monkeypatch):
+    write("mine.py", "import time\ndef f(y, k=0):\n    time.sleep(0.6 if k in (2, 5) else 0)\n    return y")
+    monkeypatch.setattr("simstudy.engine.rounds._PATIENCE_SECONDS", 0.1)
+    request = "p=20", "signal.s=range(1,9)", "estimator=mine.py:f", "estimator.k=${signal.s}", "replicates=2"
+    table = simstudy.run(*request, jobs=1).summary
+    assert table["replicates"].tolist() == [2] * 8
+    assert table["risk"].to_numpy() == pytest.approx(
+        simstudy.run("p=20", "estimator=mle", "replicates=2").rows[0]["risk"]
+    )
+
+
 def test_a_precision_stops_at_the_limit_on_values(monkeypatch):
     monkeypatch.setattr("simstudy.engine.runner.MAX_VALUES", 500)
     with pytest.warns(simstudy.notices.StandardErrorWarning, match="stopped short"):
