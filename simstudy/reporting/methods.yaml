@@ -1,78 +1,82 @@
 # The phrases of methods.md and methods.tex. A user's own function has none, and is named instead.
-# `values` has a phrase for each named value of a key. A key under `only_with` is mentioned only beside those values.
+# <key> stands for the key's values, or for their phrases under `values`. A sentence under `then` is left out if one of
+# its keys has no value. A key under `only_with` has one only beside those values of other keys.
 model:
   sequence:
-    text: $y = \theta + \varepsilon$, with $p$ coordinates
+    text: $y = \theta + \varepsilon$, with $p$ = <p> coordinates
   regression:
-    text: the linear model $y = X\theta + \varepsilon$, with $p$ columns
+    text: the linear model $y = X\theta + \varepsilon$, with <rows> rows and $p$ = <p> columns
+    then:
+      - $X$ was <design>.
+      - The vector $\theta$ held the coefficients along <basis>.
+      - We scaled $\theta$ to a signal-to-noise ratio of <snr>, defined as $E(x^\top\theta)^2$ over the noise variance.
     values:
       design:
-        gaussian: Gaussian rows, redrawn in each replicate, with correlation $\rho^{|i-j|}$ between columns $i$ and $j$
-        equicorrelated: Gaussian rows, redrawn in each replicate, with correlation $\rho$ between any two columns
-        block: Gaussian rows, redrawn in each replicate, with correlation $\rho$ within each block of columns
-        spectral: a fixed design whose singular values fall as a power of their rank
+        gaussian: drawn anew in each replicate, with Gaussian rows whose entries $i$ and $j$ had the correlation
+          $\rho^{|i-j|}$, for $\rho$ = <rho>
+        equicorrelated: drawn anew in each replicate, with Gaussian rows whose entries all had the correlation <rho>
+        block: drawn anew in each replicate, with Gaussian rows whose entries had the correlation <rho> within blocks
+          of <block_size>
+        spectral: fixed, with singular values proportional to $i^{-a}$, for $a$ = <decay>
+        other: the fixed matrix <design>
       basis:
         columns: ""
-        singular: $\theta$ expressed along the right singular vectors of $X$
-    only_with:
-      rho: {design: [gaussian, equicorrelated, block]}
-      decay: {design: [spectral]}
-      block_size: {design: [block]}
+        singular: the right singular vectors of $X$
 
 signal:
   ordered_sparse:
-    text: zero beyond its first $s$ entries
+    text: zero beyond its first $s$ = <s> entries, <shape>
+    then:
+      - Its largest entry was <amplitude>.
+      - The square of its largest entry was $R$ = <R>.
+      - We then multiplied the squares of its entries by <height>.
     values:
       shape:
-        flat: equal entries
-        linear: entries that fall linearly
-        geometric: squared entries that fall geometrically
-        spike: only the first of them nonzero
-        zero: all of them zero
+        flat: which were equal
+        linear: which fell linearly
+        geometric: whose squares fell geometrically, by the factor <ratio>
+        spike: of which only the first was nonzero
+        zero: which were zero too
     only_with:
       R: {amplitude: [null], model.snr: [null]}
-      ratio: {shape: [geometric]}
-    symbols: {R: '$\theta_1^2 = R$', amplitude: '$\theta_1$'}
+    silent: {height: 1}
   sobolev:
-    text: on the boundary of the Sobolev ellipsoid $\sum_i i^{2\beta}\theta_i^2 \leq r^2$
+    text: on the boundary of the Sobolev ellipsoid $\sum_i i^{2\beta}\theta_i^2 \leq r^2$ with $\beta$ = <beta>, and had <shape>
+    then:
+      - The radius was $r$ = <radius>.
     values:
       shape:
         least_favourable: Pinsker's least favourable profile
         polynomial: $\theta_i \propto i^{-\beta-1}$
-        spike: a single nonzero entry
+        spike: a single nonzero entry, at <position>
     only_with:
       radius: {model.snr: [null]}
-      position: {shape: [spike]}
-    symbols: {radius: $r$}
   deaton:
-    text: the coefficients of $p$ orthonormal polynomials on $n$ points
+    text: <coefficients> and then zeros, the coefficients of orthonormal polynomials on $n$ points
   donoho_johnstone:
-    text: the coefficients of a test function of Donoho and Johnstone
+    text: the coefficients in <basis> of Donoho and Johnstone's function <function>, scaled to the standard deviation <sd>
     values:
       basis:
         wavelet: the periodic symmlet 8 basis
         cosine: the cosine basis
-    symbols: {sd: its standard deviation}
   fixed:
-    text: given, and padded with zeros
+    text: <theta>, padded with zeros
   random_effects:
-    text: redrawn in each replicate as $\theta_i \sim N(0, \sigma_a^2)$
+    text: drawn anew in each replicate as $\theta_i \sim N(0, \sigma_a^2)$, with $\sigma_a^2$ = <variance>
   xu:
-    text: redrawn in each replicate as $\theta_i \sim N(0, i^{-a})$
-    symbols: {decay: $a$}
+    text: drawn anew in each replicate as $\theta_i \sim N(0, i^{-a})$, with $a$ = <decay>
 
 noise:
   gaussian:
-    text: independent Gaussian of variance $\sigma^2/n$
+    text: independent and Gaussian
   student_t:
-    text: independent Student $t$ on $\nu$ degrees of freedom, scaled to the variance $\sigma^2/n$
+    text: independent and Student's $t$ on <df> degrees of freedom, rescaled
   laplace:
-    text: independent Laplace of variance $\sigma^2/n$
+    text: independent and Laplace
   ar1:
-    text: a stationary Gaussian AR(1) series of variance $\sigma^2/n$
+    text: a stationary Gaussian AR(1) series with the autocorrelation <rho>
   spectral:
-    text: independent Gaussian, of variance $i^{2d}\sigma^2/n$ in coordinate $i$
-    symbols: {decay: $d$}
+    text: independent and Gaussian, and multiplied by $i^d$ in coordinate $i$, for $d$ = <decay>
 
 loss:
   squared:
@@ -99,7 +103,7 @@ metrics:
 
 tuning:
   thinning: data thinning
-  cv: cross-validation
+  cv: 5-fold cross-validation
   oracle: the true loss
 
 software: {numpy: NumPy, scipy: SciPy, numba: Numba, python: Python}

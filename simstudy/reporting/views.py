@@ -254,6 +254,8 @@ def _name(labels: Labels, choices: Choices, statistic: Statistic, loss: str | No
         return labels.name(statistic.metric) + _QUALIFIERS[statistic.summary]
     if loss == "squared":
         return _OF_SQUARED_ERRORS[statistic.summary]
+    if loss == "test_error":  # It is an expectation already.
+        return labels.value("loss", loss) + _QUALIFIERS[statistic.summary]
     name = _OF_LOSSES[statistic.summary]
     return name if loss is None else f"{name} ({labels.value('loss', loss)})"
 
