@@ -243,7 +243,7 @@ def _tried(tree: ast.expr, names: Collection[str], of_theta: bool = False) -> Fo
     except InputError:
         raise
     except NameNotDefined as error:
-        known = [*names, "theta", *_CONSTANTS] if of_theta else [*names, *_CONSTANTS]
+        known = [*names, "theta", "i", *_CONSTANTS] if of_theta else [*names, *_CONSTANTS]
         raise InputError(f"in `{result}`: {unknown('symbol', error.name, known)}") from None
     except (InvalidExpression, KeyError, TypeError, ValueError, OverflowError, RecursionError):
         functions = ", ".join([*_FUNCTIONS, "sum"] if of_theta else _FUNCTIONS)

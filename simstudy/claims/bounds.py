@@ -12,6 +12,7 @@ from simstudy.claims.findings import Finding
 from simstudy.claims.judging import JudgedRay, judge, verdict_of
 from simstudy.claims.measuring import Simulator
 from simstudy.claims.quantities import RISK
+from simstudy.claims.rays import leaving_rays
 from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, WorstCase
 from simstudy.claims.sharpening import sharpen
 from simstudy.claims.signal_class import CellSettings, greek
@@ -53,7 +54,7 @@ def check_bound(simulator: Simulator, bound: Bound, estimator: CellSettings, bud
         ratio_name=wording.ratio_name(bound),
         limit=None if bound.constant is None else 1,
         reach=_reach(rays, bound),
-        not_followed=". ".join(filter(None, [*_why_cut_short(rays), _on_cramped_rays(bound), skipped])),
+        not_followed=". ".join(filter(None, [*_why_cut_short(rays, bound), _on_cramped_rays(bound), skipped])),
     )
 
 
@@ -67,16 +68,18 @@ def _first_rays(bound: Bound) -> list[FollowedRay]:
         rays.append(FollowedRay(adding_zeros[0], "leak"))
     if bound.constant is not None:
         rays += [FollowedRay(ray, "start") for ray in roomy]
+        rays += [FollowedRay(ray, "exit") for ray in leaving_rays(bound.kind, bound.where)]
     return rays
 
 
 def _follow(search: RaySearch, rays: list[FollowedRay]) -> None:
-    """A slow estimator takes one ray at a time, so that it has whole rays to show if the budget runs out."""
+    """Single axes go first, and a slow estimator takes one ray at a time: the budget may run out on the way."""
     if search.budget.slowdown(np.array([10.0, 1e4])).max() > 1:
         for followed in rays:
             search.follow([followed])
     else:
-        search.follow(rays)
+        search.follow([followed for followed in rays if len(followed.ray.moved) == 1])
+        search.follow([followed for followed in rays if len(followed.ray.moved) > 1])
 
 
 def _refined(search: RaySearch, rays: list[FollowedRay]) -> list[JudgedRay]:
@@ -163,13 +166,16 @@ def _cut_short(rays: Sequence[FollowedRay]) -> list[FollowedRay]:
     return [followed for followed in rays if followed.cut_short and followed.part == "course"]
 
 
-def _why_cut_short(rays: Sequence[FollowedRay]) -> list[str]:
-    """For each cause, the rays that it stopped and one example."""
+def _why_cut_short(rays: Sequence[FollowedRay], bound: Bound) -> list[str]:
+    """For each cause, how many rays it stopped, and the first of them."""
     by_cause: dict[str, list[FollowedRay]] = {}
     for followed in rays:
         if followed.cut_short and followed.part == "course":
             by_cause.setdefault(followed.cut_short.cause, []).append(followed)
-    return [f"{'; '.join(one.ray.title for one in group)}: {group[0].cut_short}" for group in by_cause.values()]
+    return [
+        f"{len(group)} of the directions, the first as {wording.heading(bound, group[0].ray)}: {group[0].cut_short}"
+        for group in by_cause.values()
+    ]
 
 
 def _on_cramped_rays(bound: Bound) -> str:
@@ -250,4 +256,5 @@ def _reach(rays: Sequence[FollowedRay], bound: Bound) -> str:
     if not any(followed.cases for followed in rays):
         return ""
     seen = {name: _seen(rays, name) for name in ("p", *(axis.name for axis in bound.kind.axes))}
-    return ", ".join(f"{greek(name)} {values.min():.3g} to {values.max():.3g}" for name, values in seen.items())
+    ends = {name: dict.fromkeys([f"{values.min():.3g}", f"{values.max():.3g}"]) for name, values in seen.items()}
+    return ", ".join(f"{greek(name)} {' to '.join(shown)}" for name, shown in ends.items())

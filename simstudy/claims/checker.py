@@ -35,6 +35,7 @@ def check_claims(simulator: Simulator, claims: Sequence[Claim], given: Settings,
     """`given` has the keys `estimator` and `estimator.KEY` that replace a claim's own. `seconds` is for each claim."""
     # Every claim is read before any is checked, so that a mistake costs no work.
     pending = [check for claim in claims for check in _prepared(simulator, claim, given, seconds)]
+    simulator.open_store()
     results = []
     for number, (claim, run, estimator, bound) in enumerate(pending, 1):
         _say(f"checking {', '.join(filter(None, [claim.name, claim.form, estimator]))} ({number} of {len(pending)})")

@@ -74,6 +74,10 @@ class Simulator:
         self._reported: dict[str, Planned] = {}
         self._functions: dict[Callable[..., Any], str] = {}
 
+    def open_store(self) -> None:
+        """Make the folder, and load what an earlier check has measured."""
+        self._runner.read_stored()
+
     def rng(self, name: str) -> Generator:
         return stream("claim", self.seed, name)
 
@@ -196,5 +200,4 @@ def open_simulator(
     catalogue = Catalogue(config_dir)
     with Runner(words, out, jobs, scheduler) as runner:
         runner.provenance["config_dir"] = config_dir and str(config_dir)
-        runner.read_stored()
         yield Simulator(runner, catalogue, **options)

@@ -43,12 +43,12 @@ class WorstCase(NamedTuple):
 class FollowedRay:
     """What is measured on one ray. Each unit of effort is 4 times the replicates.
 
-    The `leak` of a ray is the loss on the zero coordinates of one shape. Its `start` is its smallest classes, which
-    matter only to a stated constant.
+    The `leak` of a ray is the loss on the zero coordinates of one shape. Its `start` is its smallest classes, and its
+    `exit` the last before it leaves the hypotheses. Those two matter only to a stated constant.
     """
 
     ray: Ray
-    part: Literal["course", "leak", "start"] = "course"
+    part: Literal["course", "leak", "start", "exit"] = "course"
     stage: int = 0
     effort: int = 0
     cases: list[WorstCase] = field(default_factory=list)
@@ -146,7 +146,7 @@ class RaySearch:
         before = {followed: followed.cases for followed in rays}
         for followed in rays:
             followed.cases, followed.cut_short = [], None
-            if followed.part != "start" and len(steps[followed]) < FEWEST_POINTS:
+            if followed.part in ("course", "leak") and len(steps[followed]) < FEWEST_POINTS:
                 followed.cut_short = UnmeasuredError("too little of it is within reach")
         while going := [one for one in rays if not one.cut_short and len(one.cases) < len(steps[one])]:
             if self.budget.spent:
@@ -166,6 +166,8 @@ class RaySearch:
         within = usable[self.budget.affordable(widths, 0, self.pooled)]
         if followed.part == "start":
             return [int(step) for step in within[:9:8]]
+        if followed.part == "exit":
+            return [int(within[-1])]
         logs = np.log(T[within])
         steps = sorted({int(within[np.abs(logs - share * logs[-1]).argmin()]) for share in _SHARES})
         if len(steps) < FEWEST_POINTS:  # It enters the hypotheses late.

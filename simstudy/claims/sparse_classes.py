@@ -186,7 +186,7 @@ class SparseRegression(Sparse):
     """y = Xβ + ε with p > n, where X is drawn anew with standard normal entries, and β is sparse with βᵢ² ≤ R."""
 
     axes = (
-        ClassAxis("p/n", UP, 2, 2),
+        ClassAxis("p/n", UP, 2, 1),
         ClassAxis("n/s", UP, 4, 1),
         ClassAxis("s", UP, 2, 1),
         ClassAxis("R*n/lam", BOTH, 64, 1),

@@ -93,7 +93,7 @@ def test_no_verdict_rests_on_nothing():
     perfect, broken = simstudy.check(SMALL, estimator=[exact, breaks], replicates=1000, jobs=1).itertuples()
     assert perfect.verdict == broken.verdict == "inconclusive"
     assert "no power" in perfect.evidence
-    assert "ZeroDivisionError" in broken.evidence and "s = t" in broken.not_followed
+    assert "ZeroDivisionError" in broken.evidence and "p and s grow" in broken.not_followed
 
 
 def test_no_verdict_rests_on_an_unrepeatable_estimator():
@@ -214,3 +214,9 @@ def test_a_rate_that_is_off_by_one_place_is_contradicted(cli, write):
     write("off.yaml", f"estimator: mine.py:keep\nclass: sparse\n{where}\nrate: s*lam + sum(theta**2*(i > s + 1))")
     text = " ".join(cli("check", "off.yaml", "replicates=1000", "--jobs", 1).out.split())
     assert "CONTRADICTED" in text and "Its one nonzero entry is 1e+08, at coordinate 4." in text
+
+
+def test_a_stated_constant_is_tried_where_the_hypotheses_end():
+    claim = {"estimator": "mle", "class": "ordered_sparse", "where": ["p <= 100", "s == 1", "lam == 1"], "rate": "lam"}
+    (row,) = simstudy.check(claim | {"constant": 80}, replicates=1000, jobs=1).itertuples()
+    assert row.verdict == "contradicted" and "At p = 100," in row.evidence

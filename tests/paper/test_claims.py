@@ -142,3 +142,4 @@ def test_bad_input(cli, words, message):
     result = cli("check", *words.split())
     assert result.code == 2
     assert message in result.err
+    assert not Path("results").exists()
