@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from simstudy.reporting.choices import choose
+from simstudy.reporting.choices import Choices, choose
 from simstudy.reporting.labels import DEFAULTS, Labels
 from simstudy.reporting.markup import to_latex, to_markdown
 from simstudy.reporting.methods_data import (
@@ -30,9 +30,10 @@ _AIMS = "Begin with the aims of the study, which are yours to state."
 _USE_A_LEVEL = {"coverage", "signal_coverage", "ball_coverage", "interval_length", "fdr", "power", "type1"}
 
 
-def methods_files(results: Results, labels: Mapping[str, str] | None = None) -> dict[str, bytes]:
-    """methods.md and methods.tex. Without `labels`, they are those of the experiment file."""
-    names = Labels(choose(results.request).labels if labels is None else labels)
+def methods_files(results: Results, choices: Choices | None = None) -> dict[str, bytes]:
+    """methods.md and methods.tex. `choices` are those of a report, and by default those of the experiment file."""
+    choices = choices or choose(results.request)
+    names = Labels(choices.labels)
     cells = distinct_cells(results.records)
     sentences = [
         *data_sentences(cells),
@@ -40,6 +41,7 @@ def methods_files(results: Results, labels: Mapping[str, str] | None = None) -> 
         *_methods(results, names),
         *_measures(results, cells, names),
         *_effort(results, names),
+        *_presentation(choices, names),
         *_troubles(results, names),
         _software(results, cells),
     ]
@@ -160,6 +162,17 @@ def _in_a_sentence(names: Labels, metric: str) -> str:
     label = names.name(metric)
     is_ours = label == DEFAULTS["metrics"].get(metric)
     return label[0].lower() + label[1:] if is_ours and label[1:2].islower() else label
+
+
+def _presentation(choices: Choices, names: Labels) -> Iterator[str]:
+    """How the tables differ from the means of the whole run, which the other sentences describe."""
+    for statistic in choices.statistics():
+        if statistic.summary != "mean":
+            values = "the loss" if statistic.metric == "risk" else _in_a_sentence(names, statistic.metric)
+            summary = "the median" if statistic.summary == "median" else "the square root of the mean"
+            yield f"for {values} we report {summary} over the replicates, with its own standard error."
+    if choices.estimators or choices.where:
+        yield "we report a selection of these methods and settings."
 
 
 def _troubles(results: Results, names: Labels) -> Iterator[str]:

@@ -58,7 +58,7 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
         zips = [] if choices.kind == "zip" else [files.zip_image(lead, at) for at in coordinates(lead)[:_MOST_ZIPS]]
     files.content["report.html"] = _page(lead, sections, zips)
     files.content["report.json"] = _as_json(given)
-    files.content |= methods_files(results, choices.labels)
+    files.content |= methods_files(results, choices)
     migrate(out)
     source = [(record.series, record.replicates, record.columns) for record in results.records], choices
     publish(out, "report", files.content, repr(source))

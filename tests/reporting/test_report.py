@@ -178,6 +178,7 @@ def test_the_referees_choices_on_the_command_line(cli):
     words = "--metric risk,effective_df --summary median --baseline best --kind box"
     assert cli("report", "out", *words.split()).code == 0
     assert read("out/table.tex") == study.table(["risk", "effective_df"], summary="median", baseline="best").to_latex()
+    assert "For the loss we report the median" in read("out/methods.md")
     assert stems("out") == {"risk_median_ratio_box", "risk_median_box", "effective_df_median_box"}
 
 
