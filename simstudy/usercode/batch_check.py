@@ -45,13 +45,44 @@ def require_batch_equals_rows(function: Any, request: Call, answers: Answers, ro
 
 
 def _require_random_rows_apart(request: Call, trials: "_Trials", row: int, rows: Sequence[int]) -> None:
-    """A row alone would get other draws. So it is run beside two different rows, on the same draws."""
+    """In a batch a row gets other draws than alone. So it is compared only between calls that gave it the same."""
+    draws_alone, draws_twice = _DrawsByCall(trials.seed), _DrawsByCall(trials.seed)
+    alone, twice = trials.run([row], draws_alone), trials.run([row, row], draws_twice)
+    if isinstance(alone, _Trial) and isinstance(twice, _Trial):
+        drew_only_these = alone.generator_states == trials.untouched_states()
+        if drew_only_these and draws_alone.are_the_first_row_of(draws_twice):
+            _require_equal(request, row, twice.numbers, alone.numbers)
     other = rows[0] if row != rows[0] else rows[-1]
     beside_itself, beside_other = trials.run([row, row]), trials.run([row, other])
     if isinstance(beside_itself, str) or isinstance(beside_other, str):
         return
     if beside_itself.generator_states == beside_other.generator_states:
         _require_equal(request, row, beside_itself.numbers, beside_other.numbers)
+
+
+class _DrawsByCall:
+    """Stands for `rng`. Each call has a stream of its own, so its first row does not depend on how many follow."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._draws: list[np.ndarray] = []
+
+    def __getattr__(self, method: str) -> Any:
+        def draw(*arguments: Any, **options: Any) -> Any:
+            values = getattr(np.random.default_rng([self._seed, len(self._draws)]), method)(*arguments, **options)
+            self._draws.append(np.array(values))
+            return values
+
+        return draw
+
+    def are_the_first_row_of(self, other: "_DrawsByCall") -> bool:
+        if len(self._draws) != len(other._draws):
+            return False
+        return all(
+            own.dtype.kind in "fiub"
+            and (np.array_equal(own, full) or (full.ndim > 0 and np.array_equal(own, full[:1])))
+            for own, full in zip(self._draws, other._draws)
+        )
 
 
 class _Trials:
@@ -62,14 +93,14 @@ class _Trials:
         generators.seed_all(self.seed)
         return generators.state_with(np.random.default_rng(self.seed))
 
-    def run(self, rows: list[int]) -> _Trial | str:
+    def run(self, rows: list[int], draws: Any = None) -> _Trial | str:
         """The function on a batch of just these rows. If it fails, this is the failure."""
         request, rng = self.request, np.random.default_rng(self.seed)
         part = replace(
             request,
             stacked={name: np.array([values[row] for row in rows]) for name, values in request.stacked.items()},
             listed={name: [values[rows[0]]] for name, values in request.listed.items()},
-            streams=lambda *key: lambda replicate: rng,
+            streams=lambda *key: lambda replicate: draws or rng,
         )
         answers = self.answers.for_rows(rows)
         generators.seed_all(self.seed)

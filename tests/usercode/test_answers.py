@@ -35,6 +35,7 @@ def varying_noise(rng):
         {"estimator": lambda y: y * (np.abs(y) >= np.sort(np.abs(y), axis=-1)[-5])},
         {"estimator": lambda y: y - y[:, -1:].mean(), "signal__R": 1e12},
         {"estimator": lambda y: y / (1 + 1 / np.median(np.abs(y)))},
+        {"estimator": lambda y, rng: y / len(y) + rng.normal(size=y.shape) * rng.random(y.shape)},
         {"estimator": lambda y: y - y.mean(axis=0)},
         {"estimator": lambda y, rng: y / np.abs(y).max() + rng.random(y.shape)},
         {"estimator": lambda y: {"mean": y, "variance": y.var()}, "metrics": "coverage"},
@@ -55,6 +56,7 @@ def test_a_sound_batch_passes_in_single_precision_and_with_draws():
     smoother = np.random.default_rng(0).random((20, 20))
     rules = {
         "single": simstudy.batched(lambda y: y.astype("f4") @ smoother.astype("f4")),
+        "rows": simstudy.batched(lambda y, rng: rng.normal(y) * rng.binomial(1, 0.5, y.shape) + rng.random()),
         "drawing": simstudy.batched(lambda y, rng: y + rng.poisson(y**2) + rng.standard_normal((3, *y.shape)).mean(0)),
     }
     assert not simstudy.run(*SMALL, estimators=rules).summary["failures"].any()
