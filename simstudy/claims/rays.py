@@ -50,7 +50,7 @@ class Ray:
     @property
     def is_cramped(self) -> bool:
         """Whether it combines axes that together meet the class's limits almost at once."""
-        return len(self.moved) > 1 and np.count_nonzero(self.usable) < _FEWEST_STEPS
+        return len(self.moved) > 1 and int(np.count_nonzero(self.usable)) < _FEWEST_STEPS
 
     @property
     def far(self) -> Symbols:
