@@ -19,7 +19,7 @@ from simstudy.validation import Array, InputError, Natural, checked
 class SeriesRegressor(ShrinkageRegressor):
     """A smoother for one predictor, with nothing to tune.
 
-    By default it fits g(E y) = line + trend + features, where the features are seasons, steps, kinks, rises and bumps.
+    By default it fits g(E y) = line + trend + features, where the features are seasons, steps, bumps and the like.
     One marginal likelihood chooses them, the link g, the trend's smoothness and how the noise changes along x.
     Any other `basis` or `rule` fits the paper's ordered series (Section 2.6).
 

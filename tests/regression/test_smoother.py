@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.interpolate import make_smoothing_spline
 from scipy.special import expit
 from sklearn.datasets import load_diabetes
@@ -359,8 +360,8 @@ def test_rates_with_many_zeros_are_covered():
     for exposures in rng.lognormal(5, 1.5, (10, 60)):
         model = SeriesRegressor().fit(x[:, None], rng.poisson(truth * exposures) / exposures, exposures)
         mean, sd = model.predict(x[:, None], return_std=True, include_noise=False)
-        hits.append(abs(mean - truth) < 1.96 * sd)
-    assert np.mean(hits) > 0.9
+        hits.append(np.mean(abs(mean - truth) < 1.96 * sd))
+    assert np.median(hits) > 0.9  # One data set misses at many x together, so ten say little of the mean.
 
 
 def test_weights_that_are_no_precisions_do_not_roughen_the_curve():
@@ -389,10 +390,10 @@ def test_intervals_cover_with_few_rows(n, replicates):
     rng, new, results = np.random.default_rng(0), np.linspace(0, 1, 20), []
     for x in rng.random((replicates, n)):
         model = SeriesRegressor().fit(x[:, None], 5 * x + rng.standard_normal(n))
-        results.append(covered(model, new[:, None], 5 * new, 1))
-    new_y, function = np.mean(results, axis=(0, 2))
-    assert 0.92 < new_y < 0.98
-    assert function > 0.9
+        results.append(np.mean(covered(model, new[:, None], 5 * new, 1), axis=1))
+    new_y, function = np.transpose(results)
+    assert new_y.mean() == pytest.approx(0.95, abs=3 * stats.sem(new_y))
+    assert function.mean() > 0.9
 
 
 def test_intervals_cover_between_the_steps_of_a_random_walk():

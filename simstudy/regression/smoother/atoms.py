@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import huber
 
 from simstudy.regression.smoother import prior
 from simstudy.validation import Array
 
-Kind = Literal["level", "drift", "step", "outlier", "kink", "rise", "bump"]
+Kind = Literal["level", "drift", "bend", "step", "outlier", "kink", "rise", "bump"]
 Atoms = tuple["Atom", ...]
 _FREE_PARAMETERS = {"kink": ("at",), "rise": ("at", "width"), "bump": ("at", "width")}
 _SMALL_MOVE = 1e-4
 
 
 class Shape(NamedTuple):
-    """A step runs straight across the gap from `at` − `width` to `at` + `width`."""
+    """A step runs straight across the gap from `at` − `width` to `at` + `width`.
+
+    A bend lets a curve turn slowly while the trend, which has one length only, follows quicker swings.
+    """
 
     kind: Kind
     at: float = 0.5
@@ -28,6 +32,8 @@ class Shape(NamedTuple):
                 return np.ones(len(u))
             case "drift":
                 return t
+            case "bend":  # A parabola, which goes on along its tangents.
+                return huber(1, t) * 2
             case "step":
                 return np.clip(t, -1, 1) / 2
             case "outlier":
@@ -47,7 +53,7 @@ class Shape(NamedTuple):
         return Shape(self.kind, at, float(np.clip(self.width, prior.NARROWEST_BUMP * nearest, 1)))
 
 
-LEVEL, DRIFT = Shape("level"), Shape("drift")
+LEVEL, DRIFT, BEND = Shape("level"), Shape("drift"), Shape("bend")
 
 
 class Atom(NamedTuple):
@@ -91,7 +97,7 @@ def parts_of(atoms: Sequence[Atom]) -> dict[Shape | float, list[int]]:
     """The shapes and seasons that had to be chosen, each with the indices of the atoms that share it."""
     parts: dict[Shape | float, list[int]] = {}
     for index, atom in enumerate(atoms):
-        if atom.shape not in (LEVEL, DRIFT):
+        if atom.shape not in (LEVEL, DRIFT, BEND):
             parts.setdefault(atom.shape, []).append(index)
         if atom.cycles:
             parts.setdefault(atom.cycles, []).append(index)

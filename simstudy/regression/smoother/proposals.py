@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from simstudy.regression.smoother import prior
-from simstudy.regression.smoother.atoms import DRIFT, LEVEL, Atom, Atoms, Shape, columns_of, fixed_cost
+from simstudy.regression.smoother.atoms import BEND, DRIFT, LEVEL, Atom, Atoms, Shape, columns_of, fixed_cost
 from simstudy.regression.smoother.evidence import AtomModel
 from simstudy.validation import Array
 
@@ -29,6 +29,7 @@ def proposals(model: AtomModel, allowed: Allowed) -> list[Atoms]:
     residuals = [model.residuals(stiffening) for stiffening in _STIFFENINGS]
     found: list[Atoms] = []
     if allowed.shapes:
+        found.append((Atom(BEND),))
         found += [(Atom(shape),) for values in residuals for shape in _shapes(u, values, precisions)]
     for values in residuals[:2]:
         found += _outliers(model, values, allowed.may_be_outlier)
