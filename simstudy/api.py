@@ -13,7 +13,7 @@ from simstudy.config.nodes import has_nodes
 from simstudy.config.settings import CHOOSING, Settings, flatten, plain, read_overrides
 from simstudy.engine.plan import Plan
 from simstudy.engine.planning import make_plan
-from simstudy.engine.provenance import effort, source_of
+from simstudy.engine.provenance import effort, package_versions, source_of
 from simstudy.engine.rebuild import Replicate, rebuild
 from simstudy.engine.runner import Runner
 from simstudy.results.alerts import warn_about
@@ -47,6 +47,7 @@ class Prepared:
         plan = self.plan
         with Runner(self.overrides, out, jobs, scheduler) as runner:
             runner.provenance |= self._origin(is_stored=out is not None)
+            runner.provenance["versions"] |= package_versions(plan)
             results = runner.run(plan)
             if out is not None and self.experiment.report:
                 from simstudy.reporting.report import write_report

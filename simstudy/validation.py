@@ -87,8 +87,8 @@ def _one_of(names: tuple[str, ...]) -> _Rule:
 
 def _number(kind: type, limits: Range) -> _Rule:
     def convert(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            value = value[()]
+        if isinstance(value, np.ndarray | np.generic) and not value.ndim:
+            value = value.item()  # A float32 would overflow when compared with the limits.
         _require(isinstance(value, numbers.Real) and not isinstance(value, bool) and value in limits)
         _require(kind is float or value == math.floor(value))
         return kind(value)

@@ -14,6 +14,11 @@ FORMAT = 1
 _OUR_TARGET = re.compile(r"simstudy(\.[a-z][a-z0-9_]*)+")
 
 
+def member_of(name: str) -> str:
+    """Where a file of a results folder is in an archive."""
+    return name if name.startswith("methods.") else f"{RESULTS}/{name}"
+
+
 @dataclass
 class Definition:
     """What the name of a choice stands for."""
@@ -40,7 +45,12 @@ class Manifest:
     variables: list[str] = field(default_factory=list)  # The environment variables that the code read.
     folders: list[str] = field(default_factory=list)  # Those that the code listed, which may be empty.
     left_out: list[str] = field(default_factory=list)  # The files that the code read and that are not packed.
-    is_check: bool = False
+    programs: list[str] = field(default_factory=list)  # Those of the author's machine that the code started.
+    experiment: str = ""  # The experiment file in the archive. A check has none.
+
+    @property
+    def is_check(self) -> bool:
+        return not self.experiment
 
     def as_json(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, ensure_ascii=False).encode()

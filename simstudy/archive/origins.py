@@ -1,6 +1,7 @@
 """What a stored study was made from: its code as it is now, once that is seen to be the code that ran."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,6 +34,7 @@ _REMEDY = "Undo the change, or run the study again into the same folder"
 class Origins:
     definitions: Definitions
     files: set[Path]  # Absolute: code, the files of choices, designs and data.
+    programs: list[str]  # Those that the code started.
     inputs: set[str]  # The names of all that the code read, as the watch gives them.
     with_arrays: list[int]
     config_dir: Path | None
@@ -68,8 +70,23 @@ def find_origins(results: Results, directory: Path, jobs: int | None) -> Origins
     logs = {name for trace in rechecker.traces.values() for name, content in trace.inputs.items() if content == OWN}
     inputs = rechecker.inputs_of(plan) - logs
     files = catalogue.files | _code_files(plan) | _designs(request.records, catalogue.folder) | _data_files(inputs)
+    programs = set(filter(_is_a_program, files))
     from_memory = {key: source.target for key, source in catalogue.sources.items()}
-    return Origins(catalogue.definitions, files, inputs, with_arrays, config_dir, catalogue.folder, from_memory)
+    return Origins(
+        catalogue.definitions,
+        files - programs,
+        sorted({path.name for path in programs} - {"Rscript"}),
+        inputs,
+        with_arrays,
+        config_dir,
+        catalogue.folder,
+        from_memory,
+    )
+
+
+def _is_a_program(path: Path) -> bool:
+    """One that is installed on this machine, and so is no file of the study."""
+    return shutil.which(path.name) == str(path) and not path.is_relative_to(Path.cwd())
 
 
 def _plan(records: list[Record], catalogue: "_NotingCatalogue") -> tuple[list[Planned], list[int]]:

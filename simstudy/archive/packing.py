@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from simstudy.archive import rows, software, stored
-from simstudy.archive.manifest import MANIFEST, RESULTS, Manifest
+from simstudy.archive.manifest import MANIFEST, RESULTS, Manifest, member_of
 from simstudy.archive.origins import Origins, find_origins, relative
 from simstudy.archive.privacy import Identity, this_identity
 from simstudy.archive.readme import readme
@@ -22,7 +22,6 @@ from simstudy.caching.fingerprints import digest
 from simstudy.config.yaml_files import as_yaml
 from simstudy.engine.provenance import r_versions
 from simstudy.outputs import LEDGER, csv_bytes, make_folder, remaining, replacing
-from simstudy.reporting.methods import methods_files
 from simstudy.reporting.report import write_report
 from simstudy.results.loading import load_results
 from simstudy.results.records import Record, Request
@@ -54,8 +53,7 @@ def pack(directory: Path, out: Path, include: Collection[Path] = (), jobs: int |
     command, project_files = _way_to_repeat(results.request, origins, selection, is_check)
     written = {
         **project_files,
-        **{f"{RESULTS}/{name}": content for name, content in _presented(results, directory, is_check).items()},
-        **methods_files(results),
+        **{member_of(name): content for name, content in _presented(results, directory, is_check).items()},
         MANIFEST: manifest.as_json(),
         "README.md": readme(manifest, command),
         "requirements.txt": software.requirements_file(manifest.packages),
@@ -145,7 +143,8 @@ def _manifest(study: str, origins: Origins, selection: Selection, is_check: bool
         variables=_named("variable", origins.inputs),
         folders=[relative(folder) for folder in _named("folder", origins.inputs) if _is_inside(selection, folder)],
         left_out=sorted({Path(path).name for path in selection.left_out}),
-        is_check=is_check,
+        programs=origins.programs,
+        experiment="" if is_check else selection.member(_experiment_path(origins, selection)),
     )
 
 
@@ -159,6 +158,15 @@ def _anonymous(results: Results, identity: Identity, variables: list[str]) -> Re
     ]
     provenance["overrides"] = words if request.name == "claims" else []
     return Results(replace(request, provenance=provenance), values)
+
+
+def _experiment_path(origins: Origins, selection: Selection) -> Path:
+    """In the folder of the author's own experiment file, from which the paths in it start."""
+    folder = origins.experiment_folder if _is_inside(selection, origins.experiment_folder) else Path()
+    path = folder / "experiment.yaml"
+    while selection.member(path) in selection.packed:
+        path = path.with_stem(f"resolved_{path.stem}")
+    return path
 
 
 def _way_to_repeat(
@@ -176,10 +184,7 @@ def _way_to_repeat(
         options += ["--config-dir", config_dir]
     if is_check:
         return shlex.join(["simstudy", "check", *request.provenance["overrides"], *options]), files
-    folder = origins.experiment_folder if _is_inside(selection, origins.experiment_folder) else Path()
-    path = folder / "experiment.yaml"
-    while selection.member(path) in selection.packed:
-        path = path.with_stem(f"resolved_{path.stem}")
+    path = _experiment_path(origins, selection)
     files[selection.member(path)] = rows.experiment_file(request)
     return shlex.join(["simstudy", "run", f"experiment={relative(path)}", *options]), files
 
@@ -193,4 +198,4 @@ def _presented(results: Results, directory: Path, is_check: bool) -> dict[str, b
     with tempfile.TemporaryDirectory() as folder:
         write_report(results, Path(folder), **stored.report_choices(directory))
         made = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    return files | {name: made[name] for name in made if name != LEDGER and not name.startswith("methods.")}
+    return files | {name: made[name] for name in made if name != LEDGER}

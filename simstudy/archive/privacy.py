@@ -21,8 +21,9 @@ _SECRET_CONTENT = re.compile(
 )
 _SEARCHED_FOR_SECRETS = 2**20  # Bytes at the start of a file.
 _NAMES_OF_NOBODY = {"root", "user", "admin", "guest", "ubuntu", "runner", "jovyan", "rstudio", "localhost"}
+_PROJECT = "the path of the project's folder"
 _SHORTEST_NAME = 4  # A shorter name, or value of a variable, turns up anywhere by chance.
-_ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/)\]])(?:[A-Za-z]:)?(?:[/\\]+[^\s/\\'"]+)+[/\\]+(?=[^\s/\\'"])""")
+_ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/)\]~])(?:[A-Za-z]:)?(?:[/\\]+[^\s/\\'"]+)+[/\\]+(?=[^\s/\\'"])""")
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,16 @@ class Identity:
             spellings = {folder, folder.replace("\\", "/"), folder.replace("\\", "\\\\")}
             if any(_holds(content, spelling) for spelling in spellings):
                 return what
-        return next((what for what, name in self.names.items() if _holds(content, name)), None)
+        long_names = {what: name for what, name in self.names.items() if len(name) >= _SHORTEST_NAME}
+        return next((what for what, name in long_names.items() if _holds(content, name)), None)
 
     def removed_from(self, message: str, variables: Iterable[str]) -> str:
         """A failure or a warning, without folders, names or the values of these environment variables."""
         for variable in variables:
             if len(value := os.environ.get(variable, "")) >= _SHORTEST_NAME:
                 message = message.replace(value, f"${variable}")
-        for folder in self.folders.values():
-            message = re.sub(rf"{re.escape(folder)}\b", ".", message)
+        for what, folder in self.folders.items():
+            message = re.sub(rf"{re.escape(folder)}\b", "." if what == _PROJECT else "~", message)
         message = _ABSOLUTE_PATH.sub("…/", message)
         for name in self.names.values():
             message = re.sub(rf"\b{re.escape(name)}\b", "…", message)
@@ -58,13 +60,13 @@ def _holds(content: bytes, word: str) -> bool:
 
 
 def this_identity() -> Identity:
-    folders = {"the path of the project's folder": Path.cwd(), "the path of your home folder": Path.home()}
+    folders = {_PROJECT: Path.cwd(), "the path of your home folder": Path.home()}
     names = {"the name of this machine": platform.node().partition(".")[0]}
     with suppress(OSError, KeyError):  # A container's user may have no name.
         names["your user name"] = getpass.getuser()
     return Identity(
         {what: str(folder) for what, folder in folders.items() if folder.name},
-        {what: name for what, name in names.items() if len(name) >= _SHORTEST_NAME and name not in _NAMES_OF_NOBODY},
+        {what: name for what, name in names.items() if name and name not in _NAMES_OF_NOBODY},
     )
 
 

@@ -3,6 +3,7 @@
 from simstudy.archive.manifest import Manifest
 from simstudy.archive.software import R_PACKAGE
 
+_METHODS = "| methods.md, methods.tex | a paragraph that describes the simulation |\n"
 _TEXT = """\
 # Supplement: a simulation study
 
@@ -15,8 +16,7 @@ It was run with simstudy {simstudy} on Python {python}.
 | project/ | the experiment, and the authors' code and data |
 | requirements.txt, software/ | the exact Python packages, and simstudy itself |
 | SHA256SUMS | a hash of each file |
-| methods.md, methods.tex | a paragraph that describes the simulation |
-
+{methods}
 ## Install
 
 In this folder:
@@ -50,12 +50,15 @@ def readme(manifest: Manifest, command: str) -> bytes:
     notes = []
     if manifest.variables:
         notes.append(f"The code reads these environment variables: {', '.join(manifest.variables)}.")
+    if manifest.programs:
+        notes.append(f"The code starts these programs: {', '.join(manifest.programs)}.")
     if manifest.left_out:
-        notes.append(f"It reads these files, which are not in the archive: {', '.join(manifest.left_out)}.")
+        notes.append(f"The code reads these files, which are not in the archive: {', '.join(manifest.left_out)}.")
     return _TEXT.format(
         simstudy=manifest.packages["simstudy"],
         python=manifest.packages["python"],
         results="results/claims.csv" if manifest.is_check else "results/summary.csv",
+        methods="" if manifest.is_check else _METHODS,
         r=_installing_in_r(manifest.packages),
         workdir=manifest.workdir,
         command=command,

@@ -123,7 +123,8 @@ class Recomputation:
     def _cannot_run(self, index: int, reason: str) -> None:
         """With all its files there, a row that cannot be computed again has failed its check."""
         verdict = self.verdicts[index]
-        is_excused = any(name in reason for name in (*self.manifest.left_out, *self.manifest.variables))
+        needs = (*self.manifest.left_out, *self.manifest.variables, *self.manifest.programs)
+        is_excused = any(name in reason for name in needs) or "no Rscript" in reason
         verdict.agreement = "unchecked" if is_excused else "DIFFERS"
         verdict.notes.insert(0, f"it cannot be computed again: {reason}")
 

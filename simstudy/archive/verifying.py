@@ -3,25 +3,32 @@
 import contextlib
 import csv
 import io
+import itertools
 import math
 import os
+import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import simstudy
 from simstudy.archive import software, stored
-from simstudy.archive.manifest import MANIFEST, RESULTS, Manifest, read_manifest
+from simstudy.archive.manifest import MANIFEST, RESULTS, Manifest, member_of, read_manifest
 from simstudy.archive.recomputing import ROUNDING, Recomputation, RowVerdict
-from simstudy.archive.zips import faults_against_sums, unpack
+from simstudy.archive.rows import experiment_file
+from simstudy.archive.zips import faults_against_sums, files_below, unpack
 from simstudy.engine.cells import engine_fingerprint
 from simstudy.engine.provenance import r_versions
 from simstudy.outputs import csv_bytes
-from simstudy.reporting.report import table_files
+from simstudy.reporting.report import text_files
 from simstudy.results.results import Results
 from simstudy.validation import InputError
 
 # What reading a file of the wrong structure raises.
 _MALFORMED = (InputError, ValueError, TypeError, LookupError, AttributeError, csv.Error)
+_FIGURE = re.compile(rb'<figure><img src="data:[^"]*" alt="[^"]*">\s*<figcaption>.*?</figcaption></figure>', re.DOTALL)
+_PLOTS = (".png", ".pdf")
+_CONTEXT = 40  # Characters that are shown on each side of a difference.
 
 
 @dataclass
@@ -29,6 +36,7 @@ class Verification:
     files: int = 0
     faults: list[str] = field(default_factory=list)  # Of files, each with its name.
     rebuilt: list[str] = field(default_factory=list)  # The files that follow from the replicates.
+    only_hashed: list[str] = field(default_factory=list)  # The results that cannot be rebuilt.
     results: Results | None = None
     rows: list[RowVerdict] = field(default_factory=list)
     other_versions: list[str] = field(default_factory=list)
@@ -65,7 +73,7 @@ def _check_numbers(root: Path, verification: Verification, run_code: bool, every
     results = stored.read_results(root / RESULTS)
     if results.unfinished:
         verification.faults.append(f"{RESULTS}/{stored.REPLICATES} lacks some replicates")
-    _check_rebuilt_files(root / RESULTS, results, manifest, verification)
+    _check_rebuilt_files(root, results, manifest, verification)
     workdir = _prepared_workdir(root, manifest)
     recomputation = Recomputation(results, manifest, root, run_code)
     # Otherwise the working folder stays, since Python may import from it.
@@ -90,19 +98,35 @@ def _prepared_workdir(root: Path, manifest: Manifest) -> Path:
     return workdir
 
 
-def _check_rebuilt_files(folder: Path, results: Results, manifest: Manifest, verification: Verification) -> None:
-    rebuilt = {"summary.csv": csv_bytes(results.rows)}
-    if not manifest.is_check:
-        rebuilt |= table_files(results, **stored.report_choices(folder))
+def _check_rebuilt_files(root: Path, results: Results, manifest: Manifest, verification: Verification) -> None:
+    files, rebuilt = files_below(root), _rebuilt_files(root, results, manifest)
+    # Another version may lay out a table, or word a sentence, in another way.
+    is_same_version = manifest.packages.get("simstudy") == simstudy.__version__
     for name, content in rebuilt.items():
-        held = (folder / name).read_bytes() if (folder / name).is_file() else b""
-        difference = (
-            _difference_in_cells(held, content) if name.endswith(".csv") else _difference_in_lines(held, content)
-        )
-        if difference:
-            verification.faults.append(f"{RESULTS}/{name} does not follow from the replicates: {difference}")
+        held = _FIGURE.sub(b"", files[name].read_bytes()) if name in files else b""
+        if name.endswith(".csv"):
+            difference = _difference_in_cells(held, content)
         else:
+            difference = _difference_in_lines(held, content)
+        if not difference:
             verification.rebuilt.append(name)
+        elif is_same_version or name.endswith(".csv"):
+            verification.faults.append(f"{name} does not follow from the replicates: {difference}")
+        else:
+            verification.notes.append(f"{name} is unchecked, since this version of simstudy makes it otherwise.")
+    sources = {f"{RESULTS}/{name}" for name in (stored.REQUEST, stored.REPLICATES, "report.json")}
+    others = [name for name in files if name.startswith(f"{RESULTS}/") and name not in (*rebuilt, *sources)]
+    verification.only_hashed = ["the plots"] if any(name.endswith(_PLOTS) for name in others) else []
+    verification.only_hashed += [name for name in others if not name.endswith(_PLOTS)]
+
+
+def _rebuilt_files(root: Path, results: Results, manifest: Manifest) -> dict[str, bytes]:
+    made = {"summary.csv": csv_bytes(results.rows)}
+    if manifest.is_check:
+        return {member_of("summary.csv"): made["summary.csv"]}
+    made |= text_files(results, **stored.report_choices(root / RESULTS))
+    members = {member_of(name): content for name, content in made.items()}
+    return members | {manifest.experiment: experiment_file(results.request)}
 
 
 def _difference_in_cells(held: bytes, rebuilt: bytes) -> str | None:
@@ -126,8 +150,11 @@ def _is_the_same(value: str, expected: str | None) -> bool:
 
 
 def _difference_in_lines(held: bytes, rebuilt: bytes) -> str | None:
-    theirs, ours = (text.decode(errors="replace").splitlines() for text in (held, rebuilt))
-    for number, (their_line, our_line) in enumerate(zip(theirs, ours), 1):
+    lines = (re.findall(r"\S.*\S|\S", text.decode(errors="replace")) for text in (held, rebuilt))
+    for their_line, our_line in itertools.zip_longest(*lines, fillvalue=""):
         if their_line != our_line:
-            return f"line {number} is `{their_line.strip()}`, for `{our_line.strip()}`"
-    return None if len(theirs) == len(ours) else f"it has {len(theirs)} lines, for {len(ours)}"
+            pairs = enumerate(itertools.zip_longest(their_line, our_line))
+            differs_at = next(position for position, (theirs, ours) in pairs if theirs != ours)
+            shown = slice(max(0, differs_at - _CONTEXT), differs_at + _CONTEXT)
+            return f"it has `{their_line[shown]}`, for `{our_line[shown]}`"
+    return None

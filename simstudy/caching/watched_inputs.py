@@ -24,7 +24,7 @@ from simstudy.caching.sources import is_local, owner
 OWN = "its own"  # In place of a hash, for a file that the function itself keeps changing.
 _LARGEST_SCRIPT = 2**21  # A larger file is not searched for the files that it names.
 _LONGEST_NAME = 300
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/")
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib/", "/bin/sh")
 _IN_EVERY_KEY = {"numpy", "numba", "llvmlite", "simstudy"}
 _QUOTED = re.compile(r"""["']([^"'\n]{1,300})["']""")
 _IMPORTED = re.compile(r"(?:\bfrom|\bimport|-m) +(\w+)")

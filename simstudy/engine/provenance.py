@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from simstudy.caching.fingerprints import reach
 from simstudy.caching.sources import Source, collect, is_local
 from simstudy.engine.cells import engine_fingerprint
 from simstudy.engine.plan import Plan
+from simstudy.usercode.code import UserCode
 
 _PACKAGE = Path(simstudy.__file__).parent
 
@@ -54,6 +56,16 @@ def r_versions(inputs: Iterable[str]) -> dict[str, str]:
             comes_with_r = fields.get("Priority") == "base"
             versions["R" if comes_with_r else f"R package {fields['Package']}"] = fields["Version"]
     return versions
+
+
+def package_versions(plan: Plan) -> dict[str, str]:
+    """Those of the installed packages that a choice comes from, such as scikit-learn."""
+    codes = (function.code for row in plan.rows for function in row.job.users_functions)
+    named = [code for code in codes if isinstance(code, UserCode) and ":" in code.name]
+    modules = {re.split("[.:]", code.name)[0] for code in named if code.name.partition(":")[0] not in code.sources}
+    modules.discard("simstudy")
+    owners = metadata.packages_distributions() if modules else {}
+    return {name: metadata.version(name) for module in sorted(modules) for name in owners.get(module, [])}
 
 
 class FunctionSource(NamedTuple):

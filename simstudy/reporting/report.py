@@ -65,12 +65,12 @@ def write_report(results: Results, out: Path, **given: Any) -> Path:
     return out / "report.html"
 
 
-def table_files(results: Results, **given: Any) -> dict[str, bytes]:
-    """The LaTeX and Markdown tables that `write_report` writes. No plot is drawn."""
-    (leading, *further), files = _sections(results, choose(results.request, **given)), _ReportFiles()
-    for views in (leading, *further):
-        files.table(views, is_leading=views is leading)
-    return files.content
+def text_files(results: Results, **given: Any) -> dict[str, bytes]:
+    """The tables and the methods paragraph that `write_report` writes, and its page without the plots."""
+    choices = choose(results.request, **given)
+    (leading, *further), files = _sections(results, choices), _ReportFiles()
+    sections = [files.table_section(views, is_leading=views is leading) for views in (leading, *further)]
+    return files.content | {"report.html": _page(_lead(leading), sections, [])} | methods_files(results, choices)
 
 
 def _as_json(given: Mapping[str, Any]) -> bytes:
@@ -157,9 +157,14 @@ class _ReportFiles:
         self.content[f"{name}.md"] = table.to_markdown().encode()
         return name, table
 
+    def table_section(self, views: Sequence[View], is_leading: bool) -> dict[str, Any]:
+        name, table = self.table(views, is_leading)
+        title = ", ".join(view.title for view in views)
+        return {"title": title, "table": table, "file": f"{name}.tex", "plots": []}
+
     def section(self, views: Sequence[View], is_leading: bool) -> dict[str, Any]:
         """One table of these views, and the plots of each."""
-        name, table = self.table(views, is_leading)
+        section = self.table_section(views, is_leading)
         drawn = [view for view in views if any(point.value is not None for point in view.points)]
         if views[0].choices.kind == "zip":  # It is the same for every metric.
             drawn = drawn[:1]
@@ -168,8 +173,7 @@ class _ReportFiles:
             for view in drawn
             for end, figure, caption in _plots(view, is_leading and view is views[0])
         ]
-        title = ", ".join(view.title for view in views)
-        return {"title": title, "table": table, "file": f"{name}.tex", "plots": images}
+        return section | {"plots": images}
 
 
 def _plots(view: View, is_leading: bool) -> list[Plot]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jupyter_client.manager import run_kernel
 
 import simstudy
-from simstudy.reporting.report import table_files
+from simstudy.reporting.report import text_files
 from simstudy.reporting.winners import judged, verdicts
 from simstudy.results.text import plus_minus
 from simstudy.study import results_of
@@ -185,7 +185,8 @@ def test_the_referees_choices_on_the_command_line(cli):
 def test_the_tables_can_be_made_again_from_the_stored_choices():
     study = made_up(["a", "b"], {"p": [1, 2, 3]})
     study.report("out", where={"p": np.array([1, 3])}, baseline="b", estimators=("b", "a"))
-    tables = table_files(results_of(study), **json.loads(read("out/report.json")))
+    texts = text_files(results_of(study), **json.loads(read("out/report.json")))
+    tables = {name: content for name, content in texts.items() if name.startswith("table")}
     assert tables == {path.name: path.read_bytes() for path in Path("out").glob("table*")}
 
 

@@ -33,6 +33,8 @@ def _findings(verification: Verification) -> Iterator[str]:
     yield f"Hashes: {verification.files} files were checked."
     if verification.rebuilt:
         yield f"Rebuilt from the replicates, and in agreement: {', '.join(verification.rebuilt)}."
+    if verification.only_hashed:
+        yield f"Compared only with their hashes: {', '.join(verification.only_hashed)}."
     if verification.other_versions:
         yield f"Versions that are not the archive's: {', '.join(verification.other_versions)}."
     counts = Counter(verdict.agreement for verdict in verification.rows)
