@@ -28,12 +28,6 @@ def read(path):
     return Path(path).read_text("utf-8")
 
 
-def follow(page):
-    reader = Reader()
-    reader.follow(read(ROOT / page))
-    return reader.printed
-
-
 def after_the_readme(printed):
     assert read("results/default/table.md").strip() in read(ROOT / "README.md")
 
@@ -55,10 +49,8 @@ AFTER = {
 }
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if "```" in read(page)], ids=lambda page: page.name)
 def test_the_examples_of_a_page(page):
-    if page.name not in AFTER and not re.search("```(console|pycon)", read(page)):
-        pytest.skip("it shows no output")
     if "```r\n" in read(page) and not shutil.which("Rscript"):
         pytest.skip("R is not installed")
     reader = Reader()
@@ -99,7 +91,6 @@ def lacks(thing):
     return missing
 
 
-@pytest.mark.xfail(reason="some docstrings are not whole yet")
 def test_each_public_function_has_a_whole_docstring():
     found = {name: lacks(thing) for name, thing in documented().items() if name != "simstudy.InputError"}
     assert {name: missing for name, missing in found.items() if missing} == {}
