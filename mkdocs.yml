@@ -68,6 +68,7 @@ nav:
       - simulation.md
       - estimators.md
       - results.md
+      - files.md
       - keys.md
       - api.md
       - changelog.md

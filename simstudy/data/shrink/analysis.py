@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Iterable
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -97,7 +96,9 @@ def shrink(
     0.78
     """
     level, scale = checked("level", level, Level), checked("scale", scale, Scale | None)
-    marks = [str(mark) for mark in ([missing] if isinstance(missing, str | Real) else missing)]
+    if isinstance(missing, str) or not isinstance(missing, Iterable):
+        missing = [missing]
+    marks = list(map(str, missing))
     if out is not None:
         _require_free(Path(out), data)
     roles = {"estimate": estimate, "se": se, "variance": variance, "lower": lower, "upper": upper, "order": order}
@@ -152,7 +153,9 @@ def _read(data: Any, roles: dict[str, Any], **reading: Any) -> tuple[pd.DataFram
     inputs.way_of_giving_errors(roles)
     if isinstance(data, pd.DataFrame):
         return data, roles, []
-    return inputs.from_file(Path(data), roles, **reading)
+    read = inputs.from_file(Path(data), roles, **reading)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the text that is now numbers.
+    return read
 
 
 def _as_given(values: Any, scale: Scale) -> Any:
@@ -220,18 +223,21 @@ def _free_name(name: Any, taken: pd.Index) -> Any:
 
 
 def _write(out: Path, result: pd.DataFrame, usable: Array, picture: Picture) -> None:
-    from simstudy.data.shrink import plot
-    from simstudy.reporting.plots import style
-
     is_labelled = result.index.dtype.kind not in "iu" or result.index.name is not None
     full = result.reset_index(allow_duplicates=True) if is_labelled else result
+    table = _csv(full)
+    pa.default_memory_pool().release_unused()
+
+    from simstudy.data.shrink import plot  # Only now, so that Matplotlib's memory does not add to the peak.
+    from simstudy.reporting.plots import style
+
     with style.journal_style():
         if usable.sum() <= plot.MOST_IN_FOREST:
             described = full.iloc[usable, : -len(RowSummaries._fields)]
             plots = style.rendered(plot.forest(picture, described), _PNG, _PDF)
         else:
             plots = style.rendered(plot.ranked(picture), _PNG)
-    outputs.publish(out, "shrink", {_TABLE: _csv(full), **plots})
+    outputs.publish(out, "shrink", {_TABLE: table, **plots})
 
 
 def _csv(table: pd.DataFrame) -> bytes:

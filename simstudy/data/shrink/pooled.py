@@ -48,7 +48,6 @@ def _trace(weights: Array) -> float:
 
 def _reml(z: Array, noise: Array) -> float:
     """The highest peak of the restricted likelihood, which can have several. The least noise variance is 1."""
-    from scipy.optimize import brentq
 
     def weights_and_residuals(tau2: float) -> tuple[Array, Array]:
         weights = 1 / (noise + tau2)
@@ -64,10 +63,17 @@ def _reml(z: Array, noise: Array) -> float:
         weights, residuals = weights_and_residuals(tau2)
         return weights @ residuals**2 - np.log(weights).sum() + math.log(weights.sum())
 
+    def peak_between(low: float, high: float) -> float:
+        """By bisection, and a last secant step. Importing SciPy's solvers would take longer than most fits."""
+        for _ in range(16):
+            middle = (low + high) / 2
+            low, high = (middle, high) if slope(middle) > 0 else (low, middle)
+        return float(np.interp(0, [slope(high), slope(low)], [high, low]))
+
     # The likelihood falls wherever τ² exceeds the square of z's range.
     grid = 3.0 ** np.arange(math.ceil(math.log(1 + np.ptp(z) ** 2, 3)) + 2) - 1
     rises = np.array([slope(tau2) > 0 for tau2 in grid])
-    peaks = [brentq(slope, grid[i], grid[i + 1], rtol=1e-10) for i in np.flatnonzero(rises[:-1] & ~rises[1:])]
+    peaks = [peak_between(grid[i], grid[i + 1]) for i in np.flatnonzero(rises[:-1] & ~rises[1:])]
     if not rises[0]:
         peaks.append(0.0)
     return float(peaks[0] if len(peaks) == 1 else min(peaks, key=deviance))

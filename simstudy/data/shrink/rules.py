@@ -74,7 +74,8 @@ def _apply_to_sorted(
             is_zero = chance_of_zero(y, noise_var, order)
             chance = fit.features["ordered"]
             fit.notes.append(f"the ordered prior has posterior probability {chance:.2f}, and the unordered the rest")
-    return replace(fit, rows=fit.rows._replace(lfsr=is_zero + (1 - is_zero) * fit.rows.lfsr))
+    fit.rows.lfsr[:] = is_zero + (1 - is_zero) * fit.rows.lfsr
+    return fit
 
 
 def _summarised(name: str, posterior: EffectsPosterior, level: float) -> ShrunkRows:
