@@ -179,7 +179,7 @@ def unordered(y: Array, noise_var: Array) -> EffectsPosterior:
     unit, noise = math.sqrt(typical_var), noise_var / typical_var
     many_decide = not few_rows_decide(noise)
     # Among few rows, rounding must not swallow the peak that the most precise one gives the centre.
-    origin = _likeliest_quantile(y, noise, unit) if many_decide else y[noise.argmin()]
+    origin = _likeliest_quantile(y, noise, unit) if many_decide else float(np.median(y[noise == noise.min()]))
     rows = _Points((y - origin) / unit, noise, without_extremes(noise), np.broadcast_to(1.0, len(y)))
     points = _binned(rows) if len(y) > _BINNED_ABOVE else rows
 
