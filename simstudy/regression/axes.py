@@ -6,7 +6,7 @@ import numpy as np
 
 from simstudy.validation import Array
 
-_CROWDED = 30  # Times as dense as even x. Among few values less will do.
+CROWDED = 30  # Times as dense as even x. Among few values less will do.
 _HALF = np.array(0.5)  # NumPy takes arrays sooner than floats, which counts in a short prediction.
 
 
@@ -35,10 +35,10 @@ def linear_axis(x: Array) -> Axis:
     return Axis(np.array(low), np.array(half_range), np.array(-1e50 * half_range), np.array(1e50 * half_range))
 
 
-def logarithmic_if_crowded(linear: Axis, x: Array) -> Axis | None:
-    """About an end of the rising x, or about 0, if a few distinct values or more crowd there."""
+def logarithmic_if_crowded(linear: Axis, x: Array, times: float = CROWDED) -> Axis | None:
+    """About an end of the rising x, or about 0, if a few distinct values or more crowd there `times` as densely."""
     distinct, best = x[np.r_[True, x[1:] > x[:-1]]], None
-    most = crowded = min(_CROWDED, len(distinct) * (len(distinct) - 1) / 2)
+    most = crowded = min(times, len(distinct) * (len(distinct) - 1) / 2)
     if len(distinct) < 3:
         return None
     origins = [distinct[0], distinct[-1]]

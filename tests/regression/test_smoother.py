@@ -46,6 +46,22 @@ def test_a_peak_that_no_row_shows_is_bounded_but_stays_in_the_band():
     assert hits(SeriesRegressor().fit(x[:, None], y), np.zeros(1), 1)
 
 
+@pytest.mark.parametrize("times", [[0, 0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24], range(24)])
+def test_a_steep_start_is_not_taken_for_noise(times):
+    x = np.array(times, float)
+    truth = 10 * (np.exp(-0.1 * x) - np.exp(-2 * x))
+    for y in np.random.default_rng(1).normal(1, 0.07, (3, len(x))) * truth:
+        assert_allclose(SeriesRegressor().fit(x[:, None], y).predict(x[:, None]), truth, atol=1.5)
+
+
+def test_a_crash_in_the_last_two_rows_is_not_taken_for_noise():
+    x = np.arange(30.0)
+    truth = 100 * 3 ** (x / 30) * np.r_[np.ones(28), 0.3, 0.5]
+    model = SeriesRegressor().fit(x[:, None], np.random.default_rng(1).normal(1, 0.02, 30) * truth)
+    assert_allclose(model.predict(x[:, None]), truth, rtol=0.2)
+    assert hits(model, x, truth)[-2:].all()
+
+
 def test_growth_that_slows_is_not_overshot():
     x = np.arange(19.0)
     truth = 300 * expit((x - 14) / 3.2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from simstudy.regression.axes import linear_axis, logarithmic_if_crowded
+from simstudy.regression.axes import Axis, linear_axis, logarithmic_if_crowded
 from simstudy.regression.description import Description
 from simstudy.regression.smoother import prior
 from simstudy.regression.smoother.atoms import LEVEL
@@ -39,13 +39,10 @@ def likeliest(fits: list[FormFit]) -> FormFit:
 
 
 def rival_fits(cells: Cells, wishes: Wishes, link: LogLink | None) -> list[FormFit]:
-    axes = [linear_axis(cells.x)]
-    if logarithmic := logarithmic_if_crowded(axes[0], cells.x):
-        axes.append(logarithmic)
     knot_count = max(prior.KNOTS, (wishes.degree or 0) + 1)
     fits = []
-    for axis in axes:
-        fits += _fits_on_one_axis(Form(cells, wishes, axis, knots_for(axis(cells.x), knot_count)), link)
+    for axis, cost in _axes(cells.x):
+        fits += _fits_on_one_axis(Form(cells, wishes, axis, knots_for(axis(cells.x), knot_count), cost), link)
 
     best = likeliest(fits)
     if wishes.degree is None and _may_need_more_knots(best.models[0]):
@@ -54,6 +51,15 @@ def rival_fits(cells: Cells, wishes: Wishes, link: LogLink | None) -> list[FormF
         if finer.log_evidence > best.log_evidence:
             return [finer]
     return fits
+
+
+def _axes(x: Array) -> list[tuple[Axis, float]]:
+    """Each with its cost."""
+    linear = linear_axis(x)
+    for times, cost in prior.COSTS_OF_LOG_X.items():
+        if logarithmic := logarithmic_if_crowded(linear, x, times):
+            return [(linear, 0.0), (logarithmic, cost)]
+    return [(linear, 0.0)]
 
 
 def _may_need_more_knots(model: AtomModel) -> bool:

@@ -19,6 +19,7 @@ from simstudy.regression.smoother.trend import Knots, basis_for
 from simstudy.validation import Array
 
 _SETTLED = 0.1  # The root mean square change in the log weights that ends the turns.
+_LEAST_DF = 1e-3  # Of a cell.
 _WIDEST_WEIGHTS = 1e-12  # Of the largest. A wider span would cost the fit all its digits.
 
 
@@ -37,6 +38,7 @@ class Form:
     wishes: Wishes
     axis: Axis
     knots: Knots
+    cost_of_axis: float = 0.0
     link: LogLink | None = None
     noise_may_change: bool = False
     shares_errors: bool = False
@@ -49,11 +51,10 @@ class Form:
     @property
     def cost(self) -> float:
         chosen = [
-            (self.axis.knee, prior.COST_OF_LOG_X),
             (self.link, prior.COST_OF_LOG_LINK),
             (self.shares_errors, prior.COST_OF_SHARED_ERRORS),
         ]
-        return sum(cost for choice, cost in chosen if choice)
+        return self.cost_of_axis + sum(cost for choice, cost in chosen if choice)
 
     @cached_property
     def allowed(self) -> Allowed:
@@ -178,7 +179,11 @@ def _noise_from(
 ) -> NoiseLevel | None:
     """None if the noise is constant."""
     cells = form.cells
-    squares, df = residuals**2 / _share_of_row_variance(cells, shared), np.clip(1 - leverages, 1e-3, 1)
+    squares, df = residuals**2 / _share_of_row_variance(cells, shared), np.clip(1 - leverages, _LEAST_DF, 1)
+    # A miss at an end may be the start of a steep curve, and so says next to nothing of the noise.
+    ends = np.r_[: prior.END_CELLS, -prior.END_CELLS : 0]
+    squares[ends] *= _LEAST_DF
+    df[ends] *= _LEAST_DF
     if not form.shares_errors:
         squares, df = squares + cells.scatter, df + cells.scatter_df
     squares = np.maximum(squares, df * max(cells.rounding_variance, 1e-28))

@@ -39,13 +39,13 @@ def _regressors(places: Array, cosines: int, u: Array, log_levels: Array | None)
 def fit_noise(u: Array, squares: Array, df: Array, log_levels: Array | None) -> NoiseLevel:
     """From each cell's sum of `squares` on `df` degrees of freedom: with cosines or without, whichever is likelier."""
     places = u[np.unique(np.linspace(0, len(u) - 1, _RANKS).astype(int))]
-    changing = _gamma_regression(places, prior.NOISE_COSINES, u, squares, df, log_levels, 1.0)[0]
+    most = min(prior.NOISE_COSINES, int(df.sum() / prior.DF_PER_COSINE))
+    changing = _gamma_regression(places, most, u, squares, df, log_levels, 1.0)[0]
     # Under heavy tails the squares scatter more than a χ² does, and say less about the variance.
     expected = df * changing(u, log_levels)
     dispersion = max(np.sum(df * (squares / expected - 1) ** 2 * np.minimum(df, 1)) / np.minimum(df, 1).sum() / 2, 1)
     (steady, theirs), (changing, ours) = [
-        _gamma_regression(places, cosines, u, squares, df, log_levels, dispersion)
-        for cosines in (0, prior.NOISE_COSINES)
+        _gamma_regression(places, cosines, u, squares, df, log_levels, dispersion) for cosines in (0, most)
     ]
     return changing._replace(gain=ours - theirs) if ours > theirs else steady
 

@@ -27,13 +27,15 @@ WANDER, CHORDS = 2.5, 8
 
 # The log of the noise variance.
 NOISE_COSINES = 6
+DF_PER_COSINE = 8  # Among fewer rows, a steep stretch of the curve would pass for a noisy one.
+END_CELLS = 2  # At either end, so many cells are no evidence of a noisy stretch.
 NOISE_SD = 1.5  # Of the first cosine's coefficient. The k-th has 1/k of it.
 COST_OF_CHANGING_NOISE = 1.5
 POWER_OF_LEVEL = (1.5, 0.7)  # The mean and sd of p, where the variance is like μᵖ. Counts have 1, and percentages 2.
 LEAST_NOISE = 1e-6  # Of the spread of y.
 
 # Rival forms of the model.
-COST_OF_LOG_X = -4.0  # It is offered only where the x crowd together, as doses do.
+COSTS_OF_LOG_X = {30: -4.0, 5: 0.0}  # By how many times as densely as even ones the x crowd together, as doses do.
 COST_OF_LOG_LINK = 1.5
 COST_OF_SHARED_ERRORS = 2.0
 FEW_LEVELS = 12  # Replicates at fewer x than this, if those are regular, are planned and share no errors.
