@@ -25,7 +25,7 @@ class _Trial(NamedTuple):
 def require_batch_equals_rows(function: Any, request: Call, answers: Answers, rows: Sequence[int], seed: int) -> None:
     """Check some of `rows`, for which `answers` holds what the function gave."""
     trials = _Trials(function, request, answers, seed)
-    checked = sorted({rows[index * (len(rows) - 1) // (_ROWS_CHECKED - 1)] for index in range(_ROWS_CHECKED)})
+    checked = _rows_to_check(request, rows)
     by_itself = {row: trials.run([row]) for row in checked}
     if all(isinstance(alone, str) for alone in by_itself.values()):
         raise _refusal(request, f"it works on many rows and fails on one ({by_itself[checked[0]]})")
@@ -42,6 +42,16 @@ def require_batch_equals_rows(function: Any, request: Call, answers: Answers, ro
             _require_equal(request, row, twice.numbers, alone.numbers)
         elif not request.listed:
             raise _refusal(request, f"it works on one row and fails on two ({twice})")
+
+
+def _rows_to_check(request: Call, rows: Sequence[int]) -> list[int]:
+    """They range evenly from the least to the largest data, since a pooled statistic wrongs the extreme rows most."""
+    ranked = list(rows)
+    values = next(iter(request.stacked.values()), None)
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        sizes = np.abs(values).reshape(len(values), -1).max(axis=1)
+        ranked.sort(key=lambda row: sizes[row])
+    return sorted({ranked[index * (len(ranked) - 1) // (_ROWS_CHECKED - 1)] for index in range(_ROWS_CHECKED)})
 
 
 def _require_random_rows_apart(request: Call, trials: "_Trials", row: int, rows: Sequence[int]) -> None:

@@ -36,6 +36,7 @@ def varying_noise(rng):
         {"estimator": lambda y: y - y[:, -1:].mean(), "signal__R": 1e12},
         {"estimator": lambda y: y / (1 + 1 / np.median(np.abs(y)))},
         {"estimator": lambda y, rng: y / len(y) + rng.normal(size=y.shape) * rng.random(y.shape)},
+        {"estimator": lambda y: y * (abs(y).max() > 3), "p": 20, "signal__s": 1, "signal__R": 25, "replicates": 1000},
         {"estimator": lambda y: y - y.mean(axis=0)},
         {"estimator": lambda y, rng: y / np.abs(y).max() + rng.random(y.shape)},
         {"estimator": lambda y: {"mean": y, "variance": y.var()}, "metrics": "coverage"},
