@@ -246,7 +246,8 @@ def test_a_report_moves_when_it_is_outdated_unless_it_was_edited(cli):
     assert report_stays("precision=0.015")
     page, summary = Path("out/report.html").read_bytes(), Path("out/summary.csv").read_bytes()
     with pytest.warns(OutputWarning, match="moved to out.earlier.report-1"):
-        assert not report_stays("replicates=10")
+        simstudy.run("p=20", "replicates=10", out="out")
+    assert not Path("out/report.html").exists()
     assert Path("out/earlier/report-1/summary.csv").read_bytes() == summary
     assert Path("out/earlier/report-1/report.html").read_bytes() == page
     assert report_stays("replicates=10")
