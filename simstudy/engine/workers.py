@@ -76,7 +76,11 @@ class Workers:
         with self._plain_errors():
             if self._backend.supports_return_generator:
                 self._running = joblib.Parallel(return_as="generator_unordered", **options)(calls)
-                yield from self._running
+                try:
+                    for result in self._running:  # noqa: UP028  `yield from` would close it before `_cancel` can.
+                        yield result
+                finally:
+                    self._cancel()
             else:
                 while some := list(itertools.islice(calls, _TASKS_PER_WORKER_IN_A_LIST * count)):
                     yield from joblib.Parallel(**options)(some)

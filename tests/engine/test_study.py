@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import simstudy
-from simstudy.results.statistics import paired
+from simstudy.results.statistics import paired_means, shared
 from simstudy.study import results_of
 from simstudy.theory import exact, pinsker
 from tests.helpers import assert_agrees, falling, losses, only_row, values_by_row
@@ -130,8 +130,9 @@ def test_paired_comparison():
 
 
 def test_pairs_use_only_shared_successes():
-    result = paired(np.array([1, np.nan, 5, 7, 100]), np.array([2, 50, np.nan, 4]))
-    assert (result["replicates"], result["difference"], result["ratio"]) == (2, 1, 8 / 6)
+    first, second = shared(np.array([1, np.nan, 5, 7, 100]), np.array([2, 50, np.nan, 4]))
+    pair = paired_means(first, second)
+    assert (len(first), pair.difference.value, pair.ratio.value) == (2, 1, 8 / 6)
 
 
 def test_precision_doubles_until_it_is_met_whatever_is_stored():

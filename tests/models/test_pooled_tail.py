@@ -31,7 +31,10 @@ def test_it_has_the_law_of_the_full_draw(overrides):
     study = simstudy.run(*common, *overrides, "tail=full,pooled")
     for name in ("loss", *METRICS):
         full, pooled = (results_of(study).values(record, name).round(9) for record in results_of(study).records)
-        assert stats.ks_2samp(full, pooled).pvalue > 1e-4, name
+        if name == "interval_length" and "estimator=cp_truncation" in overrides:  # It has no posterior.
+            assert np.isnan([full, pooled]).all()
+        else:
+            assert stats.ks_2samp(full, pooled).pvalue > 1e-4, name
 
 
 @pytest.mark.parametrize("p", [100, 10**4, 10**9, 10**15])
