@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import platform
+import tomllib
 from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -46,8 +47,16 @@ def _installed(name: str) -> str | None:
 
 def _requirements(name: str) -> list[Requirement]:
     """Those that apply on this machine, without any extra."""
-    stated = map(Requirement, metadata.requires(name) or [])
+    stated = map(Requirement, _our_requirements() if name == "simstudy" else metadata.requires(name) or [])
     return [needed for needed in stated if not needed.marker or needed.marker.evaluate({"extra": ""})]
+
+
+def _our_requirements() -> list[str]:
+    """The metadata of a checkout are those of the day on which it was installed."""
+    project = Path(simstudy.__file__).parents[1] / "pyproject.toml"
+    if CONF.parent == project.parent and project.is_file():
+        return list(tomllib.loads(project.read_text("utf-8"))["project"]["dependencies"])
+    return [needed for needed in metadata.requires("simstudy") or [] if "extra ==" not in needed]
 
 
 def is_of_r(name: str) -> bool:
@@ -83,7 +92,7 @@ def wheel() -> bytes:
     }
     info = f"simstudy-{simstudy.__version__}.dist-info"
     fields = ["Metadata-Version: 2.1", "Name: simstudy", f"Version: {simstudy.__version__}"]
-    fields += [f"Requires-Dist: {needed}" for needed in metadata.requires("simstudy") or [] if "extra ==" not in needed]
+    fields += [f"Requires-Dist: {needed}" for needed in _our_requirements()]
     members[f"{info}/METADATA"] = "\n".join([*fields, ""]).encode()
     members[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: simstudy\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     members[f"{info}/entry_points.txt"] = b"[console_scripts]\nsimstudy = simstudy.cli:main\n"

@@ -93,6 +93,7 @@ def test_what_is_packed(project):
     assert {name.removeprefix("project/") for name in files if name.startswith("project/")} == expected
     assert {"README.md", "methods.tex", "results/table.tex", "results/risk_vs_estimator.pdf"} <= files.keys()
     assert f"numpy=={np.__version__}\n" in files["requirements.txt"].decode()
+    assert {b"rdata", b"pylatexenc", b"omegaconf"} <= set(re.findall(rb"(.*)==", files["requirements.txt"]))
     assert b"STUDY_TOKEN" in files["README.md"]
     assert b"no ./gone.csv for $STUDY_TOKEN" in files["results/replicates/part-archived.parquet"]
     for private in (TOKEN, str(project), project.name):
