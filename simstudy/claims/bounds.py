@@ -13,7 +13,7 @@ from simstudy.claims.judging import JudgedRay, judge, verdict_of
 from simstudy.claims.measuring import Simulator
 from simstudy.claims.quantities import RISK
 from simstudy.claims.rays import leaving_rays
-from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, WorstCase
+from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, WorstAtPoint
 from simstudy.claims.sharpening import sharpen
 from simstudy.claims.signal_class import CellSettings, greek
 from simstudy.claims.statements import Bound
@@ -185,7 +185,7 @@ def _on_cramped_rays(bound: Bound) -> str:
     )
 
 
-def _cite(finding: Finding, search: RaySearch, followed: FollowedRay, case: WorstCase) -> Finding:
+def _cite(finding: Finding, search: RaySearch, followed: FollowedRay, case: WorstAtPoint) -> Finding:
     """The finding, with the ray and the θ that decide it."""
     theta = " ".join(as_overrides(search.bound.kind.cell(followed.ray.point(case.step), case.shape)))
     command = case.outcome.command if finding.verdict == "contradicted" else ""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from simstudy.claims.findings import Verdict
 from simstudy.claims.judging import JudgedRay
-from simstudy.claims.search import FollowedRay, RaySearch, WorstCase
+from simstudy.claims.search import FollowedRay, RaySearch, WorstAtPoint
 
 _SUSPECTS = 3
 _MORE_REPLICATES = (8, 64)
@@ -19,7 +19,7 @@ class Sighting(NamedTuple):
     """The two sides at one point, as a ratio that the claim says is at most 1."""
 
     followed: FollowedRay
-    case: WorstCase
+    case: WorstAtPoint
     ratio: float
     se: float
 
@@ -58,7 +58,7 @@ def closest_call(search: RaySearch, rays: Sequence[FollowedRay]) -> tuple[Verdic
     return "supported", max([*confirmed, *sightings[len(suspects) :]], key=lambda sighting: sighting.least)
 
 
-def _sighting(followed: FollowedRay, case: WorstCase, lower: bool) -> Sighting:
+def _sighting(followed: FollowedRay, case: WorstAtPoint, lower: bool) -> Sighting:
     top, bottom = (case.bound, case.value) if lower else (case.value, case.bound)
     if top <= 0:
         return Sighting(followed, case, 0, 0)

@@ -114,7 +114,9 @@ class RatioCurve:
             return False
         # The mean of a few skewed losses is often low, so a vague end must not pass for a level one.
         level = any(end.most < _SLOWEST_GROWTH for end in self.ends if end.se < 0.2 or end is self.ends[0])
-        return level or (self.late.most < 0.75 and self.eventual.most < _SLOWEST_GROWTH)
+        # A steep start can make steady growth seem to slow, so the last points must be slow themselves.
+        last = self.exponent(-3)
+        return level or max(self.eventual.most, last.value + last.se) < _SLOWEST_GROWTH
 
     @cached_property
     def grows(self) -> bool:

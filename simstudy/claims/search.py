@@ -28,7 +28,7 @@ _RANDOM_STARTS = 150
 _TIMED_WIDTHS = (8, 128, 2048, 32768)
 
 
-class WorstCase(NamedTuple):
+class WorstAtPoint(NamedTuple):
     """A lower bound on the supremum, free of the search's selection bias."""
 
     step: int  # Its place in T.
@@ -51,7 +51,7 @@ class FollowedRay:
     part: Literal["course", "leak", "start", "exit"] = "course"
     stage: int = 0
     effort: int = 0
-    cases: list[WorstCase] = field(default_factory=list)
+    cases: list[WorstAtPoint] = field(default_factory=list)
     cut_short: UnmeasuredError | None = None
 
 
@@ -248,16 +248,16 @@ class RaySearch:
             raise InputError(f"the rate {self.bound.rate} is undefined at {in_words(point)}, for `{outcome.command}`")
         return value
 
-    def _case(self, followed: FollowedRay, step: int, shape: Any, outcome: CellValues) -> WorstCase:
+    def _case(self, followed: FollowedRay, step: int, shape: Any, outcome: CellValues) -> WorstAtPoint:
         value, se = self.quantity(followed).of(outcome)
         if followed.cases and followed.cases[-1].value > 0:
             # A few replicates say little of their own spread, so the previous point lends its own.
             previous, count = followed.cases[-1], outcome.settings["replicates"]
             lent = (value * previous.se / previous.value) ** 2 * previous.outcome.settings["replicates"] / count
             se = max(se, math.sqrt(((count - 1) * se**2 + 4 * lent) / (count + 3)))
-        return WorstCase(step, shape, outcome, value, se, self._right_side(followed.ray.point(step), outcome))
+        return WorstAtPoint(step, shape, outcome, value, se, self._right_side(followed.ray.point(step), outcome))
 
-    def measured_again(self, followed: FollowedRay, case: WorstCase, factor: int) -> WorstCase:
+    def measured_again(self, followed: FollowedRay, case: WorstAtPoint, factor: int) -> WorstAtPoint:
         """On fresh draws, with this many times the replicates. Raises UnmeasuredError."""
         replicates = factor * case.outcome.settings["replicates"]
         cell = self._cell(followed.ray.point(case.step), case.shape, f"again {factor}", replicates, self.bound.quantity)

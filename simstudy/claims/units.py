@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simstudy.claims.measuring import CellValues
-from simstudy.claims.search import FollowedRay, RaySearch, WorstCase
+from simstudy.claims.search import FollowedRay, RaySearch, WorstAtPoint
 from simstudy.claims.statements import Bound
 
 _POWERS = (0, 0.5, 1, 2)  # Of λ, as for a probability, an absolute error, a squared error and its square.
@@ -39,7 +39,7 @@ def _power_of_quantity(search: RaySearch, rays: Sequence[FollowedRay]) -> float 
     return min(powers, default=None)
 
 
-def _rescaled_cell(bound: Bound, followed: FollowedRay, case: WorstCase, factor: float) -> dict[str, object]:
+def _rescaled_cell(bound: Bound, followed: FollowedRay, case: WorstAtPoint, factor: float) -> dict[str, object]:
     point = bound.kind.rescaled(followed.ray.point(case.step), factor)
     few = math.ceil(case.outcome.settings["replicates"] / 16)
     return case.outcome.settings | bound.kind.cell(point, case.shape) | {"replicates": few}

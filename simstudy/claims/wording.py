@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.claims.growth import PRECISE
 from simstudy.claims.judging import JudgedRay
 from simstudy.claims.rays import Ray
-from simstudy.claims.search import FollowedRay, WorstCase
+from simstudy.claims.search import FollowedRay, WorstAtPoint
 from simstudy.claims.signal_class import FIXED, greek, in_words
 from simstudy.claims.statements import Bound
 from simstudy.results.text import plus_minus
@@ -59,7 +59,7 @@ def heading(bound: Bound, ray: Ray) -> str:
     return " and ".join(clauses)
 
 
-def place(bound: Bound, followed: FollowedRay, case: WorstCase) -> str:
+def place(bound: Bound, followed: FollowedRay, case: WorstAtPoint) -> str:
     point = followed.ray.point(case.step)
     return in_words({name: point[name] for name in bound.kind.typed})
 
@@ -100,7 +100,7 @@ def course(bound: Bound, judged: JudgedRay) -> str:
     )
 
 
-def at_point(bound: Bound, followed: FollowedRay, case: WorstCase, ratio: float, se: float) -> str:
+def at_point(bound: Bound, followed: FollowedRay, case: WorstAtPoint, ratio: float, se: float) -> str:
     where, measured = place(bound, followed, case), number(case.value, case.se)
     sides = f"the {bound.quantity} is {measured} and the bound is {case.bound:.4g}"
     if math.isinf(ratio):

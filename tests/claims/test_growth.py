@@ -7,7 +7,7 @@ from simstudy.claims.classes import CLASSES
 from simstudy.claims.growth import RatioCurve
 from simstudy.claims.judging import judge, verdict_of
 from simstudy.claims.rays import find_rays
-from simstudy.claims.search import FollowedRay, WorstCase
+from simstudy.claims.search import FollowedRay, WorstAtPoint
 from simstudy.formulas import formula
 
 NAMES = ("p", "s", "R", "lam")
@@ -71,7 +71,7 @@ def verdict_on_exact_risks(risk, rate):
         last = np.flatnonzero(ray.usable & (ray.symbols["s"] < 5000))[-1]
         values = formula(risk, NAMES)(ray.symbols)
         steps = [round((last + 4) * share) - 4 for share in (1 / 4, 1 / 2, 2 / 3, 5 / 6, 1)]
-        rays.append(FollowedRay(ray, cases=[WorstCase(step, None, None, values[step], 0, np.nan) for step in steps]))
+        rays.append(FollowedRay(ray, cases=[WorstAtPoint(step, None, None, values[step], 0, np.nan) for step in steps]))
     return verdict_of(judge(rays, formula(rate, NAMES)))
 
 
@@ -91,3 +91,9 @@ def test_the_root_of_a_logarithm_is_growth():
 def test_a_lesser_term_that_fades_slowly_is_not_growth(rate):
     assert verdict_on_exact_risks("p*lam", rate) == "supported"
     assert verdict_on_exact_risks("p*lam*log(p)", rate) == "contradicted"
+
+
+def test_a_steep_start_does_not_make_steady_growth_level_off():
+    t = 3e3 ** np.array([1 / 4, 1 / 2, 2 / 3, 5 / 6, 1])
+    ratio = np.sqrt(1 + np.log(t)) * np.array([0.6, 1, 1, 1, 1])
+    assert not RatioCurve("", t, ratio, 0.03 * ratio).levels_off
