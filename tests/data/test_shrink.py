@@ -79,11 +79,13 @@ def test_intervals_of_rows_and_of_the_centre_are_calibrated_on_tables_from_the_p
     assert np.mean(centres) == pytest.approx(0.6, abs=3 * stats.sem(centres))
 
 
-@pytest.mark.parametrize("name", ["normal, sd 1", "normal, mean 1 and sd 1"])
-def test_without_zeros_the_lfsr_errs_on_the_safe_side_but_not_far(name):
+@pytest.mark.parametrize(("name", "mean"), [("normal, sd 1", 0), ("normal, mean 1 and sd 1", 1)])
+def test_without_zeros_the_lfsr_errs_on_the_safe_side_and_still_selects(name, mean):
     theta, y, se = tables_about_zero(SIGNED[name], 3000, 4)
-    _, stated, (wrong, _) = selection(theta, *our_signs(y, se), cut=0.3)
-    assert 0.4 * stated < wrong < 1.1 * stated
+    count, stated, (wrong, _) = selection(theta, *our_signs(y, se), cut=0.3)
+    assert wrong < 1.1 * stated
+    under_the_true_prior = stats.norm.sf(np.abs(y / se**2 + mean) / np.sqrt(1 / se**2 + 1))
+    assert count > (under_the_true_prior < 0.3).sum(axis=1).mean() / 3
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,12 @@ def test_the_lfsr_allows_for_effects_that_are_exactly_zero(name):
     theta, y, se = tables_about_zero(SIGNED[name], 5000, 4)
     _, stated, (wrong, _) = selection(theta, *our_signs(y, se), cut=0.2)
     assert wrong < 1.5 * stated
+
+
+def test_the_lfsr_allows_for_exact_zeros_in_small_tables():
+    theta, y, se = tables_about_zero(SIGNED["sparse: 50% normal with sd 2"], 50, 100)
+    _, stated, (wrong, wrong_se) = selection(theta, *our_signs(y, se))
+    assert wrong < stated + 2 * wrong_se
 
 
 def test_with_an_order_the_zeros_late_in_it_do_not_discredit_the_early_rows():

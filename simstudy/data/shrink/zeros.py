@@ -36,11 +36,10 @@ def _among_like_rows(y: Array, noise_var: Array) -> Array:
     if len(z) > _MOST_FITTED:  # Evenly spaced by rank.
         fitted = np.argsort(z / np.sqrt(noise))[((np.arange(_MOST_FITTED) + 0.5) * len(z) / _MOST_FITTED).astype(int)]
     values = _likelihoods(z[fitted], noise[fitted], means, variances)
-    likelihoods = Likelihoods(values.ravel(), np.zeros(len(fitted), np.int64), len(means) * np.arange(len(fitted) + 1))
+    # One more row counts as a known zero. Without it, a small table often gives 0 no weight at all.
+    values = np.vstack([values, np.eye(1, len(means))])
+    likelihoods = Likelihoods(values.ravel(), np.zeros(len(values), np.int64), len(means) * np.arange(len(values) + 1))
     weights, _ = most_likely_weights(likelihoods, np.ones(len(means)), tolerance=1e-6)
-    if weights[0] == 0:
-        return np.zeros(len(z))
-
     if len(fitted) < len(z):  # A row that was left out may be larger than all others.
         weights[-1] += 1 / len(z)
     used = weights > 0
