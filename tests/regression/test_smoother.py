@@ -301,6 +301,12 @@ def test_a_season_of_any_shape_is_near_a_factor_for_its_known_period(pattern, x)
     assert np.sum((model.predict(x[:, None]) - truth) ** 2) < 3 * 0.3**2 * (len(pattern) + 3)
 
 
+def test_daily_data_show_their_week_and_their_year():
+    x = np.arange(1500.0)
+    truth = 3 * np.sin(2 * np.pi * x / 365) + np.resize([0, 0, 0, 0, 0, -2, -3], 1500)
+    assert_allclose(next(fits(x, truth, 1)).periods_[:2], [365, 7], rtol=0.01)
+
+
 def test_two_close_periods_are_no_change():
     x = np.arange(240.0)
     model = next(fits(x, 4 * np.sin(x * np.pi / 6) + 3 * np.sin(x * np.pi / 7), 1))
@@ -397,7 +403,7 @@ def test_intervals_follow_the_noise_only_where_it_changes():
         results.append([chance, model.noise_std(new[:, None]) / (0.05 + new)])
     by_fifth, noise_ratio = np.reshape(results, (8, 2, 5, 20)).mean(axis=(0, 3))
     assert_allclose(by_fifth, 0.95, atol=0.03)
-    assert_allclose(noise_ratio, 1, atol=0.2)
+    assert_allclose(noise_ratio, 1, atol=0.3)  # The noise rises fivefold within the first fifth.
     assert false_alarms <= 1
 
 

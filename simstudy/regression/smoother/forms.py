@@ -146,7 +146,7 @@ def _problem(form: Form, weighting: Weighting) -> Problem:
 
     y_range = max(y_range, prior.LEAST_NOISE)
     least = max(cells.rounding_variance / row_variances.min(), (prior.LEAST_NOISE * y_range) ** 2 * precisions.mean())
-    scatter, scatter_df = np.sum(cells.scatter / row_variances), cells.scatter_df.sum()
+    scatter, scatter_df = float(np.sum(cells.scatter / row_variances)), cells.scatter_df.sum()
     if form.shares_errors:  # The scatter then has a variance of its own, which only bounds that of the means.
         own = max(_own_variance(cells, row_variances), cells.rounding_variance / row_variances.min())
         log_constant -= (scatter_df * np.log(own) + scatter / own) / 2

@@ -34,7 +34,7 @@ def proposals(model: AtomModel, allowed: Allowed) -> list[Atoms]:
     for values in residuals[:2]:
         found += _outliers(model, values, allowed.may_be_outlier)
     if allowed.seasons:
-        for values in residuals[:2]:
+        for values in residuals:
             found += _new_seasons(u, values, precisions)
     if waves := _waves_by_clarity(model):
         found += [*_extensions(waves, u), *_changes(waves, u, residuals[1], precisions)]
