@@ -30,7 +30,7 @@ _THE_ESTIMATORS = ("variance", "weights", "lower", "upper", "selected", "covered
 _THE_MODELS = ("X", "d", "intercept", "prior_var")  # And these are never the estimator's.
 
 
-class Measured(NamedTuple):
+class RowValues(NamedTuple):
     """By row. A value is NaN where there is an error, and where the metric does not apply."""
 
     values: Array
@@ -48,7 +48,7 @@ class Batch:
     def measure(self, job: Job) -> list[Stretch]:
         """The loss and each metric. Where the draw, the estimate or the loss failed, every metric has that error."""
         count, lost, warnings = self.data.count, dict(self.data.errors), dict(self.data.warnings)
-        measured: dict[str, Measured] = {}
+        measured: dict[str, RowValues] = {}
         if len(lost) < count:
             estimates = self.estimate(job, _fields_read_by(job.measures.values()))
             lost = estimates.errors | lost
@@ -90,18 +90,18 @@ class Batch:
     def _true_loss(self, job: Job, estimates: Estimates) -> tuple[Array, dict[int, str]]:
         return self._loss(job, estimates, estimates.errors | self.data.errors)[:2]
 
-    def _loss(self, job: Job, estimates: Estimates, lost: dict[int, str]) -> Measured:
+    def _loss(self, job: Job, estimates: Estimates, lost: dict[int, str]) -> RowValues:
         """Like a metric, but a replicate without a finite value is a failure."""
         (values, errors, warnings), lacking = self._metric(job.measures["loss"], job, estimates, lost)
         errors = {row: f"the loss failed: {error}" for row, error in errors.items()}
         for row in np.flatnonzero(~np.isfinite(values)).tolist():
             if row not in lost:
                 errors.setdefault(row, lacking.get(row, "the loss is not finite"))
-        return Measured(values, errors, warnings)
+        return RowValues(values, errors, warnings)
 
     def _metric(
         self, metric: Component, job: Job, estimates: Estimates, lost: dict[int, str]
-    ) -> tuple[Measured, dict[int, str]]:
+    ) -> tuple[RowValues, dict[int, str]]:
         """Its values, and for the rows in which it lacks an argument, what a loss would say of that."""
         drawn = replace(self.data, errors=lost) if lost else self.data
         if metric.is_ours and not drawn.from_our_model:
@@ -117,13 +117,13 @@ class Batch:
         asks = ", ".join(missing or metric.interface.asks)
         lack = f"the loss asks for {asks}, which neither the estimator nor the model gave"
         if missing:
-            return Measured(np.full(drawn.count, np.nan), {}, {}), dict.fromkeys(range(drawn.count), lack)
+            return RowValues(np.full(drawn.count, np.nan), {}, {}), dict.fromkeys(range(drawn.count), lack)
         answers, request.clean = MetricValues(drawn.count), True
         call(request, answers, self.context)
         values = np.where(answers.applies, answers.values, np.nan).astype(np.float64, copy=False)
         values[[*request.skip, *answers.errors]] = np.nan
         errors = {row: error for row, error in answers.errors.items() if row not in request.skip}
-        return Measured(values, errors, answers.warnings), dict.fromkeys(request.skip, lack)
+        return RowValues(values, errors, answers.warnings), dict.fromkeys(request.skip, lack)
 
     def _field(self, name: str, job: Job, estimates: Estimates, lost: dict[int, str]) -> Any:
         """What a metric gets under this name, for each replicate, or None."""

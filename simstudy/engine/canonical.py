@@ -21,7 +21,7 @@ _OF_THE_SIGNAL = ("s", "R", "beta", "radius")
 _FROM_THE_VARIANCE = AT_A_LEVEL | {"variance", "posterior_variance", "principal_variance"}
 
 
-class View(NamedTuple):
+class Rotation(NamedTuple):
     """Replicates from row `start` on that share a design, as a sequence model. `back` maps its θ to β."""
 
     start: int
@@ -37,8 +37,8 @@ def runs_through_svd(estimator: Component, cell: Cell, entries: Collection[str])
     return estimator.is_ours or not cell.has_users_model
 
 
-def views(drawn: Drawn, equal_variances: bool) -> list[View]:
-    """One view for all replicates, or one for each if their entries differ."""
+def rotations(drawn: Drawn, equal_variances: bool) -> list[Rotation]:
+    """One rotation for all replicates, or one for each if their entries differ."""
     parts = [drawn.rows(row, row + 1) for row in range(drawn.count)] if drawn.listed else [drawn]
     found = []
     for start, part in enumerate(parts):
@@ -49,7 +49,7 @@ def views(drawn: Drawn, equal_variances: bool) -> list[View]:
         seconds = (time.perf_counter() - began) / part.count
         if "X" in drawn.listed:
             seconds += design.svd_seconds
-        found.append(View(start, rotated, back, seconds))
+        found.append(Rotation(start, rotated, back, seconds))
     return found
 
 
@@ -83,33 +83,33 @@ def fields_to_rotate(wanted: frozenset[str]) -> frozenset[str]:
     return wanted
 
 
-def map_back(part: Estimates, view: View, equal_variances: bool, whole: Estimates) -> None:
-    """Enter the estimates of one view into those of β."""
-    rows = slice(view.start, view.start + part.count)
-    whole.values[rows] = times(part.field("estimate"), view.back)
-    whole.errors |= {view.start + row: error for row, error in part.errors.items()}
-    add_warnings(whole.warnings, part.warnings, view.start)
+def map_back(part: Estimates, rotation: Rotation, equal_variances: bool, whole: Estimates) -> None:
+    """Enter the estimates of one rotation into those of β."""
+    rows = slice(rotation.start, rotation.start + part.count)
+    whole.values[rows] = times(part.field("estimate"), rotation.back)
+    whole.errors |= {rotation.start + row: error for row, error in part.errors.items()}
+    add_warnings(whole.warnings, part.warnings, rotation.start)
     if whole.seconds is not None and part.seconds is not None:
-        whole.seconds[rows] = view.seconds + part.seconds
+        whole.seconds[rows] = rotation.seconds + part.seconds
     for name in whole.wanted.fields - _FROM_THE_VARIANCE:
         values = part.field(name)
         # Entries for each canonical coordinate would be read beside β, so they stay behind.
         if values is None or (name != "weights" and any(np.ndim(value) for value in values)):
             continue
         if name == "fitted_noise_var" and equal_variances:
-            values = np.multiply(values, view.drawn.shared["n"])
-        for row, value in enumerate(values, view.start):
+            values = np.multiply(values, rotation.drawn.shared["n"])
+        for row, value in enumerate(values, rotation.start):
             whole.store(name, row, value)
     if whole.wanted.fields & _FROM_THE_VARIANCE:
-        _map_variances_back(part, view, whole)
+        _map_variances_back(part, rotation, whole)
 
 
-def _map_variances_back(part: Estimates, view: View, whole: Estimates) -> None:
+def _map_variances_back(part: Estimates, rotation: Rotation, whole: Estimates) -> None:
     """Each βᵢ mixes all the rotated coordinates, so its interval is the normal one with their variances."""
-    squares = view.back**2
-    spans_all_of_beta = len(view.back) == view.back.shape[1]  # A sequence rule knows nothing of the null space.
+    squares = rotation.back**2
+    spans_all_of_beta = len(rotation.back) == rotation.back.shape[1]  # A sequence rule knows nothing of the null space.
     for row in range(part.count):
-        at, rotated, variance = view.start + row, part.field_of(row, "variance"), None
+        at, rotated, variance = rotation.start + row, part.field_of(row, "variance"), None
         if rotated is not None:
             whole.store("principal_variance", at, rotated * squares.sum(axis=1))
             variance = rotated @ squares if spans_all_of_beta else None

@@ -25,7 +25,7 @@ class Fitter:
 
     def __init__(self, sampler: Sampler, drawn: Drawn, context: Context) -> None:
         self.sampler, self.drawn, self.context = sampler, drawn, context
-        self._views: dict[bool, list[canonical.View]] = {}
+        self._rotations: dict[bool, list[canonical.Rotation]] = {}
 
     def fit(
         self,
@@ -41,12 +41,12 @@ class Fitter:
             return self._fit(job, estimator, self.drawn, wanted, left_out)
         whole = self.empty(wanted)
         equal_variances, rotated_fields = estimator.interface.equal_variances, canonical.fields_to_rotate(wanted.fields)
-        for view in self._views_for(estimator):
-            skipped = [row for row in range(view.drawn.count) if view.start + row in left_out]
-            if len(skipped) < view.drawn.count:
-                in_the_view = Wanted(rotated_fields, job.level, lambda view=view: view.drawn.theta)  # type: ignore[misc]
-                part = self._fit(job, estimator, view.drawn, in_the_view, skipped)
-                canonical.map_back(part, view, equal_variances, whole)
+        for rotation in self._rotations_for(estimator):
+            skipped = [row for row in range(rotation.drawn.count) if rotation.start + row in left_out]
+            if len(skipped) < rotation.drawn.count:
+                in_the_rotation = Wanted(rotated_fields, job.level, lambda rotation=rotation: rotation.drawn.theta)  # type: ignore[misc]
+                part = self._fit(job, estimator, rotation.drawn, in_the_rotation, skipped)
+                canonical.map_back(part, rotation, equal_variances, whole)
         return whole
 
     def wanted(self, job: Job, fields: Collection[str], new_rows: NewRows | None) -> Wanted:
@@ -66,15 +66,15 @@ class Fitter:
         """What the estimator is called with: once, or once for each design if it runs through the SVD."""
         parts = [self.drawn]
         if canonical.runs_through_svd(job.estimator, job.cell, job.offer.entries):
-            parts = [view.drawn for view in self._views_for(job.estimator)]
+            parts = [rotation.drawn for rotation in self._rotations_for(job.estimator)]
         return [Scope(job, part).request(job.estimator)[0] for part in parts]
 
-    def _views_for(self, estimator: Component) -> list[canonical.View]:
+    def _rotations_for(self, estimator: Component) -> list[canonical.Rotation]:
         equal_variances = estimator.interface.equal_variances
-        if equal_variances not in self._views:
+        if equal_variances not in self._rotations:
             self.drawn.designs = self.drawn.designs or self.sampler.designs(self.drawn)
-            self._views[equal_variances] = canonical.views(self.drawn, equal_variances)
-        return self._views[equal_variances]
+            self._rotations[equal_variances] = canonical.rotations(self.drawn, equal_variances)
+        return self._rotations[equal_variances]
 
     def _fit(
         self, job: Job, estimator: Component, drawn: Drawn, wanted: Wanted, left_out: Collection[int]
