@@ -1,5 +1,6 @@
 """What simstudy tells a user without stopping. Python shows each as a warning, and the command prints it."""
 
+import inspect
 import warnings
 
 
@@ -36,4 +37,8 @@ class DataWarning(SimstudyWarning):
 
 
 def warn(message: str, category: type[SimstudyWarning]) -> None:
-    warnings.warn(message, category, stacklevel=2)
+    """The warning points at the user's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "simstudy":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

@@ -104,7 +104,7 @@ class Estimates(Answers):
 
     def _require_one_order(self, rows: Rows, entries: Mapping[str, Any]) -> None:
         """Beside an entry whose labels are out of order, one without labels could be in either order."""
-        given = {name: entries.get(name) for name in ("mean", *_FOR_EACH_COORDINATE)}
+        given: dict[str, Any] = {name: entries.get(name) for name in ("mean", *_FOR_EACH_COORDINATE)}
         labelled = [name for name, value in given.items() if aligning.is_labelled(value)]
         if not labelled:
             return
