@@ -25,16 +25,26 @@ def select(files: Iterable[Path], include: Collection[Path], identity: Identity)
     """Whatever the user names in `include` is packed without question."""
     if absent := [path for path in include if not path.is_file()]:
         raise InputError(f"--include {absent[0]} is not a file")
-    named = {path.resolve() for path in include}
-    paths = {relative(path) for path in files}
-    found = {Path(path).resolve() for path in paths}
-    paths |= {relative(path) for path in include if path.resolve() not in found}
-    reasons = {path: _reason_to_leave_out(Path(path), identity) for path in paths if Path(path).resolve() not in named}
-    left_out = {path: reason for path, reason in sorted(reasons.items()) if reason}
-    chosen = sorted(paths - left_out.keys())
+    named, chosen, left_out = {path.resolve() for path in include}, [], {}
+    for path in _each_once(files, include):
+        reason = None if Path(path).resolve() in named else _reason_to_leave_out(Path(path), identity)
+        if reason:
+            left_out[path] = reason
+        else:
+            chosen.append(path)
     if (size := sum(Path(path).stat().st_size for path in chosen)) > MOST_BYTES:
         raise InputError(f"the study's files have {size / 2**30:.1f} GB; an archive holds {MOST_BYTES / 2**30:g} GB")
+    return _placed(chosen, left_out, identity)
 
+
+def _each_once(files: Iterable[Path], include: Iterable[Path]) -> list[str]:
+    """A file that the study used keeps the path by which it did."""
+    paths = set(map(relative, files))
+    found = {Path(path).resolve() for path in paths}
+    return sorted(paths | {relative(path) for path in include if path.resolve() not in found})
+
+
+def _placed(chosen: list[str], left_out: dict[str, str], identity: Identity) -> Selection:
     # A path that spells out the author's folders is not kept, and the code then finds that file no more.
     kept = [path for path in chosen if not Path(path).is_absolute() and not identity.found_in(f"/{path}".encode())]
     depth = max((Path(path).parts.count("..") for path in kept), default=0)
