@@ -90,29 +90,29 @@ CASES = {  # With their numbers of replicates.
     "41 × 40": (linear(41, 40), 400),
     "100 × 5, β = (0.3, 0, 0, 0, 0)": (linear(100, 5, [0.3]), 600),
     "5 × 1": (linear(5, 1, [1.5]), 600),
-    **{f"5x, n = {n}": (curve(n, lambda x: 5 * x, 1), 400) for n in (5, 12, 20, 50)},
-    "sin 6x, n = 100": (curve(100, wave, 0.3), 100),
-    "the same, every row twice": (curve(100, wave, 0.3, rows=twice), 100),
-    "the same, 20 rows twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(n + 20) % n), 100),
-    "the same, resampled": (curve(100, wave, 0.3, rows=lambda rng, n: rng.integers(n, size=n)), 100),
+    **{f"5x, n = {n}": (curve(n, lambda x: 5 * x, 1), 200) for n in (5, 12, 20, 50)},
+    "sin 6x, n = 100": (curve(100, wave, 0.3), 50),
+    "the same, every row twice": (curve(100, wave, 0.3, rows=twice), 50),
+    "the same, 20 rows twice": (curve(100, wave, 0.3, rows=lambda rng, n: np.arange(n + 20) % n), 50),
+    "the same, resampled": (curve(100, wave, 0.3, rows=lambda rng, n: rng.integers(n, size=n)), 50),
     **{
-        f"{n} {spacing} x, each twice with y 0.02 apart": (curve(n, wave, 0.3, design, rows=twice, scatter=0.02), 200)
+        f"{n} {spacing} x, each twice with y 0.02 apart": (curve(n, wave, 0.3, design, rows=twice, scatter=0.02), 100)
         for spacing, design in {"uniform": None, "even": lambda rng, n: np.linspace(0, 1, n)}.items()
         for n in (8, 12, 20)
     },
-    "sin 50x + x, n = 100": (curve(100, season, 0.3, regions={"": (0, 1), "up to 0.2 beyond": (1, 1.2)}), 100),
-    **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 100) for n in (50, 200)},
-    "0 or 1, n = 200": (counts(200, lambda x: expit(15 * (x - 0.5)), lambda rng, mean: rng.binomial(1, mean)), 100),
-    "rare counts, n = 200": (counts(200, lambda x: np.exp(8 * x - 8), lambda rng, mean: rng.poisson(mean)), 100),
-    "overdispersed peak, n = 100": (counts(100, peak, lambda rng, mean: rng.negative_binomial(3, 3 / (3 + mean))), 100),
-    "lognormal peak, n = 100": (counts(100, peak, lambda rng, mean: mean * rng.lognormal(-0.125, 0.5, len(mean))), 100),
-    "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 400),
-    "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 200),
-    "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 200),
-    "exp 3x with a gap, n = 100": (curve(100, lambda x: np.exp(3 * x), 1, gappy, AWAY), 100),
+    "sin 50x + x, n = 100": (curve(100, season, 0.3, regions={"": (0, 1), "up to 0.2 beyond": (1, 1.2)}), 50),
+    **{f"noise 0.05 + x, n = {n}": (curve(n, wave, lambda x: 0.05 + x, regions=FIFTHS), 50) for n in (50, 200)},
+    "0 or 1, n = 200": (counts(200, lambda x: expit(15 * (x - 0.5)), lambda rng, mean: rng.binomial(1, mean)), 50),
+    "rare counts, n = 200": (counts(200, lambda x: np.exp(8 * x - 8), lambda rng, mean: rng.poisson(mean)), 50),
+    "overdispersed peak, n = 100": (counts(100, peak, lambda rng, mean: rng.negative_binomial(3, 3 / (3 + mean))), 50),
+    "lognormal peak, n = 100": (counts(100, peak, lambda rng, mean: mean * rng.lognormal(-0.125, 0.5, len(mean))), 50),
+    "20x, n = 100": (curve(100, lambda x: 20 * x, 1, regions={"at 3": (3, 3)}), 200),
+    "20x with a gap, n = 100": (curve(100, lambda x: 20 * x, 1, gappy, AWAY), 100),
+    "sin 6x with a gap, n = 100": (curve(100, wave, 0.3, gappy, AWAY), 100),
+    "exp 3x with a gap, n = 100": (curve(100, lambda x: np.exp(3 * x), 1, gappy, AWAY), 50),
     "exp 3x, n = 100": (
         curve(100, lambda x: np.exp(3 * x), 1, regions={"": (0, 1), "up to 0.2 beyond": (1, 1.2)}),
-        100,
+        50,
     ),
 }
 

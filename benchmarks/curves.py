@@ -41,7 +41,7 @@ SHAPES = {
     "growing season": (lambda x: (1 + x) * cos(19 * pi * x + 1) + 3 * x**2, 0.35, MANY),
     "falling pitch": (lambda x: sin(25 * np.log(x + 0.06)), 0.3, MANY),
 }
-# These were first run once the design was fixed.
+# These did not guide the design.
 SET_ASIDE = {
     "logarithm": (lambda x: np.log(x + 0.02), 0.3, FEW),
     "plateau": (lambda x: np.tanh(25 * (x - 0.2)) - np.tanh(25 * (x - 0.7)), 0.4, FEW),

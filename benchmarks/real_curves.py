@@ -5,7 +5,7 @@ from sklearn.model_selection import KFold
 
 from benchmarks import curves
 
-# In each group, every third curve was set aside until the design was fixed.
+# In each group, every third curve was set aside, and did not guide the design.
 SEASONAL = """AirPassengers UKgas nottem JohnsonJohnson UKDriverDeaths USAccDeaths co2 ldeaths birth flu hor prodn unemp
 polio cmort tempr soi rec lynx sunspot.year salmon part chicken Hare""".split()  # noqa: SIM905
 OTHERS = """cars faithful airquality Nile DNase ChickWeight attenu mcycle GAGurine uspop Boston LakeHuron airmiles
