@@ -92,7 +92,7 @@ def sweeps():
     multirun = seconds(process("app.py", "--multirun", "+i=range(1000)"))
     thousand = "run p=range(20,120) signal.R=range(1,11) replicates=100"
     time_taken, peak = once(command(thousand))
-    yield row("`run`", "1,000 small cells", time_taken, "Hydra's multirun", multirun, 15, peak)
+    yield row("`run`", "1,000 small cells", time_taken, "Hydra's multirun", multirun, 50, peak)
     stored, tiny = side_by_side(
         command(thousand, fresh=False), command("run p=20 replicates=10 --out tiny", fresh=False)
     )
