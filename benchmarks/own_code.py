@@ -111,4 +111,6 @@ def in_r():
                 float(session.stdout.readline())
 
             ours = run(count, f"p={p}", f"estimator=rules.R:{name}")
-            yield race(PATH, f"`{name}` in R, p = {p:,}", ours, "loop in R", loop, 1 if p >= 1000 else None, per=(count, count))
+            yield race(
+                PATH, f"`{name}` in R, p = {p:,}", ours, "loop in R", loop, 1 if p >= 1000 else None, per=(count, count)
+            )
