@@ -1,6 +1,7 @@
 """A random stream for each replicate, for users' models. Making a generator would cost as much as a small model."""
 
 import ctypes
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -36,40 +37,51 @@ class _Generator(Generator):
     words: Array | None = None  # The bit generator's own state, in place.
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
-        if self.words is None or size is None or dtype is not np.float64 or out is not None:
-            return super().standard_normal(size, dtype, out)
+        if not _is_many(size) or self.words is None or dtype is not np.float64 or out is not None:
+            return Generator.standard_normal(self, size, dtype, out)
         values = np.empty(size)
         rest = values.reshape(-1)
-        super().standard_normal(out=rest[fill_from(self.words, rest) :] if len(rest) >= _FEWEST else rest)
+        Generator.standard_normal(self, out=rest[fill_from(self.words, rest) :])
         return values
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        shape = _common_shape(loc, scale, size)
-        if shape is None:
-            return super().normal(loc, scale, size)
-        values = self.standard_normal(shape)
+        # NumPy is slow on arrays of means or scales, however short they are.
+        if type(loc) is np.ndarray:
+            shape = loc.shape
+        elif type(scale) is np.ndarray:
+            shape = scale.shape
+        elif _is_many(size):
+            shape = (size,) if type(size) is int else size
+        else:
+            return Generator.normal(self, loc, scale, size)
+        if not _are_plain(loc, scale, size, shape):
+            return Generator.normal(self, loc, scale, size)
+        values = self.standard_normal(shape[0] if len(shape) == 1 else shape)
         values *= scale
         values += loc
         return values
 
 
-def _common_shape(loc: Any, scale: Any, size: Any) -> tuple[int, ...] | None:
-    """The shape of the draws, or None where NumPy must convert, broadcast or refuse the arguments."""
-    if not (_is_plain(loc) and _is_plain(scale)):
-        return None
-    least_scale = scale.min(initial=1) if type(scale) is np.ndarray else scale
-    shapes = {value.shape for value in (loc, scale) if type(value) is np.ndarray}
+def _is_many(size: Any) -> bool:
     if type(size) is int:
-        shapes.add((size,))
-    elif size is not None:
-        shapes.add(size if type(size) is tuple else ())
-    if least_scale <= 0 or len(shapes) != 1:
-        return None
-    return shapes.pop() or None
+        return size >= _FEWEST
+    return type(size) is tuple and all(type(length) is int for length in size) and math.prod(size) >= _FEWEST
 
 
-def _is_plain(value: Any) -> bool:
-    return value.dtype == np.float64 if type(value) is np.ndarray else type(value) in (float, int, np.float64)
+def _are_plain(loc: Any, scale: Any, size: Any, shape: tuple[int, ...]) -> bool:
+    """Whether they give draws of this shape with nothing for NumPy to convert, broadcast or refuse."""
+    if not shape or 0 in shape:
+        return False
+    if size is not None and shape != (size if type(size) is tuple else (size,)):
+        return False
+    for value in (loc, scale):
+        if type(value) is np.ndarray:
+            if value.dtype != np.float64 or value.shape != shape:
+                return False
+        elif type(value) not in (float, int, np.float64):
+            return False
+    least_scale = scale.item(scale.argmin()) if type(scale) is np.ndarray else scale  # Quicker than min().
+    return bool(least_scale > 0)
 
 
 def replicate_streams(*key: Any) -> Callable[[int], Generator]:

@@ -117,6 +117,9 @@ def test_a_replicates_generator_draws_numpys_numbers(size):
             *(rng.standard_normal(size), rng.standard_normal((2, size)), rng.standard_normal(), rng.normal()),
             *(rng.normal(centre), rng.normal(centre, scale + 1), rng.normal(1, scale), rng.normal(2, 3, size)),
             *(rng.normal(centre, 2, (2, size)), rng.normal(centre[:, None], [1, 2]), rng.integers(9, dtype=np.int32)),
+            *(rng.normal(size=(2, size)), rng.normal(centre, size=size), rng.normal(np.array(1.0), 2, size)),
+            *(rng.normal(np.arange(size)), rng.normal(centre[:0], scale[:0]), rng.normal(size=[size, 2])),
+            *(rng.normal(centre[:, None], scale[:3] + 1), rng.standard_normal(np.int64(size)), rng.normal(centre, 0)),
         ]
 
     streams(7).integers(9, dtype=np.int32)  # It leaves half a word behind.
