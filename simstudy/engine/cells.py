@@ -25,6 +25,7 @@ _BEHIND_A_VALUE = {
         "estimates",
         "generators",
         "regressors",
+        "stated_marginals",
     ),
 }
 

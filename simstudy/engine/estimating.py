@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from simstudy.usercode.call_request import Call, Context
 from simstudy.usercode.calling import call
 from simstudy.usercode.component import Component
 from simstudy.usercode.estimates import Estimates, Wanted
+from simstudy.validation import Array
 
 NewRows = Callable[[int], Any]
 
@@ -44,7 +46,9 @@ class Fitter:
         for rotation in self._rotations_for(estimator):
             skipped = [row for row in range(rotation.drawn.count) if rotation.start + row in left_out]
             if len(skipped) < rotation.drawn.count:
-                in_the_rotation = Wanted(rotated_fields, job.level, lambda rotation=rotation: rotation.drawn.theta)  # type: ignore[misc]
+                in_the_rotation = Wanted(
+                    rotated_fields, job.level, _theta_of(rotation.drawn), rotated_for=wanted.fields
+                )
                 part = self._fit(job, estimator, rotation.drawn, in_the_rotation, skipped)
                 canonical.map_back(part, rotation, equal_variances, whole)
         return whole
@@ -52,7 +56,7 @@ class Fitter:
     def wanted(self, job: Job, fields: Collection[str], new_rows: NewRows | None) -> Wanted:
         drawn = self.drawn
         design = (lambda row: drawn.entry("X", row)) if "X" in drawn else None
-        return Wanted(frozenset(fields), job.level, lambda: drawn.theta, None, drawn.labels, design, new_rows)
+        return Wanted(frozenset(fields), job.level, _theta_of(drawn), None, drawn.labels, design, new_rows)
 
     def empty(self, wanted: Wanted) -> Estimates:
         """Estimates that are to be filled from others, with θ as a vector."""
@@ -91,6 +95,10 @@ class Fitter:
             request.needed = None  # That metric sees every row of the block.
         call(request, estimates, self.context)
         return estimates
+
+
+def _theta_of(drawn: Drawn) -> Callable[[], Array]:
+    return cache(lambda: drawn.theta)
 
 
 def _has_a_users_batched_metric(job: Job) -> bool:

@@ -131,9 +131,13 @@ def _rival_reading(
         return f"and model {cell.model.name} returns another {name}. To get the model's, remove the default"
     if type(default) not in (int, float):
         return None
-    if name == "level" and 0 < default < 1 and "level" in stated and default != job.level:
+    if name == "level" and 0 < default < 1 and default != job.level and ("level" in stated or _reads_intervals(job)):
         return f"and the study has level={show(job.level)}. To get the study's, remove the default"
     return _rival_noise(group, component, name, default, job)
+
+
+def _reads_intervals(job: Job) -> bool:
+    return any(measure.interface.takes(name) for measure in job.measures.values() for name in ("covered", "lower"))
 
 
 def _rival_noise(group: str, component: Component, name: str, default: float, job: Job) -> str | None:

@@ -65,6 +65,9 @@ class Answers:
             raise WrongShapeError(f"returned shape {answer.shape}, where {shape} is needed")
         self.values[rows] = answer
 
+    def finish(self) -> None:
+        """Work that is quicker for all rows together, once they have been put."""
+
     def for_rows(self, rows: list[int]) -> "Answers":
         """An empty collection of the same kind, for just these replicates."""
         part = copy.copy(self)

@@ -118,6 +118,9 @@ class _Trials:
             answers.put(slice(0, len(rows)), invoker(self.function, part, copies=True)(slice(0, len(rows))))
         except USER_ERRORS as error:
             return failure_from(error)
+        answers.finish()
+        if answers.errors:
+            return answers.errors[min(answers.errors)]
         return _Trial(answers.numbers_of(0), generators.state_with(rng))
 
 

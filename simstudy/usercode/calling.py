@@ -73,6 +73,7 @@ def _call_ours(code: OurCode, request: Call, answers: Answers) -> None:
             answers.put(slice(row, row + 1), invoke(slice(row, row + 1)))
         except USER_ERRORS as error:
             answers.errors[row] = failure_from(error)
+    answers.finish()
 
 
 def _timed_in_parts(invoke: Invoke, count: int) -> Any:
@@ -108,12 +109,15 @@ class _UsersCalls:
         self.context, self.loaded = context, loaded
 
     def make(self) -> None:
+        is_batched = self.request.component.interface.batched
         if isinstance(self.function, r.RFunction):
             self._in_r()
-        elif not self.request.component.interface.batched:
-            self._one_by_one()
-        else:
+        elif is_batched:
             self._as_a_batch()
+        else:
+            self._one_by_one()
+        self.answers.finish()
+        if is_batched:
             self._check_batch()
 
     @contextmanager

@@ -3,21 +3,25 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from simstudy.estimators.contract import Estimate
 from simstudy.estimators.marginals import AS_GIVEN
-from simstudy.usercode import aligning, regressors
-from simstudy.usercode.answers import Answers, Rows, real
-from simstudy.usercode.failures import WrongShapeError
+from simstudy.usercode import aligning, regressors, stated_marginals
+from simstudy.usercode.answers import Answers, Rows, private, real
+from simstudy.usercode.failures import Failure, WrongShapeError
 from simstudy.validation import Array
 
 # The fields that depend on `level`. `covered` says whether each interval holds θᵢ.
 AT_A_LEVEL = frozenset({"lower", "upper", "covered", "selected"})
-_FOR_EACH_COORDINATE = ("variance", "weights", "lower", "upper", "selected")
+_FOR_EACH_COORDINATE = ("mean", "weights", *stated_marginals.NAMES)
 _DERIVED = AT_A_LEVEL | {"posterior_variance", "predictions"}
+_OF_THE_MARGINALS = AT_A_LEVEL | {"variance", "posterior_variance"}
+# Where one of these entries is absent a default takes its place, so a slip in its name would change a number.
+_STEMS = {"selected": "select", "lower": "lower", "upper": "upper", "intercept_": "intercept"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Wanted:
     labels: Mapping[int, Sequence[aligning.Labels | None]] = field(default_factory=dict)
     design: Callable[[int], Any] | None = None
     new_rows: Callable[[int], Any] | None = None  # Where a fit that is not linear predicts.
+    rotated_for: frozenset[str] = frozenset()  # In a regression's sequence form, the fields that are wanted of β.
 
 
 class Estimates(Answers):
@@ -43,10 +48,13 @@ class Estimates(Answers):
         self.fields: dict[str, Any] = {}
         self.without_mean: set[int] = set()  # Rows whose fit only predicts.
         self.predicts = False  # Whether the estimator has a way of its own to predict y.
+        self._plain_fields = wanted.fields - _DERIVED - _OF_THE_MARGINALS
+        self._stated = stated_marginals.StatedMarginals(count, shape)
 
     def reset(self) -> None:
         super().reset()
         self.whole, self.fields, self.without_mean = None, {}, set()
+        self._stated = stated_marginals.StatedMarginals(self.count, self.shape)
 
     def take(self, answer: Estimate) -> None:
         self.whole = answer
@@ -56,33 +64,58 @@ class Estimates(Answers):
             Answers.put(self, rows, answer)
             return
         entries = self._entries(rows, answer)
-        self._require_one_order(rows, entries)
         if "predict" in entries and isinstance(rows, int):
             self.predicts = True
             self._put_predictions(rows, entries)
             if rows in self.without_mean:
                 return
-        Answers.put(self, rows, self._unlabelled(rows, entries["mean"]))
-        for name in self.wanted.fields - _DERIVED:
+        if any(type(value) is not np.ndarray and aligning.is_labelled(value) for value in entries.values()):
+            entries = self._in_order(rows, entries)
+        Answers.put(self, rows, entries["mean"])
+        for name in self._plain_fields:
             self.store(name, rows, self._checked(rows, name, entries.get(name)))
-        if self.wanted.fields & (AT_A_LEVEL | {"posterior_variance"}):
-            self._put_marginals(rows, answer, entries)
+        if self.wanted.fields.isdisjoint(_OF_THE_MARGINALS):
+            return
+        if isinstance(answer, Estimate) and answer.marginals is not AS_GIVEN:  # It is one of our rules'.
+            self.store("variance", rows, copy.copy(entries.get("variance")))
+            self.store_marginals(rows, answer)
+        else:
+            names = _marginals_to_read(self.wanted.fields)
+            self._stated.put(rows, {name: value for name in names if (value := entries.get(name)) is not None})
+
+    def finish(self) -> None:
+        """Check the variances, limits and selections that were put, and work out the fields that follow from them."""
+        for row, fault in self._stated.faults().items():
+            self.errors.setdefault(row, Failure(fault))
+        for rows, stated in self._stated.groups(failed=self.errors):
+            if "variance" in self.wanted.fields:
+                self.store("variance", rows, stated.get("variance"))
+            self.store_marginals(rows, Estimate(self.values[rows], marginals=AS_GIVEN, **stated))
 
     def _entries(self, rows: Rows, answer: Any) -> Mapping[str, Any]:
         """The answer as a mapping, whichever of the allowed forms it has."""
+        if type(answer) is np.ndarray:
+            return {"mean": answer}
         if isinstance(answer, Estimate):
-            names = {"mean", *self.wanted.fields}
-            if names & _DERIVED and answer.marginals is AS_GIVEN:
-                names |= {"variance", "lower", "upper"}
-            return {name: getattr(answer, name, None) for name in names}
-        if isinstance(answer, Mapping) or {"mean", "estimate"} & set(getattr(answer, "columns", ())):
-            if not {"mean", "estimate"} & set(answer.keys()):
-                raise ValueError(f"returned the entries {', '.join(map(str, answer))}, and none is `mean`")
-            return {"mean": answer.get("estimate"), **answer}
+            return self._entries_of_an_estimate(answer)
+        if isinstance(answer, dict | Mapping) or {"mean", "estimate"} & set(getattr(answer, "columns", ())):
+            _require_clear_names(tuple(answer.keys()), self.wanted.fields, self.wanted.rotated_for)
+            return {"mean": answer.get("estimate"), "intercept_": answer.get("intercept"), **answer}
         if isinstance(rows, int) and self.wanted.design and regressors.is_fitted_model(answer):
             self.predicts = hasattr(answer, "predict")
             return regressors.entries_of(answer, self.wanted.design(rows), self.wanted.new_rows is not None)
         return {"mean": answer}
+
+    def _entries_of_an_estimate(self, answer: Estimate) -> Mapping[str, Any]:
+        """Only what is wanted is read, since an Estimate may compute a field when it is read."""
+        names = {"mean", *self.wanted.fields}
+        if answer.marginals is AS_GIVEN:
+            _require_clear_names(tuple(answer._fields), self.wanted.fields, self.wanted.rotated_for)
+            names.update(_marginals_to_read(self.wanted.fields))
+        entries = {name: getattr(answer, name, None) for name in names}
+        if "intercept_" in names and entries["intercept_"] is None:
+            entries["intercept_"] = getattr(answer, "intercept", None)
+        return entries
 
     def _put_predictions(self, row: int, entries: Mapping[str, Any]) -> None:
         if self.wanted.new_rows is not None:
@@ -99,15 +132,20 @@ class Estimates(Answers):
             return self.wanted.labels.get(rows, [])
         return [None, *self.wanted.labels.get(rows.start or 0, [])]
 
-    def _unlabelled(self, rows: Rows, value: Any) -> Any:
-        return aligning.aligned(value, self._labels(rows)) if aligning.is_labelled(value) else value
+    def _in_order(self, rows: Rows, entries: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The entries, with each labelled one that has a value for each coordinate as an array in θ's order."""
+        self._require_one_order(rows, entries)
+        shape, in_order = self.values[rows].shape, dict(entries)
+        for name in {"mean", *self._plain_fields, *_marginals_to_read(self.wanted.fields)}:
+            value = entries.get(name)
+            if aligning.is_labelled(value) and (name in _FOR_EACH_COORDINATE or value.shape == shape):  # type: ignore[union-attr]
+                in_order[name] = aligning.aligned(value, self._labels(rows))
+        return in_order
 
     def _require_one_order(self, rows: Rows, entries: Mapping[str, Any]) -> None:
         """Beside an entry whose labels are out of order, one without labels could be in either order."""
-        given: dict[str, Any] = {name: entries.get(name) for name in ("mean", *_FOR_EACH_COORDINATE)}
+        given: dict[str, Any] = {name: entries.get(name) for name in _FOR_EACH_COORDINATE}
         labelled = [name for name, value in given.items() if aligning.is_labelled(value)]
-        if not labelled:
-            return
         plain = [name for name, value in given.items() if name not in labelled and len(np.unique(value)) > 1]
         if plain and any(aligning.is_reordered(given[name], self._labels(rows)) for name in labelled):
             raise ValueError(
@@ -115,16 +153,15 @@ class Estimates(Answers):
             )
 
     def _checked(self, rows: Rows, name: str, value: Any) -> Any:
-        mean = self.values[rows]
-        if name == "weights" and value is None:
-            return self._implied_weights(rows)
+        if name != "weights":
+            return private(value)
         if value is None:
-            return None
-        if name in _FOR_EACH_COORDINATE:
-            return _for_each_coordinate(name, self._unlabelled(rows, value), np.shape(mean))
-        if aligning.is_labelled(value) and value.shape == np.shape(mean):
-            return self._unlabelled(rows, value)
-        return copy.deepcopy(value)
+            return self._implied_weights(rows)
+        weights = np.empty_like(self.values[rows])
+        weights[...] = stated_marginals.for_each_coordinate(name, value, weights.shape)
+        if not np.isfinite(weights).all():
+            raise ValueError("returned NaN or infinity as weights")
+        return weights
 
     def _implied_weights(self, rows: Rows) -> Array | None:
         mean = self.values[rows]
@@ -133,30 +170,28 @@ class Estimates(Answers):
         y = np.asarray(self.wanted.y[rows])
         return np.divide(mean, y, out=np.zeros_like(mean), where=y != 0)  # type: ignore[no-any-return]
 
-    def _put_marginals(self, rows: Rows, answer: Any, entries: Mapping[str, Any]) -> None:
-        """Intervals and selections: those of one of our rules, or else from the entries that a user gave."""
-        if not isinstance(answer, Estimate) or answer.marginals is AS_GIVEN:
-            names = "variance", "lower", "upper", "selected"
-            given = {name: self._checked(rows, name, entries.get(name)) for name in names}
-            _require_ordered_limits(given["lower"], given["upper"])
-            answer = Estimate(self.values[rows], **given)
-        self.store_marginals(rows, answer)
-
-    def store_marginals(self, rows: Rows, fit: Estimate) -> None:
+    def store_marginals(self, rows: Rows | list[int], fit: Estimate) -> None:
         theta = self.wanted.theta().reshape(self.count, *self.shape)[rows] if "covered" in self.wanted.fields else None
         for name, value in _marginal_fields(fit, self.wanted, theta).items():
             self.store(name, rows, value)
 
-    def store(self, name: str, rows: Rows, value: Any) -> None:
-        """One field of one replicate, or of a slice of them."""
+    def store(self, name: str, rows: Rows | list[int], value: Any) -> None:
+        """One field of one replicate, or of several."""
         if value is None:
             return
-        if isinstance(rows, slice):
-            count = len(range(self.count)[rows])
-            if np.ndim(value) and len(value) != count:
-                raise WrongShapeError(f"returned {name} with {len(value)} rows, for a batch of {count}")
-            value = list(value) if np.ndim(value) else [value] * count
-        self.fields.setdefault(name, [None] * self.count)[rows] = value
+        if name not in self.fields:
+            self.fields[name] = [None] * self.count
+        if isinstance(rows, int):
+            self.fields[name][rows] = value
+            return
+        listed = range(self.count)[rows] if isinstance(rows, slice) else rows
+        if np.ndim(value) and len(value) != len(listed):
+            raise WrongShapeError(f"returned {name} with {len(value)} rows, for a batch of {len(listed)}")
+        if isinstance(value, np.ndarray) and value.ndim and len(listed) == self.count:
+            self.fields[name] = value
+            return
+        for row, of_the_row in zip(listed, list(value) if np.ndim(value) else [value] * len(listed)):
+            self.fields[name][row] = of_the_row
 
     def field(self, name: str) -> Any:
         """An entry for each replicate, or None if no replicate has one."""
@@ -242,25 +277,34 @@ def _marginal_fields(fit: Estimate, wanted: Wanted, theta: Array | None) -> dict
     return fields
 
 
-def _for_each_coordinate(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """One number stands for all coordinates, except in `selected`, where it would be an index."""
-    values = real(value, f" as {name}")
-    if name == "selected":
-        if values.shape != shape or not (values.dtype == bool or np.isin(values, (0, 1)).all()):
-            raise ValueError("returned selected that is not one true or false for each coordinate")
-        return values.astype(bool)
-    if values.ndim > len(shape):
-        raise WrongShapeError(f"returned {name} of shape {values.shape}, where {shape} is needed")
-    values = np.broadcast_to(values, shape).astype(np.float64)
-    if np.isnan(values).any() or (name in ("variance", "weights") and np.isinf(values).any()):
-        raise ValueError(f"returned NaN or infinity as {name}")
-    if name == "variance" and (values < 0).any():
-        raise ValueError("returned a negative variance")
-    return values
+@cache
+def _marginals_to_read(wanted: frozenset[str]) -> tuple[str, ...]:
+    if wanted & (AT_A_LEVEL | {"posterior_variance"}):
+        return stated_marginals.NAMES
+    return ("variance",) if "variance" in wanted else ()
 
 
-def _require_ordered_limits(lower: Array | None, upper: Array | None) -> None:
-    if (lower is None) != (upper is None):
-        raise ValueError("returned only one of lower and upper. For a one-sided interval, make the other infinite")
-    if lower is not None and np.any(lower > upper):
-        raise ValueError("returned a lower limit above its upper limit")
+@cache
+def _require_clear_names(names: tuple[Any, ...], wanted: frozenset[str], rotated_for: frozenset[str]) -> None:
+    """Refuse an answer with these entries if a default would take the place of one that it seems to give."""
+    if "mean" not in names and "estimate" not in names:
+        raise ValueError(f"returned the entries {', '.join(map(str, names))}, and none is `mean`")
+    for name in _entries_behind(wanted):
+        if name in names or name.rstrip("_") in names:
+            continue
+        for other in names:
+            if other not in wanted and str(other).lower().startswith(_STEMS[name]):
+                raise ValueError(f"returned {other} and no {name.rstrip('_')}, which a metric needs. Rename it")
+    for name in _entries_behind(rotated_for):
+        if name in names and name != "intercept_":
+            raise ValueError(
+                f"returned {name} for the coordinates of the design's SVD, which cannot be mapped back to β. "
+                "Give the function a parameter X, or return only mean and variance"
+            )
+
+
+def _entries_behind(fields: frozenset[str]) -> list[str]:
+    """Those of _STEMS that these fields are made from."""
+    if "covered" in fields:
+        fields |= {"lower", "upper"}
+    return [name for name in _STEMS if name in fields]

@@ -48,7 +48,12 @@ def entries_of(model: Any, X: Any, for_prediction: bool) -> dict[str, Any]:
     entries = {name: value for name, value in vars(model).items() if name.endswith("_")}
     if hasattr(getattr(model, "best_estimator_", None), "coef_"):
         return entries | entries_of(model.best_estimator_, X, for_prediction)
-    if hasattr(model, "coef_"):
+    if hasattr(model, "classes_") and hasattr(model, "predict_proba"):
+        # Predictions are scored by squared error, so they are the mean of y and not the likeliest class.
+        entries["predict"] = lambda rows: model.predict_proba(rows) @ np.asarray(model.classes_, np.float64)
+        if hasattr(model, "coef_"):
+            entries |= _stated_coefficients(model, X)
+    elif hasattr(model, "coef_"):
         entries |= _stated_coefficients(model, X)
         if for_prediction and hasattr(model, "predict") and not _is_linear(model, X, entries):
             entries["predict"] = model.predict

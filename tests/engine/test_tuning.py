@@ -68,6 +68,9 @@ def test_cross_validation_does_not_take_a_logistic_model_for_a_linear_one():
         simstudy.run(estimator=lambda X, y, C=1.0: with_predictions(X, y, C)["mean"], **request)
     assert only_row(estimator=with_predictions, **request)["chosen_C"] == 10
 
+    request |= {"estimator__C": [0.01, 1, 100], "replicates": 12}
+    assert_allclose(losses(estimator=LogisticRegression, **request), losses(estimator=with_predictions, **request))
+
 
 def soft(y, noise_var, cut=1.0):
     return np.sign(y) * np.maximum(np.abs(y) - cut * np.sqrt(noise_var), 0)

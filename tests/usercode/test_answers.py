@@ -144,10 +144,60 @@ def test_level_sets_every_interval():
         (lambda y: {"mean": y, "lower": y + 1, "upper": y}, "above its upper"),
         (lambda y: {"mean": y, "selected": np.flatnonzero(y > 2)}, "true or false for each"),
         (lambda y: {"mean": y, "selected": np.argsort(y)}, "true or false for each"),
+        (lambda y: {"mean": y, "variance": -1}, "negative variance"),
+        (lambda y: {"mean": y, "variance": np.inf}, "infinity as variance"),
+        (lambda y: {"mean": y, "variance": y[:3] ** 2}, "variance of shape (3,)"),
+        (lambda y: {"mean": y, "lower": y, "upper": np.nan}, "NaN as upper"),
+        (lambda y: {"mean": y, "select": y > 2}, "returned select and no selected"),
+        (lambda y: simstudy.Estimate(y, Selection=y > 2), "returned Selection and no selected"),
+        (lambda y: {"mean": y, "variance": 1, "lower_ci": y - 1, "upper_ci": y + 1}, "lower_ci and no lower"),
     ],
 )
 def test_limits_and_selections_that_make_no_sense_are_failures(answer, cause):
     assert cause in simstudy.run(*SMALL, "metrics=coverage,fdr", estimator=answer).failures["error"][0]
+
+
+def test_each_replicate_is_measured_by_the_entries_that_it_gave():
+    def moody(y):
+        return [
+            {"mean": y},
+            {"mean": y, "variance": 4},
+            {"mean": y, "variance": 4, "lower": y - 1, "upper": np.inf, "selected": 1 * (y > 1)},
+            {"mean": y, "variance": -y * y},
+        ][int(abs(y[-1]) * 1000) % 4]
+
+    request = "p=20", "signal.R=4", "replicates=40"
+    expected = {"coverage": [], "power": []}
+    for index in range(40):
+        replicate = simstudy.replicate(index, *request)
+        y, errors = replicate.y, replicate.y - replicate.theta
+        kind = int(abs(y[-1]) * 1000) % 4
+        expected["coverage"].append([np.nan, np.mean(abs(errors) <= 2 * 1.959964), np.mean(errors <= 1), np.nan][kind])
+        expected["power"].append([1, 1, np.mean(y[:10] > 1), np.nan][kind])
+    study = simstudy.run(*request, "metrics=coverage,power", estimator=moody)
+    for name, values in expected.items():
+        assert_allclose(values_by_row(study, name)[0], values)
+    assert 0 < study.rows[0]["failures"] == np.isnan(expected["power"]).sum()
+
+
+@pytest.mark.parametrize("form", [dict, simstudy.Estimate])
+@pytest.mark.parametrize("name", ["intercept", "intercept_"])
+def test_an_intercept_counts_under_either_name(form, name):
+    def least_squares(X, y):
+        fit = np.linalg.lstsq(np.c_[np.ones(len(y)), X], y)[0]
+        return form(mean=fit[1:], **{name: fit[0]})
+
+    request = "model=regression", "model.rows=30", "p=3", "signal.s=2", "loss=test_error", "replicates=5"
+    assert_allclose(losses(*request, estimator=least_squares), losses(*request, estimator=LinearRegression))
+
+
+def test_limits_for_the_coordinates_of_an_svd_are_not_replaced_in_silence():
+    def narrow(y, noise_var):
+        return {"mean": y, "variance": noise_var, "lower": y - 0.1, "upper": y + 0.1}
+
+    request = "model=regression", "p=3", "signal.s=2", "replicates=3"
+    assert "a parameter X" in simstudy.run(*request, "metrics=coverage", estimator=narrow).failures["error"][0]
+    assert_allclose(losses(*request, "metrics=power", estimator=narrow), losses(*request, "estimator=mle"))
 
 
 def test_benjamini_and_hochberg_have_their_exact_rate():

@@ -38,6 +38,7 @@ def model(rng, sigma=2.0):
         ({"estimator": lambda y, lam: y}, ["estimator.lam=VALUE", "rename lam to noise_var"]),
         ({"estimator": lambda y, noise_var, theta=None: y}, ["remove its default", "another name"]),
         ({"estimator": lambda y, level=0.8: y, "level": 0.9}, ["remove the default", "estimator.level=0.8"]),
+        ({"estimator": lambda y, level=0.8: y, "metrics": "coverage"}, ["remove the default", "estimator.level=0.8"]),
         ({"estimator": lambda y, scale=1.0: y, "model": model}, ["remove the default", "estimator.scale=1"]),
         ({"estimator": lambda y, sigma=1.0: y, "model": model}, ["${model.sigma}", "estimator.sigma=1"]),
         ({"estimator": lambda *arguments: arguments[0]}, ["functools.wraps"]),
