@@ -275,6 +275,16 @@ def _fit_energy_rows(
                         deficit += change
                         first = last
                         continue
+                if weights is None and deficit == 0 and last - first == _CHUNK:
+                    all_above = True
+                    for j in range(np.uint64(_CHUNK)):
+                        excess = values[first + j] ** 2 - floor
+                        tile[records + j], tile_ends[records + j] = excess, first + j + _ONE
+                        all_above &= excess > 0
+                    if all_above:
+                        records += np.uint64(_CHUNK)
+                        first = last
+                        continue
                 for i in range(first, last, _TWO):  # Two entries a step, which halves the chain of dependent sums.
                     paired = i + _ONE < last
                     one, two = values[i] ** 2 - floor, values[i + _ONE] ** 2 - floor if paired else 0.0

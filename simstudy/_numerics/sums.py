@@ -90,7 +90,8 @@ def stepwise_distance(
             else:
                 total += _stretch(point, factors[block], middle, first, ends[block])
             first = ends[block]
-        totals[row] = total + _stretch(point, 0.0, middle, first, len(point))
+        # Where the estimate is 0, the distance is the energy of the centre.
+        totals[row] = total + _stretch(middle, 1.0, middle[:0], first, len(middle))
     return totals
 
 
