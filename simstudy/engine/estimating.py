@@ -27,7 +27,7 @@ class Fitter:
 
     def __init__(self, sampler: Sampler, drawn: Drawn, context: Context) -> None:
         self.sampler, self.drawn, self.context = sampler, drawn, context
-        self._rotations: dict[bool, list[canonical.Rotation]] = {}
+        self._rotations: dict[tuple[bool, bool], list[canonical.Rotation]] = {}
 
     def fit(
         self,
@@ -74,11 +74,11 @@ class Fitter:
         return [Scope(job, part).request(job.estimator)[0] for part in parts]
 
     def _rotations_for(self, estimator: Component) -> list[canonical.Rotation]:
-        equal_variances = estimator.interface.equal_variances
-        if equal_variances not in self._rotations:
+        kind = estimator.interface.equal_variances, canonical.needs_replicates_apart(estimator)
+        if kind not in self._rotations:
             self.drawn.designs = self.drawn.designs or self.sampler.designs(self.drawn)
-            self._rotations[equal_variances] = canonical.rotations(self.drawn, equal_variances)
-        return self._rotations[equal_variances]
+            self._rotations[kind] = canonical.rotations(self.drawn, *kind)
+        return self._rotations[kind]
 
     def _fit(
         self, job: Job, estimator: Component, drawn: Drawn, wanted: Wanted, left_out: Collection[int]

@@ -10,7 +10,7 @@ import numpy as np
 from simstudy.engine.cells import Cell, site
 from simstudy.engine.drawn import Drawn
 from simstudy.engine.scope import cell_arguments
-from simstudy.models.designs import Design, Layout, times
+from simstudy.models.designs import Design, Layout, decompose, times
 from simstudy.models.draws import Model, NoiseKey, StandardNoise, padded, pooled_head, stream
 from simstudy.models.noise import Noise
 from simstudy.models.replicate_streams import replicate_streams
@@ -113,6 +113,7 @@ class SignalInNoise:
             drawn.designs = [layout.random_design(cell.p, cell.seed, drawn.first + row) for row in range(drawn.count)]
             drawn.listed, betas = {"X": [design.matrix for design in drawn.designs]}, list(drawn.theta[:, None])
         if layout.singular_basis:
+            decompose(drawn.designs)
             betas = [design.along_singular_vectors(beta) for design, beta in zip(drawn.designs, betas)]
         if layout.snr is not None:
             betas = [self._at_the_snr(beta) for beta in betas]

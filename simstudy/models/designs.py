@@ -1,8 +1,9 @@
 """How a signal is observed: directly, or through a design matrix (Section 3)."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Literal
 from weakref import WeakValueDictionary
 
@@ -24,21 +25,15 @@ class Design:
 
     def __init__(self, matrix: Array) -> None:
         self.matrix = np.ascontiguousarray(matrix, dtype=np.float64)
+        self.factors: tuple[Array, Array, Array] | None = None
+        self.svd_seconds = 0.0
 
-    @cached_property
+    @property
     def svd(self) -> tuple[Array, Array, Array]:
-        began = time.perf_counter()
-        left, d, right = np.linalg.svd(self.matrix, full_matrices=False)
-        self.svd_seconds = time.perf_counter() - began
-        rank = np.count_nonzero(d > d[0] * max(self.matrix.shape) * np.finfo(float).eps)
-        if 0 < rank < len(d):
-            columns = self.matrix[:, self.matrix.any(axis=0)]
-            sizes = np.abs(columns).max(axis=0)
-            if sizes.max() > 1e3 * sizes.min() and np.linalg.matrix_rank(columns / sizes) > rank:
-                raise InputError("the design's columns differ so much in scale that rounding loses some; rescale them")
-        # LAPACK's signs are arbitrary, and a signal along the singular vectors must not depend on them.
-        signs = np.sign(right[np.arange(rank), np.abs(right[:rank]).argmax(axis=1)])
-        return left[:, :rank] * signs, d[:rank], right[:rank] * signs[:, None]
+        if self.factors is None:
+            decompose([self])
+        assert self.factors is not None
+        return self.factors
 
     def along_singular_vectors(self, coefficients: Array) -> Array:
         """β with these coordinates along V, continued into the null space if they outnumber the rank."""
@@ -48,12 +43,50 @@ class Design:
         return times(coefficients[:, : len(basis)], basis)
 
 
+def decompose(designs: Iterable[Design]) -> None:
+    """Give each design its SVD. Those of one shape go together, since a small SVD costs little more than its call."""
+    by_shape = defaultdict(list)
+    for design in dict.fromkeys(designs):
+        if design.factors is None:
+            by_shape[design.matrix.shape].append(design)
+    for shape, alike in by_shape.items():
+        began = time.perf_counter()
+        lefts, values, rights = np.linalg.svd(stacked([design.matrix for design in alike]), full_matrices=False)
+        seconds = (time.perf_counter() - began) / len(alike)
+        # LAPACK's signs are arbitrary, and a signal along the singular vectors must not depend on them.
+        signs = np.sign(np.take_along_axis(rights, np.abs(rights).argmax(axis=2, keepdims=True), axis=2))
+        lefts *= signs.mT
+        rights *= signs
+        ranks = np.count_nonzero(values > values[:, :1] * max(shape) * np.finfo(float).eps, axis=1)
+        for design, left, d, right, rank in zip(alike, lefts, values, rights, ranks.tolist()):
+            if rank < len(d):
+                _require_true_rank(design.matrix, rank)
+                left, d, right = left[:, :rank].copy(), d[:rank], right[:rank]
+            design.svd_seconds, design.factors = seconds, (left, d, right)
+
+
+def _require_true_rank(matrix: Array, rank: int) -> None:
+    if rank:
+        columns = matrix[:, matrix.any(axis=0)]
+        sizes = np.abs(columns).max(axis=0)
+        if sizes.max() > 1e3 * sizes.min() and np.linalg.matrix_rank(columns / sizes) > rank:
+            raise InputError("the design's columns differ so much in scale that rounding loses some; rescale them")
+
+
+def stacked(arrays: Sequence[Array]) -> Array:
+    """Along a new first axis. A single one, which may be large, is not copied."""
+    return arrays[0][None] if len(arrays) == 1 else np.array(arrays)
+
+
 # A check holds thousands of plans at once, on a few hundred designs.
 _spectral_in_use: WeakValueDictionary[tuple[int, int, float], Design] = WeakValueDictionary()
 
 
 def times(vectors: Array, matrix: Array) -> Array:
-    """Each row times the matrix. One product for each row keeps its bits from depending on the other rows."""
+    """Each row times the matrix, or times its own matrix of a stack.
+
+    One product for each row keeps its bits from depending on the other rows.
+    """
     return (np.ascontiguousarray(vectors)[:, None] @ matrix)[:, 0]  # type: ignore[no-any-return]
 
 

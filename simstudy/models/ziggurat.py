@@ -19,7 +19,7 @@ _POINTS = 2**52
 # Our tables match NumPy's to a unit in the last place. A decision closer than this is left to NumPy.
 _CLOSE_POINTS, _CLOSE_HEIGHTS = 8, 1e-14
 _UNROLLED = 8
-_FEWEST = 1024  # Below this, reading and writing the state costs more than it saves.
+_FEWEST = 512  # Below this, reading and writing the state costs more than it saves.
 
 
 def normal(rng: Generator, shape: tuple[int, ...], sd: float = 1.0, out: Array | None = None) -> Array:

@@ -68,7 +68,10 @@ def _call_ours(code: OurCode, request: Call, answers: Answers) -> None:
                 _fail_all(answers, failure_from(error))
                 return
     answers.reset()
-    for row in request.rows_in_use(answers.count):
+    rows = list(request.rows_in_use(answers.count))
+    if request.timed:
+        rows = rows[:1] + rows  # A first call loads kernels.
+    for row in rows:
         try:
             answers.put(slice(row, row + 1), invoke(slice(row, row + 1)))
         except USER_ERRORS as error:

@@ -214,10 +214,6 @@ class Estimates(Answers):
             return None
         return [None if row in self.without_mean else value for row, value in enumerate(values)]
 
-    def field_of(self, row: int, name: str) -> Any:
-        values = self.field(name)
-        return None if values is None else values[row]
-
     @property
     def intercepts(self) -> Array:
         """That of each replicate, which is 0 where none was fitted."""
