@@ -1,20 +1,23 @@
 """Input checks. A parameter's annotation is its rule, for Python calls and for config keys alike."""
 
 import difflib
+import inspect
 import math
 import numbers
 import reprlib
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple, NewType, Union, get_args, get_origin
+from functools import lru_cache, wraps
+from typing import Annotated, Any, Literal, NamedTuple, NewType, ParamSpec, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 class InputError(ValueError):
@@ -129,12 +132,49 @@ def checked(key: str, value: Any, annotation: Any) -> Any:
         raise InputError(f"{key}={shown} is not allowed: it must be {description}") from None
 
 
+def checks_arguments(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Hold each argument of a public function to its annotation."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def checking(*args: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        call = signature.bind(*args, **keywords)
+        for name, value in call.arguments.items():
+            call.arguments[name] = checked(name, value, signature.parameters[name].annotation)
+        return function(*call.args, **call.kwargs)
+
+    return checking
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one."""
     by_lower_case = {option.lower(): option for option in sorted(known)}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     hint = f"Did you mean {by_lower_case[nearest[0]]}? " if nearest else ""
     return InputError(f"unknown {what} {name}. {hint}Known: {', '.join(by_lower_case.values()) or 'none'}")
+
+
+def shared_index(arguments: Mapping[str, Any], index: Any = None) -> Any:
+    """The index of the pandas Series among arguments that will be paired by position, or None without a Series.
+
+    Each must have the same index, and that is `index` if one is given. A DataFrame is refused.
+    """
+    for name, value in arguments.items():
+        if hasattr(value, "columns"):
+            raise InputError(
+                f"{name} is a DataFrame, whose rows could be coordinates or replicates. Pass one column, as in "
+                'table["y"], or table.to_numpy() if each row is a replicate'
+            )
+        if not hasattr(value, "axes"):
+            continue
+        if index is None:
+            index = value.axes[0]
+        elif not value.axes[0].equals(index):
+            raise InputError(
+                f"{name} has a different index from the Series that it goes with. "
+                "Give them one order with .reindex, or pair them by position with .to_numpy()"
+            )
+    return index
 
 
 def real_array(name: str, values: ArrayLike) -> Array:

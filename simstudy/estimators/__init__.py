@@ -1,8 +1,11 @@
 """Shrinkage estimators: `rule(y, noise_var, **options)` returns an `Estimate`.
 
-y has shape (p,) or (replicates, p). `noise_var` is one variance, or one for each coordinate.
-A rule that takes `counts` also runs on a pooled tail, where entry i stands for countsᵢ coordinates
-with root mean square yᵢ.
+y has shape (p,) or (replicates, p). So an array of shape (n, 1) is n replicates of one coordinate, and a DataFrame is
+refused. `noise_var` is λ: one variance, or one for each coordinate. Arguments are paired by position, and pandas Series
+must have the same index.
+
+Sections, theorems and equations are those of the paper. A rule that takes `counts` also runs on a pooled tail, where
+entry i stands for countsᵢ coordinates with root mean square yᵢ.
 """
 
 # ruff: noqa: F401

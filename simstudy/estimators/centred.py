@@ -16,9 +16,10 @@ _Pooling = tuple[Array, Array]  # λᵢ + A, and each observation's share in μ.
 
 @estimator()
 def efron_morris(y: Array, noise_var: NoiseVar) -> Estimate:
-    """μ is the mean weighted by 1/(λᵢ + A), and A ≥ 0 solves Σ(yᵢ − μ)²/(λᵢ + A) = p − 3.
+    """Efron and Morris's shrinkage toward a fitted centre μ: θ̂ᵢ = yᵢ − Bᵢ(yᵢ − μ), with Bᵢ = λᵢ/(λᵢ + A).
 
-    With equal variances this is Efron and Morris's B = min(1, (p − 3)λ/Σ(y − ȳ)²). The result has `centre`.
+    μ is the mean weighted by 1/(λᵢ + A), and A ≥ 0 solves Σ(yᵢ − μ)²/(λᵢ + A) = p − 3. With equal variances
+    B = min(1, (p − 3)λ/Σ(y − ȳ)²). The result's `centre` is μ, and its `weights` are the 1 − Bᵢ.
 
     Parameters
     ----------
@@ -47,9 +48,10 @@ def efron_morris(y: Array, noise_var: NoiseVar) -> Estimate:
 
 @estimator()
 def sure_centre(y: Array, noise_var: NoiseVar) -> Estimate:
-    """Xie, Kou and Brown's rule: μ and A ≥ 0 minimise Stein's unbiased risk estimate, ΣBᵢ²(yᵢ − μ)² + λᵢ(1 − 2Bᵢ).
+    """Xie, Kou and Brown's shrinkage toward a fitted centre μ: θ̂ᵢ = yᵢ − Bᵢ(yᵢ − μ), with Bᵢ = λᵢ/(λᵢ + A).
 
-    With equal variances B = min(1, pλ/Σ(y − ȳ)²). The result has `centre`.
+    μ and A ≥ 0 minimise Stein's unbiased risk estimate, ΣBᵢ²(yᵢ − μ)² + λᵢ(1 − 2Bᵢ). With equal variances
+    B = min(1, pλ/Σ(y − ȳ)²). The result's `centre` is μ, and its `weights` are the 1 − Bᵢ.
 
     Parameters
     ----------

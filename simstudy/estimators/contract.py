@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from simstudy._numerics.sums import all_within, squared_distance
 from simstudy.estimators.marginals import AS_GIVEN, NORMAL, Interval, Marginals, far_from_zero, tail_of
-from simstudy.validation import Array, InputError, checked, finite_array, real_array
+from simstudy.validation import Array, InputError, checked, finite_array, real_array, shared_index
 
 NoiseVar = float | Array
 Estimator = Callable[..., "Estimate"]
@@ -30,16 +30,18 @@ class Estimate:
     variance : array like `mean`, optional
         The posterior variance of each coordinate.
     weights : array like `mean`, optional
-        The fraction of each observation that is kept.
+        The factors by which the rule shrinks. For most rules `mean` is weights·y. `efron_morris` and `sure_centre`
+        shrink y − centre, and `cloned_eb` shrinks a clone of y.
     marginals : Marginals, optional
         The posterior behind `interval` and `selection`. The built-in rules set it.
-    **details
+    **details : array
         Further attributes, such as a fitted `tau`. `lower` and `upper` are the limits of your own intervals, and
         `selected` marks the coordinates that you select.
 
     Notes
     -----
-    Each attribute may be given as a function without arguments, which is called when it is first read.
+    Each parameter becomes an attribute. It may be given as a function without arguments, which is called when the
+    attribute is first read.
 
     Examples
     --------
@@ -49,6 +51,8 @@ class Estimate:
     >>> fit.selection().tolist()
     [True, False]
     """
+
+    _index: Any = None  # Of the Series from which it was fitted, if there were any.
 
     def __init__(
         self, mean: Any, variance: Any = None, weights: Any = None, *, marginals: Marginals = AS_GIVEN, **details: Any
@@ -64,14 +68,15 @@ class Estimate:
         return self._fields[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_fields": {name: getattr(self, name) for name in self._fields}, "marginals": self.marginals}
+        fields = {name: getattr(self, name) for name in self._fields}
+        return {"_fields": fields, "marginals": self.marginals, "_index": self._index}
 
     def __repr__(self) -> str:
         return f"Estimate(mean={self.mean!r}; also {', '.join(list(self._fields)[1:])})"
 
     @property
     def has_interval(self) -> bool:
-        """False for a rule with no posterior, such as `soft_threshold`."""
+        """Whether `interval` gives one. It is false for a rule with no posterior, such as `soft_threshold`."""
         return self.marginals.exist(self)
 
     def interval(self, level: float = 0.95) -> Interval | None:
@@ -103,7 +108,7 @@ class Estimate:
         Parameters
         ----------
         theta : array
-            Values that broadcast to the shape of `mean`.
+            Values that broadcast to the shape of `mean`. If y was a Series, a Series must have its index.
         level : float
             The probability of each interval, between 0 and 1.
 
@@ -115,6 +120,7 @@ class Estimate:
         tail = tail_of(level)
         if not self.has_interval:
             return None
+        shared_index({"theta": theta}, self._index)
         return self.marginals.cover(self, np.asarray(theta, dtype=np.float64), tail)
 
     def selection(self, level: float = 0.95) -> Array:
@@ -146,11 +152,11 @@ class Estimate:
         return self.marginals.false_sign_rate(self) if self.has_interval else None
 
     def loss(self, head: Array, counts: Array | None = None) -> Array:
-        """‖mean − θ‖² for each replicate of a batch, where `head` is θ without its trailing zeros."""
+        """Internal: ‖mean − θ‖² for each replicate of a batch, where `head` is θ without its trailing zeros."""
         return squared_distance(self.mean, head, counts)
 
     def detached(self, rows: int | slice) -> "Estimate":
-        """The only row (0) or all rows, with the mean computed now, before the caller can change y."""
+        """Internal: the only row (0) or all rows, with the mean computed now, before the caller can change y."""
 
         def part(name: str) -> Any:
             value = getattr(self, name)
@@ -221,6 +227,8 @@ def batched(function: Callable[..., Any]) -> Callable[..., Any]:
     >>> @batched
     ... def centred(y):
     ...     return y - y.mean(axis=1, keepdims=True)
+    >>> centred(np.array([[1.0, 3.0], [0.0, 8.0]])).tolist()
+    [[-1.0, 1.0], [-4.0, 4.0]]
     """
     function.batched = True  # type: ignore[attr-defined]
     return function
@@ -258,6 +266,8 @@ def estimator(
 
         @functools.wraps(core)
         def public(y: ArrayLike, noise_var: ArrayLike | None = None, **options: Any) -> Estimate:
+            # Only `rss` runs along the replicates. Any other Series runs along the coordinates.
+            index = shared_index({"y": y, "noise_var": noise_var, **options, "rss": None})
             data = _checked_data(y)
             rows = data.reshape(-1, data.shape[-1])
             options = checked_options(options | {"noise_var": noise_var}, rows.shape)
@@ -265,7 +275,9 @@ def estimator(
                 raise InputError(f"{core.__name__} needs the same noise variance in every coordinate")
             if unmet and (reason := unmet({**defaults, **options, "p": dimension(rows, options.get("counts"))})):
                 raise InputError(f"{core.__name__} {reason}")
-            return core(rows, **options).detached(0 if data.ndim == 1 else slice(None))
+            estimate = core(rows, **options).detached(0 if data.ndim == 1 else slice(None))
+            estimate._index = index
+            return estimate
 
         vars(public).update(core=core, equal_variances=equal_variances, form=form, unmet=unmet, not_pooled=not_pooled)
         return batched(public)

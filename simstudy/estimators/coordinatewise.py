@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from simstudy._numerics.compiled import kernel
-from simstudy.estimators.contract import Estimate, Estimator, NoiseVar, estimator, shrunk
+from simstudy.estimators.contract import Estimate, NoiseVar, estimator, shrunk
 from simstudy.estimators.marginals import NO_POSTERIOR
 from simstudy.theory import table1
 from simstudy.validation import Array, NonNegative, Positive
@@ -17,12 +17,9 @@ def _t_squared(y: Array, noise_var: NoiseVar) -> Array:
     return y * y / noise_var
 
 
-def _from_table1(weight: table1.Weight, source: str) -> Estimator:
-    def rule(y: Array, noise_var: NoiseVar) -> Estimate:
-        return shrunk(y, weight(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
-
-    rule.__name__ = rule.__qualname__ = weight.__name__
-    rule.__doc__ = f"""Table 1's {weight.__name__.upper()} ({source}): weight {weight.__doc__}.
+@estimator()
+def grn(y: Array, noise_var: NoiseVar) -> Estimate:
+    """Table 1's GRN (Hoerl and Kennard, 1970): θ̂ = W·y with t = y/√λ and W = (1 + t⁻²)⁻¹.
 
     Parameters
     ----------
@@ -38,23 +35,113 @@ def _from_table1(weight: table1.Weight, source: str) -> Estimator:
 
     Examples
     --------
-    >>> fit = {weight.__name__}([5.1, -3.2, 0.4, 0.9], 1.0)
-    >>> fit.mean.shape
-    (4,)
+    >>> grn([5.1, -3.2, 1.5, 0.9], 1.0).mean.round(2)
+    array([ 4.91, -2.92,  1.04,  0.4 ])
     """
-    return estimator()(rule)
+    return shrunk(y, table1.grn(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
 
 
-grn = _from_table1(table1.grn, "Hoerl and Kennard")
-gri1 = _from_table1(table1.gri1, "Hoerl and Kennard")
-gri = _from_table1(table1.gri, "Hemmerle")
-grp = _from_table1(table1.grp, "Mallows")
-grc = _from_table1(table1.grc, "Mallows")
+@estimator()
+def gri1(y: Array, noise_var: NoiseVar) -> Estimate:
+    """Table 1's GRI1 (Hoerl and Kennard, 1970): θ̂ = W·y with t = y/√λ and W = {1 + (1 + t⁻²)²/t²}⁻¹.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> gri1([5.1, -3.2, 1.5, 0.9], 1.0).mean.round(2)
+    array([ 4.9 , -2.86,  0.78,  0.13])
+    """
+    return shrunk(y, table1.gri1(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
+
+
+@estimator()
+def gri(y: Array, noise_var: NoiseVar) -> Estimate:
+    """Table 1's GRI (Hemmerle, 1975): θ̂ = W·y with t = y/√λ and W = (1 + √(1 − 4/t²))/2 for t² > 4, and else 0.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> gri([5.1, -3.2, 1.5, 0.9], 1.0).mean.round(2)
+    array([ 4.9 , -2.85,  0.  ,  0.  ])
+    """
+    return shrunk(y, table1.gri(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
+
+
+@estimator()
+def grp(y: Array, noise_var: NoiseVar) -> Estimate:
+    """Table 1's GRP (Mallows, 1973): θ̂ = W·y with t = y/√λ and W = 1 for t² > 2, and else 0.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> grp([5.1, -3.2, 1.5, 0.9], 1.0).mean.round(2)
+    array([ 5.1, -3.2,  1.5,  0. ])
+    """
+    return shrunk(y, table1.grp(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
+
+
+@estimator()
+def grc(y: Array, noise_var: NoiseVar) -> Estimate:
+    """Table 1's GRC (Mallows, 1973): θ̂ = W·y with t = y/√λ and W = (1 − t⁻²)₊.
+
+    Parameters
+    ----------
+    y : array of shape (p,) or (replicates, p)
+        The observations.
+    noise_var : float or array of shape (p,)
+        Their variance λ.
+
+    Returns
+    -------
+    Estimate
+        With `mean`, `variance` and `weights` shaped like y, and no interval.
+
+    Examples
+    --------
+    >>> grc([5.1, -3.2, 1.5, 0.9], 1.0).mean.round(2)
+    array([ 4.9 , -2.89,  0.83,  0.  ])
+    """
+    return shrunk(y, table1.grc(_t_squared(y, noise_var)), noise_var, NO_POSTERIOR)
 
 
 @estimator()
 def garotte(y: Array, noise_var: NoiseVar, *, penalty: Positive = 1.0) -> Estimate:
-    """Breiman's nonnegative garotte: (1 − penalty/t²)₊·y. Section 3.1.1's marginal likelihood gives penalty 1.
+    """Breiman's nonnegative garotte: θ̂ = (1 − penalty/t²)₊·y with t = y/√λ.
+
+    Section 3.1.1's marginal likelihood gives penalty 1.
 
     Parameters
     ----------
@@ -86,7 +173,7 @@ def _universal(p: int) -> float:
 def hard_threshold(
     y: Array, noise_var: NoiseVar, *, threshold: Literal["universal"] | NonNegative = "universal"
 ) -> Estimate:
-    """Donoho and Johnstone's hard threshold: keep y where |t| exceeds `threshold`, √(2 log p) by default.
+    """Donoho and Johnstone's hard threshold: keep y where |y|/√λ exceeds `threshold`, √(2 log p) by default.
 
     Parameters
     ----------
@@ -95,7 +182,7 @@ def hard_threshold(
     noise_var : float or array of shape (p,)
         Their variance λ.
     threshold : "universal" or float
-        In standard deviations of the noise.
+        In standard deviations of the noise. `universal` is √(2 log p).
 
     Returns
     -------
@@ -121,9 +208,9 @@ def hard_threshold(
 def soft_threshold(
     y: Array, noise_var: NoiseVar, *, threshold: Literal["universal", "sure"] | NonNegative = "universal"
 ) -> Estimate:
-    """Move t toward 0 by `threshold`: √(2 log p), a number, or the minimiser of SURE up to √(2 log p).
+    """Donoho and Johnstone's soft threshold: θ̂ = sign(y)·(|y| − threshold·√λ)₊.
 
-    This is Donoho and Johnstone's soft threshold, θ̂ = sign(y)·(|y| − threshold·√λ)₊, with t = y/√λ.
+    The result's `threshold` is the one used.
 
     Parameters
     ----------
@@ -132,7 +219,8 @@ def soft_threshold(
     noise_var : float or array of shape (p,)
         Their variance λ.
     threshold : "universal", "sure" or float
-        In standard deviations of the noise.
+        In standard deviations of the noise. `universal` is √(2 log p). `sure` minimises Stein's unbiased risk
+        estimate, up to that value.
 
     Returns
     -------

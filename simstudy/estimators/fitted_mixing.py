@@ -15,8 +15,11 @@ _PARAMETERS_PER_ATOM = 2  # Its place and its mass.
 def global_local_npmle(y: Array, noise_var: NoiseVar) -> Estimate:
     """The average of `global_local` and `npmle`, each by how well its prior explains y.
 
+    θ̂ = (1 − q)·global_local(y) + q·npmle(y), where q is the result's `npmle_probability`. The rule is our extension
+    of the paper.
+
     `global_local` enters with its marginal likelihood. `npmle` enters with its maximised likelihood, less Akaike's
-    penalty on the log scale: one for each fitted parameter. The result's `npmle_probability` is its share.
+    penalty on the log scale: one for each fitted parameter.
 
     Parameters
     ----------

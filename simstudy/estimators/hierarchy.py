@@ -35,7 +35,9 @@ _LOG_NEGLIGIBLE = -16.0  # A log posterior probability.
 def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
     """The posterior under normal or sparse effects of unknown scale, about a centre with a flat prior.
 
-    It is the default of `simstudy shrink`, whose manual states the prior.
+    θ̂ᵢ = E(θᵢ | y), where θᵢ = μ + uᵢ. A share w of the uᵢ is N(0, τ²), and the others have a small variance. The
+    rule averages over μ, w and τ, and over whether noisier coordinates have larger effects. It is our extension of the
+    paper. It is the default of `simstudy shrink`, whose manual states the prior in full.
 
     Parameters
     ----------
@@ -47,7 +49,8 @@ def hierarchical(y: Array, noise_var: NoiseVar) -> Estimate:
     Returns
     -------
     Estimate
-        It also has `centre`, and `log_evidence`, the log density of y with the centre integrated out.
+        With `mean` and `variance` shaped like y, and a posterior `interval`. Its `centre` is the posterior mean of μ,
+        and its `log_evidence` is the log density of y with μ integrated out.
 
     Examples
     --------

@@ -14,7 +14,7 @@ from simstudy.validation import Array, Count, Natural, NonNegative, Positive
 
 @estimator()
 def mle(y: Array, noise_var: NoiseVar, *, counts: Array | None = None) -> Estimate:
-    """No shrinkage: θ̂ = y.
+    """The maximum-likelihood estimate, with no shrinkage: θ̂ = y.
 
     Parameters
     ----------
@@ -116,7 +116,8 @@ def ridge(
 def pcr(y: Array, noise_var: NoiseVar, *, components: Natural = 10, d: Array | None = None) -> Estimate:
     """Principal components regression: keep the `components` coordinates of largest singular value `d`.
 
-    Without `d` the coordinates are taken to be in that order. Ties go to the earlier one.
+    θ̂ᵢ is yᵢ on those coordinates, and 0 on the others. Without `d` the coordinates are taken to be in that order.
+    Ties go to the earlier one.
 
     Parameters
     ----------
@@ -157,7 +158,7 @@ def g_prior(
     noise_var : float or array of shape (p,)
         Their variance λ.
     g : float, optional
-        The prior variance over λ.
+        The prior variance over λ. By default it is n.
     n : int
         The sample size.
     counts : array like y, optional
@@ -179,9 +180,9 @@ def g_prior(
 
 @estimator()
 def pinsker(y: Array, noise_var: NoiseVar, *, beta: Smoothness, radius: Positive) -> Estimate:
-    """The linear minimax rule (1 − i^β/μ)₊·y for the ellipsoid Σ i^(2β)·θᵢ² ≤ radius².
+    """Pinsker's linear minimax rule (1 − i^β/μ)₊·y for the ellipsoid Σ i^(2β)·θᵢ² ≤ radius².
 
-    The result's `minimax_risk` is the exact linear minimax risk.
+    μ solves Σ λᵢ·i^β·(μ − i^β)₊ = radius². The result's `minimax_risk` is the exact linear minimax risk.
 
     Parameters
     ----------

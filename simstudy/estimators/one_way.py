@@ -54,7 +54,8 @@ def random_effects(
     per_group : int
         The number of observations in each group.
     prior : str
-        "eq8" to "eq13", "half_cauchy", "anova" or "reml".
+        `eq8` to `eq13` and `half_cauchy` are the priors of `theory.variance_components.posterior`. `eq12` is refused,
+        since its posterior is improper. `anova` and `reml` plug in those estimates, and give no interval.
     scale : float
         The scale of the prior "eq11".
 

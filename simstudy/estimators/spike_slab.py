@@ -48,7 +48,7 @@ def spike_and_slab(
     summary : {"mean", "median"}
         Which summary of the posterior is the estimate.
     unit : {"own", "common"}, optional
-        The unit of the slab's scale, when the λᵢ differ.
+        The unit uᵢ, which matters when the λᵢ differ. By default it is `own` for the mean and `common` for the median.
 
     Returns
     -------

@@ -77,10 +77,12 @@ def cloned_eb(
 ) -> Estimate:
     """Theorem 7's estimator (eq. 18 with Lemma 20): θ̂ = V̂/(V̂ + ν)·Y⁻, with ν = 2λ.
 
-    Y⁺ is split in two folds. The first sets dyadic weights, and V̂ is the weighted antitonic fit to
-    the second, kept within [0, R]. The `printed` split (Y⁺ ± Z)/√2 has mean θ/√2; `corrected` omits
-    the √2. `true_scale` takes the weights from `theta`, which gives the law given the event B1.
-    The result's `profile` is V̂, its `clone` is Y⁻, and its `bin_weights` are the weights.
+    Adding fresh noise to y, and subtracting it, gives two independent clones Y⁺ and Y⁻ of variance ν. Y⁺ is split in
+    two folds in the same way. A pilot fit to the first puts each θᵢ² + ν in a bin between two powers of 2. V̂ is the
+    antitonic fit to the second, weighted by those bins and kept within [0, R].
+
+    The result's `profile` is V̂, its `clone` is Y⁻, and its `bin_weights` are the weights of that fit. Its `weights`
+    are V̂/(V̂ + ν), and its `variance` is ν times them.
 
     Parameters
     ----------
@@ -91,9 +93,10 @@ def cloned_eb(
     R : float
         The bound on each θᵢ².
     split : {"corrected", "printed"}
-        How Y⁺ is split.
+        The `printed` folds (Y⁺ ± Z)/√2 have mean θ/√2. `corrected` omits the √2.
     bins : {"pilot", "true_scale"}
-        Where the dyadic weights come from.
+        `true_scale` takes the bins from θ. That gives the estimator's law given B1, the event that the pilot fit
+        finds every true bin.
     rng : Generator or int, optional
         The source of the added noise.
     theta : array like y, optional

@@ -121,11 +121,31 @@ def test_other_containers_and_types(name):
         whole.tolist(),
         whole.astype(int),
         whole.astype(np.float32),
-        pd.DataFrame(whole),
+        pd.DataFrame(whole).to_numpy(),
         np.asfortranarray(whole),
     ):
         assert_array_equal(fit(name, y, 1).mean, expected)
     assert_array_equal(fit(name, pd.Series(whole[0]), np.ones(40)).mean, expected[0])
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame({"y": Y[0]}), pd.DataFrame(Y.T)])
+def test_a_dataframe_is_refused(name, table):
+    with pytest.raises(simstudy.InputError, match="y is a DataFrame"):
+        fit(name, table)
+
+
+def test_series_must_share_their_index(name):
+    y = pd.Series(Y[0], [f"site {i}" for i in range(40)])
+    noise_var, theta = pd.Series(1.5, y.index), pd.Series(THETA, y.index)
+    estimate = pickle.loads(pickle.dumps(fit(name, y, noise_var)))
+    assert_array_equal(estimate.mean, fit(name, Y[0], 1.5).mean)
+    assert_array_equal(estimate.covers(theta), estimate.covers(THETA))
+    for key in {"noise_var", "theta", "prior_var", "counts", "d", "penalty"} & parameters(name).keys():
+        with pytest.raises(simstudy.InputError, match=f"{key} has a different index"):
+            getattr(simstudy.estimators, name)(y, **{"noise_var": 1.5, key: noise_var[::-1]})
+    if estimate.has_interval:
+        with pytest.raises(simstudy.InputError, match="theta has a different index"):
+            estimate.covers(theta[::-1])
 
 
 def test_all_zero_data(name):
@@ -142,6 +162,7 @@ def test_one_coordinate(name):
     else:
         (value,) = fit(name, [3.0]).mean
         assert 0 <= value <= 3 or "rng" in parameters(name)
+        assert fit(name, [[3.0], [1.0]]).mean[0] == value  # A column is a batch, as in a study with p=1.
 
 
 def test_unequal_variances(name):
