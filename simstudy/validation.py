@@ -46,6 +46,9 @@ Positive = Annotated[float, Range(1e-50, 1e50)]
 NonNegative = Annotated[float, Range(0, 1e50)]
 Count = Annotated[int, Range(1, 1e15)]
 Natural = Annotated[int, Range(0, 1e15)]
+# For what is computed from settings, such as λ = σ²/n, and so may lie beyond those limits.
+AnyPositive = Annotated[float, Range(0, math.inf, open_low=True, open_high=True)]
+AnyNonNegative = Annotated[float, Range(0, math.inf, open_high=True)]
 Name = NewType("Name", str)
 
 

@@ -3,9 +3,24 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from simstudy.validation import Array
+from simstudy.validation import (
+    AnyNonNegative,
+    AnyPositive,
+    Array,
+    Count,
+    InputError,
+    NonNegative,
+    Positive,
+    checked,
+    checks_arguments,
+    finite_array,
+    shared_index,
+)
+
+__all__ = ["collapse_probability", "isotonic_null_risk", "isotonic_null_trace", "ridge_risk"]
 
 _SUMMED_TERMS = 1000
 
@@ -15,8 +30,31 @@ def harmonic(m: float) -> float:
     return float(special.digamma(m + 1) + np.euler_gamma)
 
 
-def collapse_probability(p: int, signal_energy: float = 0.0, noise_var: float = 1.0) -> float:
-    """Theorem 1: P(τ̂² = 0) for `global_eb`, where `signal_energy` is ‖θ‖²."""
+@checks_arguments
+def collapse_probability(p: Count, signal_energy: AnyNonNegative = 0.0, noise_var: AnyPositive = 1.0) -> float:
+    """The chance that `global_eb` estimates every θᵢ as 0 (Theorem 1).
+
+    It is P(‖y‖² ≤ pλ), where ‖y‖²/λ is χ² with p degrees of freedom and the noncentrality ‖θ‖²/λ.
+
+    Parameters
+    ----------
+    p : int
+        The number of coordinates.
+    signal_energy : float
+        ‖θ‖².
+    noise_var : float
+        The noise variance λ.
+
+    Returns
+    -------
+    float
+        P(τ̂² = 0).
+
+    Examples
+    --------
+    >>> round(collapse_probability(10), 4)
+    0.5595
+    """
     return float(special.chndtr(p, p, signal_energy / noise_var))
 
 
@@ -55,16 +93,87 @@ def _null_sum(h: Callable[[Array], Array], p: int, corners: tuple[float, ...] = 
     return float(total)
 
 
-def isotonic_null_risk(p: int, margin: float = 0.0) -> float:
-    """The risk of `isotonic_eb` at θ = 0 and λ = 1."""
+@checks_arguments
+def isotonic_null_risk(p: Count, margin: NonNegative = 0.0) -> float:
+    """The risk of `isotonic_eb` at θ = 0 and λ = 1.
+
+    It is the sum over k ≤ p of E[(L − 1)²/L; L > 1 + margin], where L is χ² on k degrees of freedom, divided by k.
+
+    Parameters
+    ----------
+    p : int
+        The number of coordinates.
+    margin : float
+        As in `isotonic_eb`.
+
+    Returns
+    -------
+    float
+        E‖θ̂‖². For another λ, multiply it by λ.
+
+    Examples
+    --------
+    >>> round(isotonic_null_risk(100), 3)
+    3.135
+    """
     return _null_sum(lambda level: (level - 1) ** 2 / level, p, (1 + margin,))
 
 
-def isotonic_null_trace(p: int, margin: float = 0.0) -> float:
-    """The expected posterior trace of `isotonic_eb` at θ = 0 and λ = 1."""
+@checks_arguments
+def isotonic_null_trace(p: Count, margin: NonNegative = 0.0) -> float:
+    """The expected sum of `isotonic_eb`'s posterior variances at θ = 0 and λ = 1.
+
+    It is the sum over k ≤ p of E[1 − 1/L; L > 1 + margin], where L is χ² on k degrees of freedom, divided by k.
+
+    Parameters
+    ----------
+    p : int
+        The number of coordinates.
+    margin : float
+        As in `isotonic_eb`.
+
+    Returns
+    -------
+    float
+        The mean of the metric `posterior_trace`. For another λ, multiply it by λ.
+
+    Examples
+    --------
+    >>> round(isotonic_null_trace(100), 3)
+    7.144
+    """
     return _null_sum(lambda level: 1 - 1 / level, p, (1 + margin,))
 
 
-def ridge_risk(alpha: Array, d: Array, penalty: float | Array, sigma: float = 1.0) -> Array:
-    """The risk of each canonical ridge coefficient: (σ²d² + k²α²)/(d² + k)²."""
-    return (sigma**2 * d**2 + penalty**2 * alpha**2) / (d**2 + penalty) ** 2
+def ridge_risk(alpha: ArrayLike, d: ArrayLike, penalty: ArrayLike, sigma: float = 1.0) -> Array:
+    """The risk of `ridge` in each canonical coordinate (Section 3.1): (σ²d² + k²α²)/(d² + k)².
+
+    Parameters
+    ----------
+    alpha : array of shape (p,)
+        The true coefficients α, in the basis of the design's right singular vectors.
+    d : float or array of shape (p,)
+        The design's singular values.
+    penalty : float or array of shape (p,)
+        The penalty k.
+    sigma : float
+        The noise's standard deviation σ.
+
+    Returns
+    -------
+    array of shape (p,)
+        E(α̂ᵢ − αᵢ)². The first three arguments broadcast to its shape.
+
+    Examples
+    --------
+    >>> ridge_risk([3.0, 0.0], d=[2.0, 1.0], penalty=1).round(2)
+    array([0.52, 0.25])
+    """
+    given = {"alpha": alpha, "d": d, "penalty": penalty}
+    shared_index(given)
+    alpha, d, k = (finite_array(name, value) for name, value in given.items())
+    if d.min() < 0 or k.min() < 0:
+        raise InputError("d and penalty must not be negative")
+    if not (d + k).all():
+        raise InputError("a coordinate with d = 0 needs a positive penalty")
+    return (checked("sigma", sigma, Positive) ** 2 * d**2 + k**2 * alpha**2) / (d**2 + k) ** 2

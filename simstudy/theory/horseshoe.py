@@ -1,4 +1,4 @@
-"""The horseshoe's integrals, for z ~ N(θ, 1), θ ~ N(0, a²), a = τλ and half-Cauchy λ.
+"""The integrals behind `estimators.horseshoe`, for z ~ N(θ, 1), θ ~ N(0, a²), a = τλ and half-Cauchy λ.
 
 In u = log a the prior is sech(u − log τ)/π, and every integrand is analytic and dies off
 exponentially. So the trapezoid rule converges geometrically: a step of 0.2 gives ten digits.

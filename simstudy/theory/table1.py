@@ -1,4 +1,4 @@
-"""Table 1's weights W as functions of t² = y²/λ, and their exact risks."""
+"""The exact risks of Table 1's rules. Each multiplies y by a weight W, which is a function of t² = y²/λ."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstudy._numerics.compiled import kernel
-from simstudy.validation import Array
+from simstudy.validation import Array, finite_array, unknown
+
+__all__ = ["risk"]
 
 Weight = Callable[[Any], Any]
 
@@ -52,16 +54,38 @@ def grc(t2: Array) -> Array:
 WEIGHTS: dict[str, Weight] = {rule.__name__: rule for rule in (grn, gri1, gri, grp, grc)}
 
 
-def risk(weight: Weight, theta: ArrayLike) -> Array:
-    """E(W(Y²)·Y − θ)² for Y ~ N(θ, 1), by quadrature, for each θ."""
+def risk(weight: str | Weight, theta: ArrayLike) -> Array:
+    """The risk of one of Table 1's rules in one coordinate: E(W(Y²)·Y − θ)² for Y ~ N(θ, 1), by quadrature.
+
+    Parameters
+    ----------
+    weight : str or callable
+        `grn`, `gri1`, `gri`, `grp` or `grc`, or a function that gives W from t².
+    theta : float or array
+        The true means.
+
+    Returns
+    -------
+    array
+        The risk at each θ, shaped like `theta`. For another λ, pass θ/√λ and multiply the risk by λ.
+
+    Examples
+    --------
+    >>> risk("grc", [0, 1, 4]).round(3)
+    array([0.333, 0.863, 1.236])
+    """
     from scipy.integrate import quad
+
+    if isinstance(weight, str) and weight not in WEIGHTS:
+        raise unknown("rule", weight, WEIGHTS)
+    weight_at = WEIGHTS[weight] if isinstance(weight, str) else weight
 
     def risk_at(mean: float) -> float:
         def integrand(y: float) -> float:
-            return float((weight(y * y) * y - mean) ** 2 * np.exp(-((y - mean) ** 2) / 2))
+            return float((weight_at(y * y) * y - mean) ** 2 * np.exp(-((y - mean) ** 2) / 2))
 
         corners = [sign * t for t in CORNERS for sign in (-1, 1) if abs(sign * t - mean) < _REACH]
         integral, _ = quad(integrand, mean - _REACH, mean + _REACH, points=corners or None, limit=200)
         return integral / np.sqrt(2 * np.pi)
 
-    return np.vectorize(risk_at, otypes=[float])(theta)
+    return np.vectorize(risk_at, otypes=[float])(finite_array("theta", theta))

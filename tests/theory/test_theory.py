@@ -1,8 +1,12 @@
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from simstudy.theory import exact, rates
+from simstudy import InputError
+from simstudy.theory import exact, pinsker, rates, table1
 from simstudy.theory import variance_components as one_way
 
 DYESTUFF = one_way.OneWay(6, 5, 58830, 56357.5)
@@ -26,12 +30,53 @@ def test_rates_and_their_hypotheses():
         2 ** (2 / 3) * 0.002 ** (2 / 3) * np.log(1000 / 2000 ** (1 / 3))
     )
     unmet = (
+        rates.theorem7(3, 10, 16, 1),
+        rates.theorem7(3, 0, 16, 1),
+        rates.theorem7(3, 1, 0, 1),
         rates.theorem23(5, 5, 1, 1),
+        rates.theorem23(5, 6, 1, 1),
+        rates.theorem23(5, 0, 1, 1),
+        rates.lemma21(0, 2, 1),
+        rates.corollary26(1000, 0.5, 2, 1),
         rates.lemma21(1, 0.9, 1),
         rates.corollary26(9, 1, 8, 1),
         rates.corollary26(9, 1, 0.5, 1),
     )
-    assert unmet == (None,) * 4
+    assert set(unmet) == {None}
+
+
+@pytest.mark.parametrize(
+    ("function", "valid"),
+    [
+        *((rate, {"p": 9, "s": 2, "R": 4, "noise_var": 1}) for rate in (rates.theorem7, rates.theorem23)),
+        (rates.lemma21, {"s": 2, "R": 4, "noise_var": 1}),
+        *((f, {"beta": 1, "radius": 2, "noise_var": 1}) for f in (rates.sobolev_dimension, rates.sobolev_minimax)),
+        *(
+            (f, {"p": 9, "beta": 1, "radius": 2, "noise_var": 1})
+            for f in (rates.corollary26, pinsker.weights, pinsker.least_favourable, pinsker.minimax_risk)
+        ),
+        (exact.collapse_probability, {"p": 9, "signal_energy": 1, "noise_var": 1}),
+        *((f, {"p": 9, "margin": 0.1}) for f in (exact.isotonic_null_risk, exact.isotonic_null_trace)),
+        (partial(exact.ridge_risk, [1, -2]), {"d": [2, 1], "penalty": 1, "sigma": 1}),
+    ],
+)
+def test_an_impossible_argument_is_refused_by_name(function, valid):
+    assert np.all(function(**valid) > 0)
+    for name, bad in product(valid, (-1, np.nan, np.inf)):
+        with pytest.raises(InputError, match=name):
+            function(**valid | {name: bad})
+
+
+def test_lists_and_names_serve_as_arguments():
+    # With p = 1, μ − 1 = radius²/λ, so the risk is that of the best linear rule for |θ| ≤ 2.
+    assert pinsker.minimax_risk(1, 1, 2, [3]) == pytest.approx(3 * 4 / (3 + 4))
+    assert exact.ridge_risk([3, 0], [2, 1], [0, 1]) == pytest.approx([1 / 4, 1 / 4])
+    assert table1.risk("grp", 0) == pytest.approx(stats.chi2.sf(2, 3))
+
+
+def test_a_variance_is_never_below_zero():
+    within = one_way.posterior(DYESTUFF).within
+    assert within.cdf([-1, 0]).tolist() == within.pdf([-1, 0]).tolist() == [0, 0]
 
 
 def test_published_variance_components():
