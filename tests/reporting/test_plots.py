@@ -3,6 +3,7 @@ import io
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.cbook import boxplot_stats
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist
@@ -191,11 +192,28 @@ def test_boxes_have_the_quartiles_of_the_replicates(x, baseline):
     if baseline:
         losses = losses.div(losses.xs(baseline, axis=1, level="label"), level="p")
     figure, along = study.plot(x, kind="box", baseline=baseline), 0 if x == "estimator" else 1
-    sides = [box.get_xy()[:, along] for axes in figure.axes for box in axes.patches]
+    sides = [box.vertices[:, along] for axes in figure.axes for drawn in axes.collections for box in drawn.get_paths()]
     expected = sorted(losses.quantile([0.25, 0.75]).T.to_numpy().tolist())
     assert np.array(sorted([side.min(), side.max()] for side in sides)) == pytest.approx(np.array(expected))
     drawn = np.concatenate([line.get_xydata()[:, along] for axes in figure.axes for line in axes.lines])
     assert np.isin([*losses.median(), *losses.max(), *losses.min()], drawn).all()
+
+
+def test_many_boxes_have_tukeys_whiskers_and_ticks_that_can_be_read():
+    study = made_up(["a"], {"p": range(100, 400, 3)}, lambda method, cell, rng: rng.lognormal(0, 1, 30))
+    figure = study.plot(kind="box")
+    (axes,) = figure.axes
+    _, whiskers, outliers, _ = (line.get_xydata() for line in axes.lines)
+    for position, (_, losses) in enumerate(study.replicates.groupby("p")["loss"]):
+        (expected,) = boxplot_stats(losses.to_numpy())
+        ends = sorted(whiskers[whiskers[:, 0] == position, 1])
+        assert ends == [expected[name] for name in ("whislo", "q1", "q3", "whishi")]
+        assert outliers[outliers[:, 0] == position, 1].tolist() == sorted(expected["fliers"])
+    figure.draw_without_rendering()
+    labels = axes.get_xticklabels()
+    assert [label.get_text() for label in labels] == [str(100 + 3 * at) for at in axes.get_xticks()]
+    extents = [label.get_window_extent() for label in labels]
+    assert all(extent.count_overlaps(extents) == 1 for extent in extents)
 
 
 def test_each_metric_has_its_own_panels_and_axis():

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cbook import boxplot_stats
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
-from matplotlib.patches import Polygon
 
 from simstudy.reporting.plots.canvas import is_wide
 from simstudy.reporting.plots.curves import mark
@@ -85,35 +84,64 @@ def note(view: View) -> str:
     )
 
 
-def draw_boxes(axes: Axes, plan: PanelPlan, curve: PanelCurve) -> None:
-    is_sideways = plan.x == "estimator"
-    for point in curve.points:
-        values = _replicate_values(plan.view, point)
-        if not len(values):
-            continue
-        centre = curve.rank if is_sideways else plan.position(point) + curve.aside
-        half_width = 0.3 if is_sideways else 0.4 * plan.slot
-        _draw_box(axes, boxplot_stats(values)[0], centre, half_width, curve.style["color"], is_sideways)
-        summary = np.nan if point.value is None else point.value
-        x, y = (summary, centre) if is_sideways else (centre, summary)
-        style = curve.style | {"linestyle": "", "markersize": 0.75 * curve.style["markersize"]}
-        axes.plot([x], [y], **style | {"label": None} if is_sideways else style)
-        if not is_sideways:  # Down the side, the name has the signs.
-            mark(axes, [point], [centre], [values.max()])
+class _Box(NamedTuple):
+    low: float  # The end of the lower whisker.
+    first: float  # The first quartile.
+    median: float
+    third: float
+    high: float
+    outliers: Array
 
 
-def _draw_box(axes: Axes, box: dict[str, Any], centre: float, half_width: float, colour: str, sideways: bool) -> None:
-    def placed(across: Any, values: Any) -> tuple[Any, Any]:
-        return (values, across) if sideways else (across, values)
-
-    left, right = centre - half_width, centre + half_width
-    corners = placed([left, right, right, left], [box["q1"], box["q1"], box["q3"], box["q3"]])
-    axes.add_patch(Polygon(np.column_stack(corners), facecolor=to_rgba(colour, 0.2), edgecolor=colour, lw=0.7))
-    axes.plot(*placed([left, right], [box["med"], box["med"]]), color=colour, lw=1.3, solid_capstyle="butt")
-    whiskers = [box["whislo"], box["q1"], np.nan, box["q3"], box["whishi"]]
-    axes.plot(*placed(np.full(5, centre), whiskers), color=colour, lw=0.7)
-    outliers = np.sort(box["fliers"])
+def _box(values: Array) -> _Box:
+    first, median, third = np.percentile(values, [25, 50, 75])
+    reach = 1.5 * (third - first)
+    is_inside = (values >= first - reach) & (values <= third + reach)
+    outliers = np.sort(values[~is_inside])
     if len(outliers) > _MOST_OUTLIERS:
         outliers = outliers[np.linspace(0, len(outliers) - 1, _MOST_OUTLIERS).round().astype(int)]
+    inside = values[is_inside]
+    return _Box(inside.min(initial=first), first, median, third, inside.max(initial=third), outliers)
+
+
+def draw_boxes(axes: Axes, plan: PanelPlan, curve: PanelCurve) -> None:
+    drawn = [(point, values) for point in curve.points if len(values := _replicate_values(plan.view, point))]
+    if not drawn:
+        return
+    points, samples = zip(*drawn)
+    is_sideways = plan.x == "estimator"
+    centres = np.array([curve.rank if is_sideways else plan.position(point) + curve.aside for point in points])
+    half_width = 0.3 if is_sideways else 0.4 * plan.slot
+    _draw_outlines(axes, list(map(_box, samples)), centres, half_width, curve.style["color"], is_sideways)
+    summaries = np.array([point.value for point in points], dtype=float)
+    style = curve.style | {"linestyle": "", "markersize": 0.75 * curve.style["markersize"]}
+    if is_sideways:  # The name down the side has the signs, and stands for the legend.
+        axes.plot(summaries, centres, **style | {"label": None})
+    else:
+        axes.plot(centres, summaries, **style)
+        mark(axes, points, centres, [values.max() for values in samples])
+
+
+def _draw_outlines(
+    axes: Axes, boxes: list[_Box], centres: Array, half_width: float, colour: str, is_sideways: bool
+) -> None:
+    """Matplotlib's cost is for each artist, so all the medians are one line with gaps, and so are all the whiskers."""
+
+    def placed(across: Array, values: Array) -> tuple[Array, Array]:
+        return (values, across) if is_sideways else (across, values)
+
+    def draw_segments(across: list[Array], values: list[Array], **style: Any) -> None:
+        gaps = np.full(len(across[0]), np.nan)
+        xs, ys = placed(np.column_stack([*across, gaps]).ravel(), np.column_stack([*values, gaps]).ravel())
+        axes.plot(xs, ys, color=colour, **style)
+
+    *numbers, outliers = zip(*boxes)
+    low, first, median, third, high = np.array(numbers)
+    left, right = centres - half_width, centres + half_width
+    corners = placed(np.column_stack([left, right, right, left]), np.column_stack([first, first, third, third]))
+    fill = to_rgba(colour, 0.2)
+    axes.add_collection(PolyCollection(list(np.dstack(corners)), fc=fill, ec=colour, lw=0.7, joinstyle="miter"))
+    draw_segments([left, right], [median, median], lw=1.3, solid_capstyle="butt")
+    draw_segments([np.tile(centres, 2)] * 2, [np.r_[low, third], np.r_[first, high]], lw=0.7)
     dots: dict[str, Any] = {"ls": "", "marker": ".", "markersize": 2.5, "markeredgewidth": 0, "alpha": 0.6}
-    axes.plot(*placed(np.full(len(outliers), centre), outliers), color=colour, **dots)
+    axes.plot(*placed(np.repeat(centres, list(map(len, outliers))), np.concatenate(outliers)), color=colour, **dots)

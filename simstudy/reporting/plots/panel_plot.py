@@ -16,6 +16,7 @@ from simstudy.reporting.views import View
 from simstudy.validation import InputError
 
 _PANEL_HEIGHTS = {1: 3, 2: 2.3, 3: 1.9, 4: 1.7}  # In inches, by the number of columns.
+_LEAST_ROOM, _AMPLE_ROOM = 0.14, 0.35  # For the label of a tick, in inches.
 
 
 class _Panel(NamedTuple):
@@ -81,8 +82,13 @@ def _columns(plans: Sequence[PanelPlan]) -> int:
     return 2 if count == 4 else min(count, 3)
 
 
-def _ticks(plan: PanelPlan, columns: int) -> tuple[list[str], int, float]:
-    return canvas.side_by_side(plan.ticks(), (TEXT_WIDTH - 1.5) / columns)
+def _ticks(plan: PanelPlan, columns: int) -> tuple[range, list[str], int, float]:
+    """Their positions, and what `side_by_side` gives. Of more numbers than fit, evenly spaced ones are named."""
+    names, inches = plan.ticks(), (TEXT_WIDTH - 1.5) / columns
+    step = 1
+    if len(names) * _LEAST_ROOM > inches and plan.view.is_numeric(plan.x):
+        step = math.ceil(len(names) * _AMPLE_ROOM / inches)
+    return range(0, len(names), step), *canvas.side_by_side(names[::step], inches)
 
 
 def _empty_figure(panels: list[_Panel], columns: int) -> tuple[canvas.JournalFigure, list[Axes]]:
@@ -95,7 +101,7 @@ def _empty_figure(panels: list[_Panel], columns: int) -> tuple[canvas.JournalFig
         margin = 0.9 + min(3, max(map(ems, first.curve_names)) / 8)
         figure, all_axes = canvas.panels(titles, columns, height, margin, sharex=shares_all, sharey=True)
     else:
-        height = _PANEL_HEIGHTS[columns] + _ticks(first, columns)[2]
+        height = _PANEL_HEIGHTS[columns] + _ticks(first, columns)[-1]
         figure, all_axes = canvas.panels(titles, columns, height, sharey=shares_all)
     if not has_one_metric:
         _share_within_metrics(all_axes, panels)
@@ -129,9 +135,9 @@ def _draw(axes: Axes, panel: _Panel, columns: int) -> None:
     if plan.is_numeric:
         canvas.scale(axes.xaxis, [point.at[plan.x] for point in panel.points if point.at[plan.x] is not None], True)
     else:
-        ticks, rotation, _ = _ticks(plan, columns)
-        axes.set_xticks(range(len(ticks)), ticks, rotation=rotation)
-        axes.set_xlim(-0.5, len(ticks) - 0.5)
+        positions, ticks, rotation, _ = _ticks(plan, columns)
+        axes.set_xticks(positions, ticks, rotation=rotation)
+        axes.set_xlim(-0.5, positions.stop - 0.5)
     canvas.scale(axes.yaxis, panel.extent)
 
 
