@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from simstudy.reporting.choices import Statistic
 from simstudy.reporting.points import Point
 from simstudy.results.results import Results
-from simstudy.results.statistics import Measured
+from simstudy.results.statistics import Measured, mean_and_se, median_and_se, root, shared
+from simstudy.validation import Array
 
 _ITS_LEVEL = "nearest to its level"
 # A metric that is not here has no best value, unless the user names one.
@@ -27,6 +28,12 @@ def rule_for_best(results: Results, statistic: Statistic) -> str | float:
     if statistic.summary == "rmse" and rule not in ("lowest", "highest"):
         return "none"
     return levels.pop() if rule == _ITS_LEVEL and len(levels) == 1 else rule
+
+
+def _summarised(values: Array, summary: str) -> Measured:
+    if summary == "median":
+        return median_and_se(values)
+    return root(mean_and_se(values)) if summary == "rmse" else mean_and_se(values)
 
 
 @dataclass(frozen=True)
@@ -74,12 +81,15 @@ class Ranking:
             return Measured(point.value, point.se)
         return self.results.estimate(point.record, self.statistic.metric, self.statistic.summary)
 
+    def _aimed_at(self, point: Point) -> float:
+        return point.record.level if self.rule == _ITS_LEVEL else self.target or 0
+
     def _excess(self, point: Point) -> float:
         """How far its value lies above the one that is aimed at."""
         value = self._own(point).value
         if value is None:
             return math.nan
-        return value - (point.record.level if self.rule == _ITS_LEVEL else self.target or 0)
+        return value - self._aimed_at(point)
 
     def _shortfall(self, point: Point) -> float:
         if not self.is_by_size:
@@ -98,10 +108,17 @@ class Ranking:
             return False
         if self.is_by_size:
             return (gap if self.rule == "lowest" else -gap) > 2 * se
-        if self._excess(point) * self._excess(best) < 0:  # On opposite sides the gap is a sum, not a difference.
-            variances = sum((self._own(rival).se or 0) ** 2 for rival in (point, best))
-            se = math.sqrt(max(0, 2 * variances - se**2))
-        return self._shortfall(point) - self._shortfall(best) > 2 * se
+        # |a − t| > |b − t| just when a − b and a + b − 2t have one sign, so the data must settle the sign of each.
+        mirror_gap, mirror_se = self._gap_to_mirror_image(point, best, se)
+        return gap * mirror_gap > 0 and abs(gap) > 2 * se and abs(mirror_gap) > 2 * mirror_se
+
+    def _gap_to_mirror_image(self, point: Point, best: Point, difference_se: float) -> tuple[float, float]:
+        """a − (2t − b) on the shared replicates, and its standard error, where b is the best and t the target."""
+        samples = shared(*(self.results.values(rival.record, self.statistic.metric) for rival in (point, best)))
+        estimates = [_summarised(values, self.statistic.summary) for values in samples]
+        gap = sum(value or 0 for value, _ in estimates) - 2 * self._aimed_at(best)
+        variance = 2 * sum((se or 0) ** 2 for _, se in estimates) - difference_se**2  # The parallelogram law.
+        return gap, math.sqrt(max(0, variance))
 
     def _is_short_under_any_correlation(self, point: Point, best: Point) -> bool:
         """This spares most points the paired comparison."""

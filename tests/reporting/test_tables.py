@@ -89,6 +89,20 @@ def test_what_is_best_depends_on_the_metric():
     assert bold(study.table("mine", best="highest")) == ["high"]
 
 
+@pytest.mark.parametrize("offsets", [(-0.001, 0.001), (-0.02, 0.02), (0, 0.02), (0, -0.04), (0.03, 0.032)])
+def test_bold_is_lost_only_where_the_data_show_which_is_nearer_to_the_target(offsets):
+    """Each value has the standard error 0.005. Their difference is all but known, so only their sum is in doubt."""
+
+    def values(method, cell, rng):
+        common = np.random.default_rng(cell["p"]).normal(0.9, 0.05, 100)
+        return dict.fromkeys(("loss", "coverage"), common + offsets[method == "b"] + rng.normal(0, 0.001, 100))
+
+    table = made_up(["a", "b"], {"p": range(400)}, values, level=0.9).table("coverage")
+    chance = stats.t.cdf(2 - abs(sum(offsets)) / 0.01, 99)
+    assert stats.binomtest(bold(table).count("b"), 400, chance).pvalue > 0.001
+    assert "mirror image" in " ".join(table.notes)
+
+
 def test_coverage_is_best_at_its_level():
     def values(method, cell, rng):
         return dict.fromkeys(("loss", "coverage"), rng.normal(float(method), 0.01, 50))
@@ -136,7 +150,7 @@ def test_a_best_value_of_zero_makes_the_others_infinitely_worse_and_has_no_boxes
     assert ("∞‡" in table.to_markdown(), r"\infty" in table.to_latex()) == (True, True)
     assert "".join(study.table(baseline="best").notes).count("‡") == 1
     figure = study.plot(kind="box", baseline="best")
-    assert [len(axes.patches) for axes in figure.axes] == [0, 2]
+    assert [len(axes.collections) for axes in figure.axes] == [0, 2]
     assert "Blank: 1 setting where the baseline is 0" in figure.texts[0].get_text()
 
 
