@@ -41,6 +41,7 @@ plugins:
             separate_signature: true
             members_order: source
             filters: ["!^_"]
+            extensions: [manual/signatures.py]
 
 nav:
   - Home: index.md

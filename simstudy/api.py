@@ -195,7 +195,7 @@ def run(
         Your own functions by name. They join what the overrides choose. `metrics` takes such a dictionary too.
     labels : dict, optional
         The text to print for estimators, keys and metrics.
-    **keywords
+    **keywords : object
         Overrides, such as `p=[100, 1000]`, `signal__s=5` or `loss=my_function`. A list or an array is a sweep.
 
     Returns
@@ -234,8 +234,12 @@ def replicate(index: int, *overrides: Override, config_dir: Folder | None = None
     ----------
     index : int
         The number of the replicate, from 0.
-    *overrides, config_dir, **keywords
-        As for `run`. They must describe one cell.
+    *overrides : str or DictConfig
+        As for `run`. With the keywords, they must describe one cell.
+    config_dir : path, optional
+        As for `run`.
+    **keywords : object
+        As for `run`, such as `p=50`.
 
     Returns
     -------

@@ -90,15 +90,15 @@ class Study:
 
         Parameters
         ----------
-        first
+        first : str
             An estimator, by any name that `table` takes.
-        second
+        second : str or list of str, optional
             One estimator or several. By default, all the others.
-        metric
+        metric : str
             `risk`, or one of the study's metrics.
-        summary
+        summary : str
             `mean`, `median` or `rmse`.
-        where
+        where : dict, optional
             Compare only in these settings, as in {"p": [100, 1000]}.
 
         Returns
@@ -138,24 +138,24 @@ class Study:
 
         Parameters
         ----------
-        metric
+        metric : str or list of str, optional
             `risk`, the default, or one of the study's metrics. Several stand side by side.
-        summary
+        summary : str or list of str, optional
             `mean`, `median` or `rmse`, or one of these for each metric.
-        columns
+        columns : str or list of str, optional
             The keys across the top, outermost first. The others go down the side. `estimator` turns the table.
-        baseline
+        baseline : str, optional
             Show the first metric as paired ratios to this estimator, or to the `best` of each setting.
             "" undoes the experiment file's baseline.
-        labels
+        labels : dict, optional
             The text to print for estimators, keys, values and metrics. Maths goes between dollar signs.
-        estimators
+        estimators : str or list of str, optional
             Show only these, in this order.
-        where
+        where : dict, optional
             Show only these settings, as in {"p": [100, 1000]}.
-        best
+        best : str, float or a list of them, optional
             What is bold: `lowest`, `highest`, `none`, or the nearest to a number. Or one for each metric.
-        digits
+        digits : int, optional
             The significant digits of a standard error.
 
         Returns
@@ -198,19 +198,27 @@ class Study:
 
         Parameters
         ----------
-        x
+        x : str, optional
             A swept key, or `estimator`. By default, the numeric key with the most values.
-        metric, summary, baseline, labels, estimators, where, best
+        metric, summary : str or list of str, optional
             As in `table`. Each metric has its own panels.
-        facet
+        baseline : str, optional
+            As in `table`.
+        labels, where : dict, optional
+            As in `table`.
+        estimators : str or list of str, optional
+            As in `table`.
+        best : str, float or a list of them, optional
+            As in `table`. A number is drawn as a line.
+        facet : str or list of str, optional
             The keys that make panels, by default all but x. Any left give each estimator several curves.
-        bounds
+        bounds : bool, str or list of str, optional
             True, False, or some of `rate`, `rate_theorem23`, `lower_bound`, `minimax_bound` and `oracle_risk`.
-        kind
+        kind : str, optional
             `curves`; `box`; `nested`, for every setting of a factorial study; or `zip`, for a coordinate in `keep`.
-        share
+        share : bool, optional
             Whether panels share the metric's axis. By default they do, unless that would flatten them.
-        coordinate
+        coordinate : int, optional
             The one that a zip plot shows, by default the first that is kept.
 
         Returns
@@ -234,9 +242,9 @@ class Study:
 
         Parameters
         ----------
-        folder
+        folder : path
             Where to write. A different report that is there already moves to a subfolder of `earlier`.
-        **choices
+        **choices : object
             Those of `table` and `plot`.
 
         Returns
@@ -298,10 +306,10 @@ def load(directory: str | PathLike[str], *, everything: bool = False) -> Study:
 
     Parameters
     ----------
-    directory
+    directory : path
         A folder that `simstudy run` wrote.
-    everything
-        Give all that is stored there, and not only the latest request.
+    everything : bool
+        Give all that is stored there, and not only the rows of the latest run.
 
     Returns
     -------

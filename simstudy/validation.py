@@ -21,7 +21,16 @@ _Result = TypeVar("_Result")
 
 
 class InputError(ValueError):
-    """The caller asked for something impossible. The message names the cause."""
+    """The caller asked for something impossible. The message names the cause.
+
+    Examples
+    --------
+    >>> try:
+    ...     simstudy.estimators.mle([1.0, 2.0])
+    ... except simstudy.InputError as error:
+    ...     print(error)
+    noise_var is needed
+    """
 
 
 @dataclass(frozen=True)

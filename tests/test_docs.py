@@ -1,9 +1,13 @@
 """Every example of the manual and the docstrings works as written, and prints what it shows."""
 
+import ast
 import doctest
+import html
 import inspect
 import re
 import shutil
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -74,26 +78,85 @@ def test_a_wrong_output_or_status_is_found_and_a_wrong_output_is_mended():
         reader.follow("```sh\nsimstudy run p=0\n```")
 
 
-def documented():
-    things = {name: thing for module in reference.MODULES for name, thing in reference.public(module).items()}
-    methods = inspect.getmembers(simstudy.Study, inspect.isfunction)
-    return things | {f"Study.{name}": method for name, method in methods if not name.startswith("_")}
+PUBLIC = {name: thing for module in reference.MODULES for name, thing in reference.public(module).items()}
+PUBLIC |= reference.RETURNED
+MEMBERS = {
+    (name, member): function
+    for name, cls in PUBLIC.items()
+    if inspect.isclass(cls)
+    for member, function in reference.members(cls).items()
+}
+METHODS = {key: function for key, function in MEMBERS.items() if callable(getattr(PUBLIC[key[0]], key[1]))}
 
 
-def lacks(thing):
+def parameters_of(thing):
+    """Those that users pass. They make a regressor or an `Estimate`, and get the other classes as results."""
+    if inspect.isclass(thing) and not (hasattr(thing, "fit") or thing is simstudy.Estimate):
+        return {}
+    return {name: value for name, value in inspect.signature(thing).parameters.items() if name not in ("self", "cls")}
+
+
+def lacks(thing, sections):
     """The sections and parameters that its docstring should have, and does not."""
     text = inspect.getdoc(thing) or ""
-    sections = ["Examples"] if inspect.isclass(thing) else ["Parameters", "Returns", "Examples"]
+    described = set(re.findall(r"\w+", " ".join(re.findall(r"^([\w*, ]+?)(?: :.*)?\n    ", text, re.MULTILINE))))
     missing = [section for section in sections if f"{section}\n---" not in text]
-    if not inspect.isclass(thing):
-        described = set(re.findall(r"\w+", " ".join(re.findall(r"^([\w*, ]+?)(?: :.*)?\n    ", text, re.MULTILINE))))
-        missing += [name for name in inspect.signature(thing).parameters if name not in {*described, "self"}]
-    return missing
+    return missing + [name for name in parameters_of(thing) if name not in described]
 
 
 def test_each_public_function_has_a_whole_docstring():
-    found = {name: lacks(thing) for name, thing in documented().items() if name != "simstudy.InputError"}
+    """A class's example serves for its methods, except for those of a study."""
+    found = {name: lacks(thing, ["Examples"]) for name, thing in PUBLIC.items() if name != "Replicate"}
+    for name, thing in PUBLIC.items():
+        if not inspect.isclass(thing):
+            found[name] += lacks(thing, ["Parameters", "Returns"])
+    for key, method in METHODS.items():
+        found[key] = lacks(method, ["Returns", "Examples"] if key[0] == "simstudy.Study" else ["Returns"])
     assert {name: missing for name, missing in found.items() if missing} == {}
+
+
+def test_what_the_manual_names_in_the_theory_is_public():
+    named = {name for page in PAGES for name in re.findall(r"(?<!-m )simstudy\.theory(?:\.\w+)+", read(page))}
+    assert named <= {*PUBLIC, *reference.MODULES}
+    assert simstudy.theory.exact.ridge_risk is PUBLIC["simstudy.theory.exact.ridge_risk"]
+
+
+def text_of(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", markup)).split())
+
+
+@pytest.fixture(scope="module")
+def api_entries(tmp_path_factory):
+    """The markup of each entry of the built page, by its name, or by its class and name."""
+    pytest.importorskip("mkdocstrings")
+    site = tmp_path_factory.mktemp("site")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", site], cwd=ROOT, check=True)
+    _, *parts = re.split(
+        r'<h([34]) id="[^"]*" class="doc doc-heading">(.*?)</h\1>', read(site / "api.html"), flags=re.S
+    )
+    entries, owner = {}, None
+    for level, heading, body in zip(parts[::3], parts[1::3], parts[2::3]):
+        name = text_of(heading).removesuffix("¶").split()[0]
+        owner = name if level == "3" else owner
+        entries[name if level == "3" else (owner, name)] = body
+    return entries
+
+
+def test_the_built_reference_has_just_the_public_names(api_entries):
+    assert api_entries.keys() == {*PUBLIC, *MEMBERS}
+    assert {("simstudy.regression.SeriesRegressor", "fit"), "simstudy.estimators.grc"} <= api_entries.keys()
+
+
+def test_the_built_reference_shows_each_parameter_with_its_true_default(api_entries):
+    for name, thing in (PUBLIC | METHODS).items():
+        items = re.findall(r'<li class="doc-section-item field-body">(.*?)–', api_entries[name], re.S)
+        for key, parameter in parameters_of(thing).items():
+            shown = next((text for text in map(text_of, items) if text.lstrip("*").split()[:1] == [key]), None)
+            assert shown, (name, key)
+            default = re.search(r"default: (.*?) ?\)$", shown)
+            assert bool(default) == (parameter.default is not parameter.empty), (name, shown)
+            if default and not re.fullmatch(r"[A-Z_]+", default[1]):  # A constant goes by its name.
+                assert ast.literal_eval(default[1]) == parameter.default, (name, shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

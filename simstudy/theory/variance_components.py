@@ -42,7 +42,16 @@ LOG_PRIORS: dict[str, Callable[[Array, float], Array]] = {
 
 
 class ImproperPosteriorError(InputError):
-    """The prior and the likelihood have an infinite integral."""
+    """The prior and the likelihood have an infinite integral.
+
+    Examples
+    --------
+    >>> try:
+    ...     posterior(OneWay(6, 5, 58830, 56357.5), "eq12")
+    ... except ImproperPosteriorError as error:
+    ...     print(error)
+    the posterior is improper under prior eq12: its integral diverges as σₐ² tends to 0
+    """
 
 
 class OneWay(NamedTuple):

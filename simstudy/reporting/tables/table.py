@@ -37,7 +37,16 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class StudyTable:
-    """Methods by settings. It shows itself in a notebook, and `print` gives it as plain text."""
+    """Methods by settings. It shows itself in a notebook, and `print` gives it as plain text.
+
+    Examples
+    --------
+    >>> table = simstudy.run("estimator=mle,james_stein", "p=20", "replicates=100").table()
+    >>> table.to_csv().splitlines()[0]
+    'label,method,value,se,replicates,bold,caveats'
+    >>> "toprule" in table.to_latex(width=400)
+    True
+    """
 
     def __init__(self, views: Sequence[View]) -> None:
         self._views = views
@@ -52,6 +61,7 @@ class StudyTable:
 
     @cached_property
     def layout(self) -> TableLayout:
+        """Internal: the rows and columns."""
         views, placed = self._views, Placed()
         # A metric that does not apply somewhere is a blank beside the others.
         if len(views) > 1:
@@ -68,11 +78,12 @@ class StudyTable:
 
     @cached_property
     def notes(self) -> list[str]:
+        """The sentences below the table, which say what its numbers, bold and signs mean."""
         return table_notes(self._views, self._base, self.layout)
 
     @cached_property
     def digits(self) -> int:
-        """Of a standard error. Journals print one where a second would split the table."""
+        """Internal: the digits of a standard error. Journals print one where a second would split the table."""
         if chosen := self._views[0].choices.digits:
             return chosen
         if len(self.layout.columns) > 12 or len(self.layout.rows) > 30:
@@ -107,18 +118,46 @@ class StudyTable:
         return lines
 
     def to_markdown(self) -> str:
-        """The table in GitHub's Markdown, with its notes below."""
+        """The table in GitHub's Markdown.
+
+        Returns
+        -------
+        str
+            The table, with its notes below.
+        """
         header, *rows = self._flat("**{}**", "*{}*", lambda label: to_markdown(label).strip())
         lines = [header, [":--", *["--:"] * (len(header) - 1)], *rows]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{_paragraph(self.notes)}\n"
 
     def to_html(self, style: bool = True) -> str:
-        """A fragment of a page, with its style sheet unless `style` is false."""
+        """The table in HTML.
+
+        Parameters
+        ----------
+        style : bool
+            Whether to include its style sheet.
+
+        Returns
+        -------
+        str
+            A fragment of a page, with the notes.
+        """
         rows = zip(self.layout.rows, self._cells("<b>{}</b>", " <span>±&nbsp;{}</span>"))
         return page("table.html", layout=self.layout, rows=rows, notes=self.notes, style=style).decode()
 
     def to_latex(self, width: float = page_fit.ARTICLE_WIDTH) -> str:
-        r"""Tabulars for `\input`, which need only booktabs. `width` is that of the text, in points."""
+        r"""The table in LaTeX, fitted to the page.
+
+        Parameters
+        ----------
+        width : float
+            The width of the text in points, from 150 to 2000. The default is the 345 of `article`.
+
+        Returns
+        -------
+        str
+            Tabulars and notes for `\input`. They need only the package booktabs.
+        """
         if not isinstance(width, Real) or not 150 <= width <= 2000:
             raise InputError(f"width is in points, from 150 to 2000 (`article` has 345), and {width} was given")
         style, pages = page_fit.pages(self.layout, self.notes, width, self.digits)
@@ -130,7 +169,13 @@ class StudyTable:
         return "".join(stand_ins) + body
 
     def to_csv(self) -> str:
-        """One line for each entry, unrounded."""
+        """The numbers of the table, unrounded.
+
+        Returns
+        -------
+        str
+            A line of headings, and one line for each entry.
+        """
         return csv_bytes([self._csv_line(view, point) for view in self._views for point in view.points]).decode()
 
     def _csv_line(self, view: View, point: Point) -> dict[str, Any]:
