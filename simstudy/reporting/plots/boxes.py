@@ -116,7 +116,8 @@ def draw_boxes(axes: Axes, plan: PanelPlan, curve: PanelCurve) -> None:
     summaries = np.array([point.value for point in points], dtype=float)
     style = curve.style | {"linestyle": "", "markersize": 0.75 * curve.style["markersize"]}
     if is_sideways:  # The name down the side has the signs, and stands for the legend.
-        axes.plot(summaries, centres, **style | {"label": None})
+        style["label"] = None
+        axes.plot(summaries, centres, **style)
     else:
         axes.plot(centres, summaries, **style)
         mark(axes, points, centres, [values.max() for values in samples])

@@ -50,7 +50,7 @@ def _bold(views: Sequence[View]) -> str:
         best += " before dividing"
     note = f"Bold: {best}, and those within two standard errors of it in a paired comparison."
     if not all(view.ranking.is_by_size for view in ranked):
-        note += " So are those within two of its mirror image, which is as far from the target on the other side."
+        note += " So are those as close to its mirror image, which lies equally far from the target on the other side."
     if any(view.has_unfair_race for view in ranked):
         note += " A method with ⋄ does not compete with one without."
     return note
