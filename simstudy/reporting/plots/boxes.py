@@ -114,7 +114,7 @@ def draw_boxes(axes: Axes, plan: PanelPlan, curve: PanelCurve) -> None:
     half_width = 0.3 if is_sideways else 0.4 * plan.slot
     _draw_outlines(axes, list(map(_box, samples)), centres, half_width, curve.style["color"], is_sideways)
     summaries = np.array([point.value for point in points], dtype=float)
-    style = curve.style | {"linestyle": "", "markersize": 0.75 * curve.style["markersize"]}
+    style: dict[str, Any] = curve.style | {"linestyle": "", "markersize": 0.75 * curve.style["markersize"]}
     if is_sideways:  # The name down the side has the signs, and stands for the legend.
         style["label"] = None
         axes.plot(summaries, centres, **style)
