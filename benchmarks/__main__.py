@@ -17,6 +17,7 @@ SECTIONS = (
     "regression",
     "reports",
     "commands",
+    "features",
 )
 HEADER = ("path", "case", "time", "baseline", "its time", "speed-up", "target", "peak MB")
 

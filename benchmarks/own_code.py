@@ -14,21 +14,40 @@ from joblib import Parallel, cpu_count, delayed
 from benchmarks import scripts, users_estimator
 from benchmarks.commands import command, once
 from benchmarks.harness import race, row, side_by_side
-from benchmarks.study import PATH, run
+from benchmarks.study import PATH, run, sparse
 
 FILE = Path(users_estimator.__file__)
 R_RULES = """
 soft <- function(y, noise_var) sign(y) * pmax(abs(y) - sqrt(2 * log(length(y)) * noise_var), 0)
 monotone <- function(y, noise_var) pmax(1 - noise_var / -isoreg(-y^2)$yf, 0) * y
+listed <- function(y, noise_var) list(mean = soft(y, noise_var), selected = abs(y) > 3)
+needles <- function(p) {
+  theta <- 4 * (runif(p) < 0.1)
+  list(theta = theta, y = theta + rnorm(p), noise_var = 1)
+}
 """
 R_LOOP = """
 source("rules.R")
 theta <- c(rep(4, 10), rep(0, {p} - 10))
-one <- function(i) sum(({name}(theta + rnorm({p}), 1) - theta)^2)
+one <- function(i) {{ {body} }}
 loop <- function() mean(unlist(parallel::mclapply(seq_len({count}), one, mc.cores = {cores})))
 commands <- file("stdin", "r")
 while (length(readLines(commands, 1))) cat(loop(), "\\n")
 """
+# The case, the overrides, and what the loop does for one replicate.
+R_CASES = {
+    "a soft threshold": (["estimator=rules.R:soft"], "sum((soft(theta + rnorm(length(theta)), 1) - theta)^2)"),
+    "an isotonic rule": (["estimator=rules.R:monotone"], "sum((monotone(theta + rnorm(length(theta)), 1) - theta)^2)"),
+    "a list with selections": (
+        ["estimator=rules.R:listed", "metrics=fdr"],
+        "fit <- listed(theta + rnorm(length(theta)), 1); "
+        "c(sum((fit$mean - theta)^2), sum(fit$selected & theta == 0) / max(sum(fit$selected), 1))",
+    ),
+    "a model and a rule": (
+        ["model=rules.R:needles", "estimator=rules.R:soft"],
+        "data <- needles(length(theta)); sum((soft(data$y, data$noise_var) - data$theta)^2)",
+    ),
+}
 
 
 def _own_losses(p, replicates, seed):
@@ -36,6 +55,27 @@ def _own_losses(p, replicates, seed):
     for i in range(replicates):
         data = users_estimator.unequal(p, rng)
         losses[i] = np.sum((users_estimator.moments(data["y"], data["noise_var"]) - data["theta"]) ** 2)
+    return losses
+
+
+def _limits_and_selections(theta, replicates, seed):
+    rng, values = np.random.default_rng(seed), np.empty((replicates, 4))
+    signal = theta != 0
+    for i in range(replicates):
+        fit = users_estimator.with_limits(theta + rng.standard_normal(len(theta)), 1.0)
+        selections, true = np.count_nonzero(fit["selected"]), np.count_nonzero(fit["selected"] & signal)
+        covered = np.mean((fit["lower"] <= theta) & (theta <= fit["upper"]))
+        values[i] = np.sum((fit["mean"] - theta) ** 2), covered, 1 - true / max(selections, 1), true / 10
+    return values
+
+
+def _redrawn_losses(rows, beta, replicates, seed):
+    rng, losses = np.random.default_rng(seed), np.empty(replicates)
+    for i in range(replicates):
+        X = rng.standard_normal((rows, len(beta)))
+        left, d, right = np.linalg.svd(X, full_matrices=False)
+        z = left.T @ (X @ beta + rng.standard_normal(rows)) / d
+        losses[i] = np.sum((right.T @ users_estimator.soft(z, 1 / d**2) - beta) ** 2)
     return losses
 
 
@@ -73,6 +113,18 @@ def rows():
             PATH, f"a user's model and estimator, p = {p:,}", ours, "own joblib loop", theirs, 1, per=(count, count)
         )
 
+    for p, count in ((100, 200_000), (10_000, 15_000)):
+        ours = run(count, f"p={p}", f"estimator={FILE}:with_limits", "metrics=coverage,fdr,power")
+        theirs = on_all_cores(_limits_and_selections, sparse(p), count=count)
+        case = f"a user's limits and selections, p = {p:,}"
+        yield race(PATH, case, ours, "own joblib loop", theirs, 1, per=(count, count))
+
+    for size, p, count in ((50, 20, 20_000), (500, 100, 800)):
+        ours = run(count, "model=regression", f"model.rows={size}", f"p={p}", f"estimator={FILE}:soft")
+        theirs = on_all_cores(_redrawn_losses, size, sparse(p), count=count)
+        case = f"a user's rule on a redrawn {size} × {p} design"
+        yield race(PATH, case, ours, "own joblib loop", theirs, 1, per=(count, count))
+
     X = np.random.default_rng(0).standard_normal((500, 100))
     ours = run(40_000, "model=regression", model__design=X)
     theirs = on_all_cores(_refitted_losses, X, np.r_[np.full(10, 4.0), np.zeros(90)], count=400)
@@ -101,8 +153,10 @@ def rows():
 def in_r():
     """Both sides keep their R session from one round to the next."""
     Path("rules.R").write_text(R_RULES)
-    for name, p, count in (("soft", 100, 60_000), ("soft", 1000, 20_000), ("monotone", 1000, 8000)):
-        Path("loop.R").write_text(R_LOOP.format(name=name, p=p, count=count, cores=cpu_count()))
+    sizes = [("a soft threshold", 100, 60_000), ("a soft threshold", 10_000, 3000)]
+    for case, p, count in [*sizes, *((case, 1000, 20_000) for case in R_CASES)]:
+        overrides, body = R_CASES[case]
+        Path("loop.R").write_text(R_LOOP.format(body=body, p=p, count=count, cores=cpu_count()))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(["Rscript", "loop.R"], text=True, bufsize=1, **pipes) as session:
 
@@ -110,7 +164,5 @@ def in_r():
                 session.stdin.write("\n")
                 float(session.stdout.readline())
 
-            ours = run(count, f"p={p}", f"estimator=rules.R:{name}")
-            yield race(
-                PATH, f"`{name}` in R, p = {p:,}", ours, "loop in R", loop, 1 if p >= 1000 else None, per=(count, count)
-            )
+            ours, target = run(count, f"p={p}", *overrides), 1 if p >= 1000 else None
+            yield race(PATH, f"{case} in R, p = {p:,}", ours, "loop in R", loop, target, per=(count, count))

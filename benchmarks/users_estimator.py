@@ -31,3 +31,16 @@ def unequal(p, rng, spread=1.0):
 def moments(y, noise_var):
     prior_var = max(np.mean(y**2 - noise_var), 0.01)
     return prior_var / (prior_var + noise_var) * y
+
+
+def soft(y, noise_var, cut=2.0):
+    return np.sign(y) * np.maximum(np.abs(y) - cut * np.sqrt(noise_var), 0)
+
+
+def universal(y, noise_var):
+    return soft(y, noise_var, np.sqrt(2 * np.log(len(y))))
+
+
+def with_limits(y, noise_var):
+    half = 1.96 * np.sqrt(noise_var)
+    return {"mean": y, "lower": y - half, "upper": y + half, "selected": np.abs(y) > half}
