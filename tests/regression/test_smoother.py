@@ -425,3 +425,19 @@ def test_intervals_cover_between_the_steps_of_a_random_walk():
         mean, sd = SeriesRegressor().fit(x[seen], y[seen]).predict(x[~seen], return_std=True)
         inside.append(abs(mean - y[~seen]) < 1.96 * sd)
     assert 0.88 < np.mean(inside) < 0.995
+
+
+@pytest.mark.parametrize("law", ["binomial", "poisson"])
+def test_rare_events_get_the_noise_that_they_have_and_make_no_peaks(law):
+    grid, covered = np.linspace(20, 68, 100)[:, None], []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(18, 70, (2000, 1))
+        y = rng.binomial(1, 0.01, 2000) if law == "binomial" else rng.poisson(0.01, 2000)
+        model = SeriesRegressor().fit(x, y)
+        mean, sd = model.predict(grid, return_std=True, include_noise=False)
+        assert model.sigma_ == pytest.approx(y.std(), rel=0.1)
+        assert np.median(sd) < 3 * y.std() / 2000**0.5  # A line alone has 1.3 times the standard error of the mean.
+        assert model.predict(x).max() < 0.1
+        covered.append(np.abs(mean - 0.01) < 1.96 * sd)
+    assert np.mean(covered) > 0.85

@@ -21,9 +21,15 @@ class Cells(NamedTuple):
     scatter: Array
     scatter_df: Array
     rounding_variance: float
+    y_variance: float  # Of the rows, as the noise of a row of weight 1 about a constant.
     may_share_errors: bool
     are_replicated: Array
     y_limits: tuple[float, float]  # Of the rows.
+
+    @property
+    def are_rare_events(self) -> bool:
+        """Whether y varies less than the errors of rounding it would, as 0 and 1 do when under 9% are 1."""
+        return self.y_variance < self.rounding_variance
 
 
 def one_copy(x: Array, y: Array, weights: Array) -> Array:
@@ -58,7 +64,8 @@ def cells_of(x: Array, y: Array, weights: Array) -> Cells:
     scatter_df = np.add.reduceat(counts_as_row, starts) - 1
     may_share_errors = neighbours == 1 and bool(scatter_df.any()) and not _look_planned(places)
     rounding, limits = _rounding_variance(y, counts_as_row), (y.min(), y.max())
-    return Cells(places, means, totals, scatter, scatter_df, rounding, may_share_errors, are_replicated, limits)
+    spread = float(weights @ (y - np.average(y, weights=weights)) ** 2 / (counts_as_row.sum() - 1))
+    return Cells(places, means, totals, scatter, scatter_df, rounding, spread, may_share_errors, are_replicated, limits)
 
 
 def _pooled_y(starts: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:

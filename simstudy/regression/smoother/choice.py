@@ -30,8 +30,21 @@ from simstudy.validation import Array
 
 def smooth(cells: Cells, wishes: Wishes, link: LogLink | None) -> tuple["Average", Description]:
     """`link` is the logarithmic one, if y admits it."""
-    average, fit, model = average_of(rival_fits(cells, wishes, link))
+    fits = _fits_of_rare_events(cells, wishes) if cells.are_rare_events else rival_fits(cells, wishes, link)
+    average, fit, model = average_of(fits)
     return average, describe(fit, model, average)
+
+
+def _fits_of_rare_events(cells: Cells, wishes: Wishes) -> list[FormFit]:
+    """The least noise is the variance of y, and the noise is constant: one that may change would follow each event.
+
+    The atoms are still sought under the noise of rounding. Under less, each event would be an outlier or a bump.
+    """
+    quieter = cells._replace(rounding_variance=cells.y_variance)
+    return [
+        settled(replace(fit.form, cells=quieter), fit.weighting, fit.models[0].atoms)
+        for fit in rival_fits(cells, wishes._replace(heteroscedastic=False), link=None)
+    ]
 
 
 def likeliest(fits: list[FormFit]) -> FormFit:
