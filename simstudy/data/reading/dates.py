@@ -55,6 +55,31 @@ def code_of(distinct: pa.ChunkedArray) -> str | None:
     return next((code for code in allowed if matches(distinct, code + _AS_FLOAT).all()), None)
 
 
+def are_unpadded_months(text: pa.ChunkedArray) -> bool:
+    """As 2024.9 and 2024.11. Read as numbers, they would put October, 2024.10, on January."""
+    months = text.drop_null()
+    is_early, is_late = matches(months, _YEAR + r"\.[1-9]"), matches(months, _YEAR + r"\.1[0-2]")
+    return bool(np.all(is_early | is_late) and is_late.any() and matches(months, r".*\.[3-9]").any())
+
+
+def _may_be_fiscal_years(text: pa.ChunkedArray) -> bool:
+    """Whether each cell, as 2010/11, ends in the next year."""
+    if not matches(cells := text.drop_null(), _YEAR + "[-/]" + _MM).all():
+        return False
+    distinct = cells.unique().to_pylist()
+    return len(distinct) > 1 and all(int(cell[5:]) == (int(cell[:4]) + 1) % 100 for cell in distinct)
+
+
+def _refuse_two_readings(text: pa.ChunkedArray, describe: Describe) -> None:
+    first = first_true(text.is_valid().to_numpy()) or 0
+    if are_unpadded_months(text):
+        raise InputError(
+            f"{describe(first)} could be a month or a number; write months as 2024-01, or give --decimal . for numbers"
+        )
+    if _may_be_fiscal_years(text):
+        raise InputError(f"{describe(first)} could be a month or a fiscal year; write 2010-11-01, or the year alone")
+
+
 def _respelt(text: pa.ChunkedArray) -> pa.ChunkedArray:
     some = text.drop_null()[:100]
     if matches(some, DATE_IN_DIGITS).all() and (code := code_of(pa.chunked_array([text.drop_null().unique()]))):
@@ -70,6 +95,7 @@ def _respelt(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def parse_dates(text: pa.ChunkedArray, describe: Describe) -> Array:
     """Dates and times in UTC, with NaT for null. One format must read the whole column, and only one."""
+    _refuse_two_readings(text, describe)
     text = _respelt(text)
     given = text.is_valid().to_numpy()
     readings = [_read(text, form) for form in _likely_formats(text)]
