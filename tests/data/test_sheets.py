@@ -204,7 +204,7 @@ def test_closing_statistics_need_no_label(closing, digits):
         numbers(content, ["y", "Durée", "load"])
 
 
-@pytest.mark.parametrize("last", [",9,12", "\nI,9,12", "M,9,12", "I,8.75,12.5", "Max,28,18", "IV,7.69,4.07"])
+@pytest.mark.parametrize("last", [",9,12", "\nI,9,12", "M,9,12", "I,8.75,12.5", "Max,28,18"])
 def test_a_summary_of_the_eight_schools(last):
     content = "school,y,se\nA,28,15\nB,8,10\nC,-3,16\nD,7,11\nE,-1,9\nF,1,11\nG,18,10\nH,12,18\n"
     assert len(numbers(content + "I,9,12", ["y", "se"], "estimates")) == 9
@@ -229,7 +229,7 @@ def test_observations_are_seldom_taken_for_summaries():
     for _ in range(300):
         x = rng.integers(0, rng.choice([2, 5, 50]), (2, rng.integers(5, 30)))
         values = np.r_[[(x[0] + rng.normal(size=x.shape[1])).round(rng.integers(3))], x]
-        found = statistics_row(values, np.zeros(8, bool), 0)
+        found = statistics_row(values, np.zeros(8, bool))
         refused += total_row(values) is not None or bool(found and found.is_certain)
     assert refused <= 1
 
@@ -338,6 +338,9 @@ def test_numbers_that_begin_like_years_stay_numbers(values):
     [
         ("01022024 01032024", "the day or the month first"),
         ("01/02/2024 01/03/2024", "the day or the month first"),
+        ("2000.1 2000.2 2000.9 2000.10 2000.11 2001.1", "a month or a number"),
+        ("2000/01 2001/02 2002/03", "a month or a fiscal year"),
+        ("2009-10 2010-11 2011-12", "a month or a fiscal year"),
         ("2024-02-28 2024-02-30", "row 3 cannot be read"),
         ("Jan-20 Feb-20", "row 2 cannot be read"),
         ("05-Jan-50 06-Jan-70", "row 2 cannot be read"),

@@ -65,6 +65,12 @@ def test_the_default_is_its_posterior(y):
     assert_allclose(estimate.interval(), [fit["lower"], fit["upper"]])
 
 
+def test_the_default_is_its_posterior_where_the_standard_errors_differ_widely():
+    y, se = np.array([0.1, 0.3, -0.2, 1.9, 0.25, 0.5]), np.array([0.1, 0.2, 0.15, 0.4, 0.05, 0.6])
+    mean, sd, *_ = by_quadrature(y, se, np.zeros((1, 6)))
+    assert np.abs((simstudy.shrink(y, se)["mean"] - mean) / sd).max() < 0.02
+
+
 @pytest.mark.parametrize("p", [10, 200])
 def test_intervals_of_rows_and_of_the_centre_are_calibrated_on_tables_from_the_prior(p):
     rng, rows, centres = np.random.default_rng(0), [], []
@@ -138,7 +144,9 @@ def test_two_precise_rows_that_disagree_give_the_centre_two_peaks(order, monkeyp
 
 @pytest.mark.parametrize("order", [None, [1]])
 def test_one_row_is_left_as_it_is(order):
-    assert_allclose(simstudy.shrink([3], [2], order=order).loc[0, ["mean", "sd"]], [3, 2], rtol=0.005)
+    fit = simstudy.shrink([3], [2], order=order)
+    assert_allclose(fit.loc[0, ["mean", "sd"]], [3, 2], rtol=0.005)
+    assert "one row cannot be pooled" in fit.attrs["notes"][-1]
 
 
 @pytest.mark.parametrize("half", [10, 16, 400])

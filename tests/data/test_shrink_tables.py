@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import simstudy
+from benchmarks.summary_rows import share_refused, studies
 from simstudy import InputError
 from simstudy.data.shrink.limits import Intervals, require_usable_limits
 from simstudy.data.shrink.pooled import pool
@@ -176,7 +177,10 @@ def test_a_table_copied_from_a_journal(shrink, figures):
     assert list(shrink("b,se\n–0·62,0·3\n0·2,0·1", "--estimate b --se se")[1]["b"]) == [-0.62, 0.2]
 
 
-@pytest.mark.parametrize(("lower", "upper"), [("lower .95", "upper .95"), ("2.5 %", "97.5 %"), ("l_0.95", "u_0.95")])
+@pytest.mark.parametrize(
+    ("lower", "upper"),
+    [("lower .95", "upper .95"), ("2.5 %", "97.5 %"), ("l_0.95", "u_0.95"), ("[0.025", "0.975]"), ("lo.95", "hi.95")],
+)
 def test_a_level_in_the_names_of_the_limits(lower, upper):
     table = pd.DataFrame({"y": Y, lower: Y - Z95 * SE, upper: Y + Z95 * SE})
     with pytest.raises(InputError, match=r"--input-level 0\.95"):
@@ -190,7 +194,7 @@ def test_a_level_in_the_names_of_the_limits(lower, upper):
     ("label", "place"),
     [
         *((label, 2) for label in ("Subgroup, DL (I2 = 69%)", "Random effects model", "Total (95% CI)", "Overall, IV")),
-        *((label, 5) for label in ("theta", "Combined", "All studies", "Overall (I-squared = 5%, p = 0.3)")),
+        *((label, 5) for label in ("Pooled", "Overall effect", "All studies", "Overall (I-squared = 5%, p = 0.3)")),
     ],
 )
 def test_a_frames_pooled_rows_are_refused(label, place):
@@ -216,7 +220,59 @@ def test_an_unlabelled_pooled_row_is_found_from_variances(shrink):
     weights = SE**-2
     last = f",{weights @ Y / weights.sum():.4f},{1 / weights.sum():.5f}"
     finished, _ = shrink(TRIALS[["trial", "yi", "vi"]].to_csv(index=False) + last, "--estimate yi --variance vi")
-    assert "row 8 holds the pooled estimate" in finished.err
+    assert "pooling the rows above in row 8" in finished.err
+
+
+@pytest.mark.parametrize("label", ["IV", "theta", "Combined", ""])
+def test_a_pooled_row_of_the_eight_schools_needs_no_label(shrink, label):
+    content = "school,y,se\nA,28,15\nB,8,10\nC,-3,16\nD,7,11\nE,-1,9\nF,1,11\nG,18,10\nH,12,18\n"
+    assert "pooling the rows above in row 10" in shrink(f"{content}{label},7.69,4.07", "--estimate y --se se")[0].err
+
+
+_POOLED_BY_METAFOR = """
+rows <- metafor::escalc("RR", ai = tpos, bi = tneg, ci = cpos, di = cneg, data = metadat::dat.bcg)
+part <- function(rows, kind) data.frame(kind = kind, y = as.numeric(rows$yi), se = sqrt(rows$vi))
+pooled <- function(rows, kind) with(metafor::rma(rows$yi, rows$vi, method = "%s"), data.frame(kind, y = b[1], se))
+groups <- lapply(split(rows, rows$alloc), function(rows) rbind(part(rows, "study"), pooled(rows, "subgroup")))
+write.csv(rbind(do.call(rbind, groups), pooled(rows, "all")), row.names = FALSE)
+"""
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+@pytest.mark.parametrize("method", ["EE", "DL", "REML"])
+def test_metafors_pooled_rows_are_known_by_their_numbers(method):
+    Path("fit.R").write_text(_POOLED_BY_METAFOR % method)
+    printed = subprocess.run(["Rscript", "fit.R"], check=True, capture_output=True, text=True).stdout
+    exact = pd.read_csv(io.StringIO(printed))
+    kind, y, se = exact.pop("kind"), exact["y"], exact["se"]
+    ratios = np.exp(pd.DataFrame({"y": y, "lo": y - Z95 * se, "hi": y + Z95 * se}))
+    forms = [
+        (exact, {"se": "se"}),
+        (exact.round(3), {"se": "se"}),
+        (exact.assign(v=se**2).round({"y": 3, "v": 5}), {"variance": "v"}),
+        (ratios.round(2), {"lower": "lo", "upper": "hi", "scale": "log"}),
+    ]
+    for table, options in forms:
+        with pytest.raises(InputError, match=r"pooling the rows above in rows 2, 10, 15, 16\."):
+            simstudy.shrink(table, "y", **options)
+        with pytest.raises(InputError, match=r"pooling the rows above in row 16\."):
+            simstudy.shrink(table[kind != "subgroup"], "y", **options)
+        assert simstudy.shrink(table[kind == "study"], "y", estimator="normal", **options).attrs["rows_used"] == 13
+
+
+def test_studies_are_seldom_taken_for_pooled_rows():
+    assert share_refused(studies, "2 decimals", 200) <= 0.02
+    for y in ([1, 3, 2], *np.random.default_rng(0).normal(0, 2, (100, 5))):
+        assert len(simstudy.shrink(y, np.ones(len(y)), estimator="normal").attrs["notes"]) == 1  # That of normal.
+
+
+def test_a_match_of_few_digits_gets_a_note_unless_its_label_sets_the_row_apart():
+    table = pd.DataFrame({"y": [0.21, 0.26, 0.19, 0.24, 0.22], "se": [0.05, 0.09, 0.06, 0.08, 0.03]})
+    notes = simstudy.shrink(table.assign(study=list("abcde")), "y", "se").attrs["notes"]
+    assert "in row 4 the estimate and its error are those of pooling the rows above, perhaps by chance" in notes[0]
+    for label in (None, "Combined"):
+        with pytest.raises(InputError, match="pooling the rows above in row 4"):
+            simstudy.shrink(table.assign(study=[*"abcd", label]), "y", "se")
 
 
 _METAFOR = """

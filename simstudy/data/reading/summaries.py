@@ -44,19 +44,18 @@ class StatisticsRow(NamedTuple):
     is_certain: bool
 
 
-def statistics_row(values: Array, apart: Array, error_power: int) -> StatisticsRow | None:
+def statistics_row(values: Array, apart: Array) -> StatisticsRow | None:
     """The first of the closing rows that holds a statistic of the rows above it.
 
-    The response comes first in `values`. If `error_power` is not 0, it holds estimates, and that power of their
-    standard errors comes next.
+    The response comes first in `values`.
     `apart` says, for the closing rows, whether the layout or a label sets each off from the data.
     """
     values, height = values[:20], values.shape[1]
     for start in range(max(height - CLOSING_ROWS, 3), height):
         above, below = values[:, :start], values[:, start:]
-        if not _rows_of_statistics(above[:2], below[:2, :1], error_power):  # This spares a long table the work below.
+        if not _rows_of_statistics(above[:2], below[:2, :1]):  # This spares a long table the work below.
             continue
-        found = _rows_of_statistics(above, below, error_power)
+        found = _rows_of_statistics(above, below)
         statistic = next((name for name, row in found.items() if row == 0), None)
         if statistic is None:
             continue
@@ -68,23 +67,18 @@ def statistics_row(values: Array, apart: Array, error_power: int) -> StatisticsR
     return None
 
 
-def _rows_of_statistics(above: Array, below: Array, error_power: int) -> dict[str, int]:
+def _rows_of_statistics(above: Array, below: Array) -> dict[str, int]:
     """Each statistic of `above` that a row of `below` holds, up to rounding, and the first such row."""
     with warnings.catch_warnings(action="ignore"):
         count = np.isfinite(above).sum(axis=1)
         rounded = {_MEANS: np.nanmean(above, axis=1), "standard deviations": np.nanstd(above, axis=1, ddof=1)}
-        if error_power:
-            weights = np.where(np.isnan(above[0]), np.nan, above[1]) ** (-2 / error_power)
-            total = np.nansum(weights)
-            rounded["pooled estimate"] = np.array([np.nansum(weights * above[0]) / total, total ** (-error_power / 2)])
         exact = {"counts": count, "minima": np.nanmin(above, axis=1), "maxima": np.nanmax(above, axis=1)}
         # A spreadsheet saves the digits that it shows, but averages those that it holds.
         slack = last_digit(below) * np.where(below % 1 == 0, 0.5, 0.5 + count[:, None] ** -0.5)
         found = {}
         for name, statistic in (rounded | exact).items():
-            columns = slice(len(statistic))
-            tolerance = slack[columns] if name in rounded else 0
-            agrees = np.abs(below[columns] - statistic[:, None]) <= tolerance
+            tolerance = slack if name in rounded else 0
+            agrees = np.abs(below - statistic[:, None]) <= tolerance
             if (row := first_true(agrees.all(axis=0))) is not None:
                 found[name] = row
     return found

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simstudy.data.reading.dates import DATE, DATE_IN_DIGITS, code_of, parse_dates
+from simstudy.data.reading.dates import DATE, DATE_IN_DIGITS, are_unpadded_months, code_of, parse_dates
 from simstudy.data.reading.numbers import (
     AMOUNT,
     MISSING,
@@ -27,6 +27,7 @@ from simstudy.data.reading.numbers import (
     spread_sample,
 )
 from simstudy.data.reading.summaries import CLOSING_ROWS, statistics_row, total_row
+from simstudy.data.reading.summary_labels import PERHAPS_SUMMARY, PERHAPS_TOTAL, SUBTOTAL, summary_at_an_end
 from simstudy.data.reading.times import TIME, are_ratios, parse_hours
 from simstudy.validation import Array, InputError, unknown
 
@@ -34,16 +35,7 @@ Kind = Literal["empty", "numbers", "dates", "times", "text"]
 # What columns are read as: estimates followed by their standard errors, their variances or their two limits,
 # a response followed by others, or a design matrix.
 Use = Literal["estimates", "variances", "limits", "observations", "design"]
-_ERROR_POWER = {"estimates": 1, "variances": 2}  # The second column holds this power of the standard errors.
 
-_TOTAL = r"(?i:total[es]?|sums?|summe|(?:ins)?gesamt|.* total)|All"  # ALL is a leukaemia.
-_WHOLE_YEAR = r"(?i:annual|(?:full |whole )?year(?:ly)?|fy|jahr|année|anual)"
-_AVERAGE = r"(?i:means?|averages?|avg|median|mittelwert|moyenne|sd|std|st\w*\W*dev\w*|summary|overall|pooled(?: es)?)"
-_META_ANALYSIS = r"(?i:[rf]e model|(?:random|fixed|common|equal)\Weffects?(?: model)?|meta\W?analysis)"
-_ASIDE = r"\W*(?:\(.*\))?"
-_QUALIFIER = r"(?i:grand|sub|overall|column|weighted|national|d\+l|i-v|m-h)"
-_SUMMARY = rf"\W*(?:{_QUALIFIER}\W*)?(?:{_TOTAL}|{_AVERAGE}|{_META_ANALYSIS}){_ASIDE}"
-_PERHAPS_SUMMARY = r"\W*|(?i:n|m|ø|count|min\w*|max\w*|combined|all .*)\W*"  # Max may be a child.
 _CODE_DIGITS = [
     *("9" * count + decimals for count in range(2, 10) for decimals in ("", ".9", ".99")),
     *(code for count in range(2, 9) for code in ("9" * count + "8", "9" * count + "7", "8" * (count + 1))),
@@ -118,7 +110,8 @@ def _kind_of_text(cells: pa.ChunkedArray, is_factor: bool, has_decimal: bool) ->
         return "text"
     if most_match(TIME) and not are_ratios(distinct):
         return "times"
-    if code_of(distinct) and not (has_decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
+    is_coded = code_of(distinct) or are_unpadded_months(distinct)
+    if is_coded and not (has_decimal and matches(distinct, r".*\.\d*[1-9]\d*").any()):
         return "dates"
     # Errors of a spreadsheet and measurements with a unit are faulty numbers, and `Sheet.numbers` says so.
     measured = rf"[<>$€£¥(]?\s?(?:{NUMBER})\s?\D{{0,5}}" if counts.mean() < 2 else NUMBER
@@ -194,7 +187,7 @@ class Sheet:
             raise InputError(f"row {self.rows[total]} holds the total of other rows; remove it")
         self._refuse_subtotals(values, columns)
         if use != "design":  # Without a response, a centre point is a row of means.
-            self._refuse_statistics(values, columns, _ERROR_POWER.get(use, 0) if len(columns) > 1 else 0)
+            self._refuse_statistics(values, columns)
             self._refuse_nines(values, columns)
         return values.T
 
@@ -387,17 +380,11 @@ class Sheet:
         return [*MISSING, *self._own_marks]
 
     def _refuse_summary_label(self, used: Sequence[int]) -> None:
-        ends = np.unique(np.clip([0, *range(len(self.rows) - 3, len(self.rows))], 0, None))
         # Past the first column without a name come jottings beside the table.
         width = [*self.names, ""].index("", max(used) + 1)
         worded = [i for i, cells in enumerate(self.columns[:width]) if not _stores_numbers(cells)]
-        cells = _joined([self.text(i)[row : row + 1] for i in worded for row in ends])
-        for position in np.flatnonzero(matches(cells, _SUMMARY)):
-            row, column = ends[position % len(ends)], worded[position // len(ends)]
-            # "average" may be a grade, and SD among other short codes is South Dakota.
-            among_codes = matches(self.text(column)[:100], r"\s*[A-Z]{2,3}\s*").all()
-            if pc.sum(pc.equal(self.text(column), cells[position])).as_py() == 1 and not among_codes:
-                raise self._not_an_observation(row, column)
+        if found := summary_at_an_end([self.text(i) for i in worded]):
+            raise self._not_an_observation(found[0], worded[found[1]])
 
     def _not_an_observation(self, row: int, column: int) -> InputError:
         return InputError(f"{self.describe(row, column)} marks a summary, not an observation; remove or rename the row")
@@ -412,19 +399,19 @@ class Sheet:
             if _stores_numbers(self.columns[column]):
                 continue
             labels = self.text(column)
-            if (row := first_true(matches(labels, rf"\W*(?i:sub\W?totals?){_ASIDE}"))) is not None:
+            if (row := first_true(matches(labels, SUBTOTAL))) is not None:
                 raise self._not_an_observation(row, column)
-            marked = np.flatnonzero(matches(labels, rf"\W*(?:{_TOTAL}|{_WHOLE_YEAR}){_ASIDE}"))
+            marked = np.flatnonzero(matches(labels, PERHAPS_TOTAL))
             if len(marked) and (row := _adding_up(values, marked)) is not None:
                 raise self._not_an_observation(row, column)
 
-    def _refuse_statistics(self, values: Array, used: Sequence[int], error_power: int) -> None:
+    def _refuse_statistics(self, values: Array, used: Sequence[int]) -> None:
         # A row stands apart if it is the first below an empty row, or the first without a proper label.
         marks = [np.diff(self.rows, prepend=self.rows[0])[-100:] > 1]
         for column in self._first_unused(used):
-            marks.append(matches(self.text(column)[-100:].fill_null(""), _PERHAPS_SUMMARY))
+            marks.append(matches(self.text(column)[-100:].fill_null(""), PERHAPS_SUMMARY))
         apart = np.any(marks & (np.cumsum(marks, axis=1) == 1), axis=0)[-CLOSING_ROWS:]
-        found = statistics_row(values, apart, error_power)
+        found = statistics_row(values, apart)
         if found is None:
             return
         finding = f"row {self.rows[found.position]} holds the {found.statistic} of the rows above it"

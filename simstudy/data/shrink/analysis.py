@@ -192,7 +192,9 @@ def _notes_on_input(columns: Columns, scale: Scale, input_level: float) -> list[
 
 
 def _notes_on_centres(fit: ShrunkRows, pooled: Pooled, level: float, scale: Scale) -> list[str]:
-    """A sentence if the centre and the pooled mean tell different stories."""
+    """A sentence if the centre and the pooled mean tell different stories, or none."""
+    if len(fit.rows.mean) == 1:
+        return ["one row cannot be pooled: it says nothing of how effects vary, so ignore the centre, tau and I²"]
     if fit.centre is None:
         return [f"{fit.estimator} does not shrink toward the pooled mean, and reports no centre of its own"]
     centre, textbook = fit.centre, pooled_centre(pooled, level)

@@ -12,10 +12,9 @@ import pandas as pd
 from simstudy.data.reading import read_sheet
 from simstudy.data.reading.numbers import MISSING
 from simstudy.data.reading.table import Use
-from simstudy.data.shrink import names
+from simstudy.data.shrink import names, summary_rows
 from simstudy.data.shrink.faults import named_rows, refuse_rows
 from simstudy.data.shrink.limits import Intervals, Scale, notes_on_rounding, require_usable_limits
-from simstudy.data.shrink.summary_rows import refuse_pooled_rows
 from simstudy.estimators.marginals import critical_value, tail_of
 from simstudy.validation import Array, InputError, unknown
 
@@ -113,7 +112,9 @@ def estimates_in(
         f"{titles['estimate']} is over 1e12 standard errors from 0": np.abs(y) / 1e12 > se,
     }
     refuse_rows(extremes, labels)
-    refuse_pooled_rows(table, usable, list(columns.values()), y, se)
+    if 2 < len(y) <= summary_rows.MOST_ROWS:
+        rounded = summary_rows.Rounded(np.array([y, se]), _slack_of_rounding(values, scale or "linear", level))
+        notes += summary_rows.refuse_pooled_rows(table[usable], list(columns.values()), rounded)
     return UsableRows(usable, y, se, values.get("order"), limits, notes)
 
 
@@ -140,6 +141,19 @@ def _on_scale(
     limits = Intervals(*map(to_scale, given))
     se = (limits.upper / 2 - limits.lower / 2) / critical_value(tail_of(level))
     return limits.middle, se, {level: limits}, notes_on_rounding(given, labels)
+
+
+def _slack_of_rounding(values: dict[str, Array], scale: Scale, level: float) -> Array:
+    """How far y, and in a second line se, may be from what they were before the table was rounded."""
+    typed = {role: cells for role, cells in values.items() if role != "order"}
+    slack = dict(zip(typed, summary_rows.half_last_digits(np.array(list(typed.values())))))
+    if scale == "log":
+        slack |= {role: slack[role] / typed[role] for role in ("estimate", "lower", "upper") if role in typed}
+    if "variance" in typed:
+        slack["se"] = slack["variance"] / (2 * np.sqrt(typed["variance"]))
+    elif "lower" in typed:
+        slack["se"] = (slack["lower"] + slack["upper"]) / (2 * critical_value(tail_of(level)))
+    return np.array([slack["estimate"], slack["se"]])
 
 
 def _require_distinct_columns(table: pd.DataFrame, columns: Columns) -> None:

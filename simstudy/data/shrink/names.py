@@ -54,17 +54,17 @@ def require_fitting_scale(name: Any, scale: Scale | None, all_positive: bool) ->
 
 
 def require_fitting_level(lower: Any, upper: Any, level: float) -> None:
-    """As `lower .95` and `upper .95`, or `2.5 %` and `97.5 %`."""
-    numbers = [
-        re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<!\d)0?\.(\d\d)\b", r" \1", str(name))) for name in (lower, upper)
-    ]
+    """As `lower .95` and `upper .95`, `2.5 %` and `97.5 %`, or `[0.025` and `0.975]`."""
+    numbers = [re.findall(r"(?<!\d)\.\d\d+|\d+(?:\.\d+)?", str(name)) for name in (lower, upper)]
     if [len(found) for found in numbers] != [1, 1]:
         return
     first, second = float(numbers[0][0]), float(numbers[1][0])
+    if second > 1:  # They are percentages.
+        first, second = first / 100, second / 100
     if first == second:
-        stated = first / 100
-    elif abs(first + second - 100) < 1e-9:
-        stated = (second - first) / 100
+        stated = first
+    elif abs(first + second - 1) < 1e-9:
+        stated = second - first
     else:
         return
     if 0.5 <= stated < 1 and abs(stated - level) > 1e-9:

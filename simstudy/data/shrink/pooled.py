@@ -40,6 +40,16 @@ def pool(y: Array, noise_var: Array) -> Pooled:
     )
 
 
+def textbook_answers(y: Array, se: Array) -> Array:
+    """The pooled mean and its standard error, in a line each for a fixed effect, DerSimonian and Laird, and REML."""
+    precisions = se**-2.0
+    cochrans_q = precisions @ (y - np.average(y, weights=precisions)) ** 2
+    by_moments = max(cochrans_q - (len(y) - 1), 0) / _trace(precisions)
+    weights = 1 / (se**2 + np.array([[0], [by_moments], [pool(y, se**2).tau2]]))
+    totals = weights.sum(axis=1)
+    return np.column_stack([weights @ y / totals, totals**-0.5])
+
+
 def _trace(weights: Array) -> float:
     """Σw − Σw²/Σw, as a sum over pairs, in which one very large weight cancels nothing."""
     running = np.cumsum(weights)

@@ -110,7 +110,8 @@ def _built_in(name: str, y: Array, noise_var: Array, order: Array | None, level:
     else:
         notes = [f"{name} has no posterior, so sd, lower, upper and lfsr are empty"]
     if collapsed := np.count_nonzero(rows.lower == rows.upper):
-        notes.append(f"{name} takes its fitted prior as known, and gives {collapsed} rows an interval of no width")
+        counted = "1 row" if collapsed == 1 else f"{collapsed} rows"
+        notes.append(f"{name} takes its fitted prior as known, and gives {counted} an interval of no width")
     centre = Centre(float(fit.centre)) if hasattr(fit, "centre") else None
     return ShrunkRows(name, rows, centre, notes=notes)
 
