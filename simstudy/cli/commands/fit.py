@@ -9,6 +9,8 @@ _OUTPUTS = ("fitted.csv", "coefficients.csv", "fit.png")
 
 
 def main(arguments: Namespace) -> int:
+    import pyarrow as pa
+
     from simstudy.data.fit.columns import select
     from simstudy.data.reading import read_sheet
 
@@ -20,6 +22,7 @@ def main(arguments: Namespace) -> int:
     data = select(
         read_sheet(source, arguments.y, **options), arguments.y, arguments.x, arguments.weights, arguments.factor
     )
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the text that is now numbers.
 
     from simstudy.data.fit.analysis import Fit  # Only now, so that a bad file is refused without the wait.
 

@@ -8,7 +8,8 @@ def add_options(parser: ArgumentParser) -> None:
     add_table_file(parser)
     add_out(parser, "results/fit")
     add("--y", required=True, metavar="COLUMN", help="the response")
-    add("--x", nargs="+", action="extend", metavar="COLUMN", help="predictors (default: all other columns)")
+    predictors = "predictors (default: the other columns, except names, remarks and any that counts 1, 2, 3, …)"
+    add("--x", nargs="+", action="extend", metavar="COLUMN", help=predictors)
     add("--factor", nargs="+", action="extend", default=[], metavar="COLUMN", help="numbers that are labels")
     add("--weights", metavar="COLUMN", help="precision weights: a row's noise variance is σ²/weight")
     bases, rules = ["svd", "spline", "polynomial", "cosine"], ["bayes", "isotonic"]
