@@ -44,7 +44,8 @@ class SeriesRegressor(ShrinkageRegressor):
     intercept_ : float
         The mean of y.
     coef_, coef_std_ : ndarray of shape (terms,)
-        The posterior mean and sd of each orthonormal term. They describe the line and the trend, without features.
+        The estimate of each orthonormal term, and its error: `coef_` ± 1.96·`coef_std_` is a 95% interval.
+        They describe the line and the trend, without features.
     canonical_coef_, weights_ : ndarray of shape (terms,)
         The least-squares coefficients, and the kept fraction of each.
     axis_ : {"x", "log x", "rank"}

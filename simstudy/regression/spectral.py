@@ -35,7 +35,8 @@ class SpectralRegressor(ShrinkageRegressor):
     Attributes
     ----------
     coef_, coef_std_ : ndarray of shape (predictors,)
-        Posterior means and sds, in the units of the data.
+        The estimates, in the units of the data, and their errors: `coef_` ± 1.96·`coef_std_` is a 95% interval.
+        Under "none", `coef_std_` is thus the usual standard error times Student's quantile over 1.96.
     intercept_, intercept_std_ : float
         The same for the intercept.
     singular_values_, canonical_coef_, weights_ : ndarray of shape (rank_,)
