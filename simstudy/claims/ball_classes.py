@@ -11,7 +11,9 @@ import numpy as np
 
 from simstudy.claims.shapes import (
     LEVELS,
+    NEARBY,
     TOP,
+    Factors,
     Level,
     Profile,
     Step,
@@ -59,8 +61,8 @@ class _RadiusClass(SignalClass):
         symbols = self.symbols(*np.array([4.0, 32.0, start[self.exponent], 1.0]))
         return [{name: tidy(float(value)) for name, value in symbols.items()}]
 
-    def neighbours(self, point: Symbols, shape: Any) -> list[Any]:
-        return shape.neighbours(point["p"], _top(point)) if isinstance(shape, Profile) else []
+    def neighbours(self, point: Symbols, shape: Any, factors: Factors = NEARBY) -> list[Any]:
+        return shape.neighbours(point["p"], _top(point), factors) if isinstance(shape, Profile) else []
 
 
 def _top(point: Symbols) -> float:
@@ -109,10 +111,10 @@ class Sobolev(_RadiusClass):
             return keys | {"signal": f"{SIGNALS}.sobolev_block", "signal.count": count, "signal.signs": shape.signs}
         return keys | {"signal": f"{SIGNALS}.negative_sobolev"} if shape == "negative" else keys
 
-    def neighbours(self, point: Symbols, shape: Any) -> list[Any]:
+    def neighbours(self, point: Symbols, shape: Any, factors: Factors = NEARBY) -> list[Any]:
         if isinstance(shape, Spike):
-            return [Spike(shape.multiple * factor, shape.power) for factor in (1.3, 0.75)]
-        return super().neighbours(point, shape)
+            return [Spike(shape.multiple * factor**0.8, shape.power) for factor in factors]
+        return super().neighbours(point, shape, factors)
 
     def region(self, point: Symbols) -> EllipsoidRegion:
         return EllipsoidRegion(round(point["p"]), math.sqrt(point["lam"]), point["beta"], point["radius"])

@@ -7,13 +7,13 @@ import numpy as np
 
 from simstudy.claims import wording
 from simstudy.claims.budget import WorkBudget
-from simstudy.claims.constants import closest_call, is_closing_in
-from simstudy.claims.findings import Finding
+from simstudy.claims.constants import closest_call, is_closing_in, ray_sightings
+from simstudy.claims.findings import Finding, Verdict
 from simstudy.claims.judging import JudgedRay, judge, verdict_of
-from simstudy.claims.measuring import Simulator
+from simstudy.claims.measuring import Simulator, UnmeasuredError
 from simstudy.claims.quantities import RISK
-from simstudy.claims.rays import leaving_rays
-from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, WorstAtPoint
+from simstudy.claims.peaks import find_peaks
+from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, Sighting, WorstAtPoint
 from simstudy.claims.sharpening import sharpen
 from simstudy.claims.signal_class import CellSettings, greek
 from simstudy.claims.statements import Bound
@@ -24,7 +24,7 @@ from simstudy.validation import Array
 
 _GREATEST_EFFORT = 3
 _REFINED_AT_ONCE = 4
-_SURELY_PASSED = 1.05
+_SURELY_EXCEEDED = 1.05
 _LEAST_REACH = 5000  # An estimator that the budget keeps below this p has not been tested.
 
 
@@ -47,13 +47,14 @@ def check_bound(simulator: Simulator, bound: Bound, estimator: CellSettings, bud
         for case in followed.cases:
             simulator.report(case.outcome)
 
-    finding = _conclusion(search, rays, judged)
+    at_points = _at_the_points(search, rays, judged, moves_noise=not skipped)
+    finding = _conclusion(search, rays, judged, at_points)
     return replace(
         finding,
         curves=[(ray.curve, ray.verdict) for ray in judged],
         ratio_name=wording.ratio_name(bound),
         limit=None if bound.constant is None else 1,
-        reach=_reach(rays, bound),
+        reach=_reach(search, rays),
         not_followed=". ".join(filter(None, [*_why_cut_short(rays, bound), _on_cramped_rays(bound), skipped])),
     )
 
@@ -66,9 +67,6 @@ def _first_rays(bound: Bound) -> list[FollowedRay]:
     adding_zeros = [ray for ray in bound.rays() if ray.moved == {0}]
     if is_squared_risk and adding_zeros and not bound.lower:
         rays.append(FollowedRay(adding_zeros[0], "leak"))
-    if bound.constant is not None:
-        rays += [FollowedRay(ray, "start") for ray in roomy]
-        rays += [FollowedRay(ray, "exit") for ray in leaving_rays(bound.kind, bound.where)]
     return rays
 
 
@@ -104,11 +102,11 @@ def _raise_doubtful(judged: list[JudgedRay], bound: Bound) -> list[FollowedRay]:
 
 
 def _doubtful(judged: list[JudgedRay], bound: Bound) -> list[JudgedRay]:
-    """The undecided rays. If there are none, those that may yet pass a stated constant that no ray has passed."""
+    """The undecided rays. If there are none, those that may yet exceed a stated constant that no ray has exceeded."""
     going = [ray for ray in judged if not ray.followed.cut_short]
     if undecided := [ray for ray in going if ray.verdict != "supported"]:
         return undecided
-    if bound.constant is None or any(ray.curve.height > _SURELY_PASSED for ray in judged):
+    if bound.constant is None or any(ray.curve.height > _SURELY_EXCEEDED for ray in judged):
         return []
     return [ray for ray in going if is_closing_in(ray) and ray.followed.stage < LAST_STAGE]
 
@@ -137,14 +135,13 @@ def _why_noise_rests(search: RaySearch, rays: list[FollowedRay], judged: list[Ju
     return None
 
 
-def _conclusion(search: RaySearch, rays: list[FollowedRay], judged: list[JudgedRay]) -> Finding:
+def _conclusion(
+    search: RaySearch, rays: list[FollowedRay], judged: list[JudgedRay], at_points: Finding | None
+) -> Finding:
     """One failure stands, whatever else was cut short. Support needs every ray."""
     bound, verdict = search.bound, verdict_of(judged)
-    at_points = None
-    if bound.constant is not None and any(followed.cases for followed in rays if followed.part != "leak"):
-        at_points = _at_the_points(search, rays)
-        if at_points.verdict == "contradicted":
-            return at_points
+    if at_points and at_points.verdict == "contradicted":
+        return at_points
     short = _cut_short(rays)
     if short and verdict != "contradicted":
         where = wording.directions(len(short), sum(followed.part == "course" for followed in rays))
@@ -156,13 +153,13 @@ def _conclusion(search: RaySearch, rays: list[FollowedRay], judged: list[JudgedR
         return _with_power(_bounded(search, judged), search, rays)
     rising = next(filter(is_closing_in, judged), None)
     if rising and at_points.verdict == "supported":
-        evidence = f"{wording.course(bound, rising)} It is still rising, and may pass the bound in larger classes."
+        evidence = f"{wording.course(bound, rising)} It is still rising, and may exceed the bound in larger classes."
         return _cite(Finding("inconclusive", evidence), search, rising.followed, rising.followed.cases[-1])
     return at_points
 
 
 def _cut_short(rays: Sequence[FollowedRay]) -> list[FollowedRay]:
-    """A ray's start is cut short only if its course is, and a leak is a mere extra."""
+    """A leak is a mere extra."""
     return [followed for followed in rays if followed.cut_short and followed.part == "course"]
 
 
@@ -187,10 +184,15 @@ def _on_cramped_rays(bound: Bound) -> str:
 
 def _cite(finding: Finding, search: RaySearch, followed: FollowedRay, case: WorstAtPoint) -> Finding:
     """The finding, with the ray and the θ that decide it."""
-    theta = " ".join(as_overrides(search.bound.kind.cell(followed.ray.point(case.step), case.shape)))
-    command = case.outcome.command if finding.verdict == "contradicted" else ""
-    words = "" if case.outcome.row.job.offer.random else wording.theta_in_words(search.simulator.theta(case.outcome))
-    return replace(finding, ray=followed.ray, worst_theta=theta, theta_in_words=words, counterexample=command)
+    return _with_theta(replace(finding, ray=followed.ray), search, search.sighting_on(followed.ray, case))
+
+
+def _with_theta(finding: Finding, search: RaySearch, sighting: Sighting) -> Finding:
+    outcome = sighting.outcome
+    theta = " ".join(as_overrides(search.bound.kind.cell(sighting.point, sighting.shape)))
+    command = outcome.command if finding.verdict == "contradicted" else ""
+    words = "" if outcome.row.job.offer.random else wording.theta_in_words(search.simulator.theta(outcome))
+    return replace(finding, worst_theta=theta, theta_in_words=words, counterexample=command)
 
 
 def _unbounded(search: RaySearch, judged: list[JudgedRay]) -> Finding:
@@ -207,28 +209,44 @@ def _bounded(search: RaySearch, judged: list[JudgedRay]) -> Finding:
     ratio, se, case = float(curve.ratio[highest]), float(curve.se[highest]), followed.cases[highest]
     evidence = (
         f"The ratio stays bounded in {wording.directions(len(judged), len(judged))}. At its highest, "
-        f"{wording.times(bound, wording.number(ratio, se))}, at {wording.place(bound, followed, case)}."
+        f"{wording.times(bound, wording.number(ratio, se))}, at {wording.place(bound, followed.ray.point(case.step))}."
     )
     return _cite(Finding("supported", evidence, constant=(ratio, se)), search, followed, case)
 
 
-def _at_the_points(search: RaySearch, rays: list[FollowedRay]) -> Finding:
-    """The finding on a stated constant, as far as the measured points go."""
-    bound = search.bound
+def _at_the_points(
+    search: RaySearch, rays: list[FollowedRay], judged: list[JudgedRay], moves_noise: bool
+) -> Finding | None:
+    """The finding on a stated constant, if there is one. Support needs the whole search."""
+    on_rays = [] if search.bound.constant is None else ray_sightings(search, rays)
+    if not on_rays:
+        return None
+    peaks, failure = [], None
+    if verdict_of(judged) != "contradicted":  # A ratio that grows without limit has no peak.
+        try:
+            peaks = find_peaks(search, on_rays, moves_noise)
+        except UnmeasuredError as error:
+            failure = error
+    verdict, closest = closest_call(search, peaks, on_rays)
+    if failure and verdict != "contradicted":
+        return Finding("inconclusive", f"The search for the tightest point stopped early: {failure}.")
+    return _with_theta(_on_the_constant(search.bound, verdict, closest), search, closest)
+
+
+def _on_the_constant(bound: Bound, verdict: Verdict, closest: Sighting) -> Finding:
     assert bound.constant is not None
-    verdict, (followed, case, ratio, se) = closest_call(search, rays)
-    finding = Finding(verdict, wording.at_point(bound, followed, case, ratio, se))
-    if verdict == "inconclusive" and bound.lower:
+    finding = Finding(verdict, wording.at_point(bound, closest))
+    if verdict == "inconclusive" and bound.lower and closest.exceeds:
         finding.evidence += " No θ was found there that reaches the bound."
     elif verdict == "inconclusive":
         finding.evidence += " That is too uncertain to tell."
     elif verdict == "supported":
         finding.evidence = f"The bound holds at every point tried, and is tightest here. {finding.evidence}"
         scale = 1 / bound.constant if bound.lower else bound.constant
-        finding.constant = ratio * scale, se * scale
-        if ratio > 4 * se and not bound.lower:
-            finding.power = f"A constant below {(ratio - 4 * se) * scale:.3g} would fail there."
-    return _cite(finding, search, followed, case)
+        finding.constant = closest.ratio * scale, closest.ratio_se * scale
+        if closest.least > 0 and not bound.lower:
+            finding.power = f"A constant below {closest.least * scale:.3g} would fail there."
+    return finding
 
 
 def _with_power(finding: Finding, search: RaySearch, rays: list[FollowedRay]) -> Finding:
@@ -252,9 +270,12 @@ def _seen(rays: Sequence[FollowedRay], text: str) -> Array:
     return np.concatenate([read(one.ray.symbols)[[case.step for case in one.cases]] for one in rays])
 
 
-def _reach(rays: Sequence[FollowedRay], bound: Bound) -> str:
+def _reach(search: RaySearch, rays: Sequence[FollowedRay]) -> str:
     if not any(followed.cases for followed in rays):
         return ""
-    seen = {name: _seen(rays, name) for name in ("p", *(axis.name for axis in bound.kind.axes))}
+    bound = search.bound
+    off_rays = {symbol: np.array([point[symbol] for point in search.points_off_rays]) for symbol in bound.start}
+    names = ("p", *(axis.name for axis in bound.kind.axes))
+    seen = {name: np.append(_seen(rays, name), formula(name, off_rays)(off_rays)) for name in names}
     ends = {name: dict.fromkeys([f"{values.min():.3g}", f"{values.max():.3g}"]) for name, values in seen.items()}
     return ", ".join(f"{greek(name)} {' to '.join(shown)}" for name, shown in ends.items())

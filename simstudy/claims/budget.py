@@ -11,18 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.claims.measuring import UnmeasuredError
 from simstudy.validation import Array
 
 _CALL = 1024  # What one call costs, in coordinates.
 _POINTS = 600  # A claim costs about as much as this many final estimates.
+_POINTS_WITH_CONSTANT = 1500  # A stated constant adds the search for the point where it is tightest.
 _WIDEST = 1.001e7  # Coordinates in one replicate.
 _FEWEST_REPLICATES = 4
 _REPORT_SECONDS = 5
 
 
 class WorkBudget:
-    def __init__(self, replicates: int, seconds: float, say: Callable[[str], None]) -> None:
+    def __init__(self, replicates: int, seconds: float, say: Callable[[str], None], has_constant: bool) -> None:
         self.seconds, self._say = seconds, say
+        self._points = _POINTS_WITH_CONSTANT if has_constant else _POINTS
         self._work = replicates // 16 * _CALL  # For one final estimate.
         self._timings: list[tuple[float, float]] = []
         self._started = self._spoke = time.monotonic()
@@ -34,6 +37,9 @@ class WorkBudget:
     @property
     def spent(self) -> bool:
         return time.monotonic() - self._started > self.seconds
+
+    def ran_out(self) -> UnmeasuredError:
+        return UnmeasuredError(f"the budget of {self.seconds:g} s ran out; raise it with budget=SECONDS")
 
     def progress(self, text: str) -> None:
         if (now := time.monotonic()) > self._spoke + _REPORT_SECONDS:
@@ -59,7 +65,7 @@ class WorkBudget:
         slope = (y[-1] - y[-2]) / (x[-1] - x[-2]) if len(x) > 1 else 1
         slope = slope if slope > 1.4 else 1  # Less than that is the cache, or noise in the clock.
         seconds = np.exp(np.interp(np.log(width), x, y) + slope * np.maximum(np.log(width) - x[-1], 0))
-        excess = seconds / (width + _CALL) / (self.seconds / (_POINTS * self._work))
+        excess = seconds / (width + _CALL) / (self.seconds / (self._points * self._work))
         return np.where(excess > 1.5, 2 ** np.ceil(np.log2(excess)), 1)
 
     def cost(self, width: Any) -> Any:
@@ -67,14 +73,23 @@ class WorkBudget:
 
     def affordable(self, widths: Array, stage: int, pooled: bool) -> Array:
         """Which of a ray's points can be measured at stage 0, 1 or 2."""
-        at_first = min(2e5, max(3e4, self._work / 20))
-        most = (at_first, _WIDEST / 10, _WIDEST)[stage]
-        if pooled:
-            most /= 10
         # A ray that starts wide, or whose every call is slow, must still go somewhere.
         narrowest = widths.min()
         least = max(min(_WIDEST, 300 * narrowest), 2 * self.cost(narrowest))
-        return self.cost(widths) <= max(most, least)
+        return self.cost(widths) <= max(self._dearest(stage, pooled), least)
+
+    def widest(self, stage: int, pooled: bool) -> float:
+        """About the greatest width that can be measured at this stage."""
+        widths = 10 ** (np.arange(7 * 16 + 1) / 16)
+        return float(widths[self.cost(widths) <= self._dearest(stage, pooled)].max(initial=1))
+
+    def _dearest(self, stage: int, pooled: bool) -> float:
+        at_first = min(2e5, max(3e4, self._work / 20))
+        return (at_first, _WIDEST / 10, _WIDEST)[stage] / (10 if pooled else 1)
+
+    def share(self, width: float) -> float:
+        """The replicates that the work of one final estimate pays for."""
+        return self._work / float(self.cost(width))
 
     def replicates(self, width: float, effort: int) -> int:
-        return max(_FEWEST_REPLICATES * 2**effort, round(self._work * 4**effort / float(self.cost(width))))
+        return max(_FEWEST_REPLICATES * 2**effort, round(self.share(width) * 4**effort))

@@ -69,7 +69,7 @@ def _prepared(simulator: Simulator, claim: Claim, given: Settings, seconds: floa
 
     def run(estimator: dict[str, Any]) -> Finding:
         allowed = seconds if claim.is_timed else math.inf
-        budget = WorkBudget(simulator.replicates, allowed, lambda text: _say(f"  {text}"))
+        budget = WorkBudget(simulator.replicates, allowed, lambda text: _say(f"  {text}"), bound.constant is not None)
         return check_bound(simulator, bound, estimator, budget)
 
     return [_Pending(claim, functools.partial(run, keys), label, bound) for label, keys in estimators.items()]

@@ -1,78 +1,51 @@
 """A stated constant. Unlike a free one, it can fail at a single point."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from simstudy.claims.allowed import meets_equations
 from simstudy.claims.findings import Verdict
 from simstudy.claims.judging import JudgedRay
-from simstudy.claims.search import FollowedRay, RaySearch, WorstAtPoint
+from simstudy.claims.search import FollowedRay, RaySearch, Sighting
 
 _SUSPECTS = 3
-_MORE_REPLICATES = (8, 64)
-_STANDARD_ERRORS = 4  # Under 0.001 for all the fresh estimates together, with room for their skew.
-_ROUNDING = 1e-4
+_MORE_REPLICATES = (4, 32)
+_CLEAR = 2.5  # A ratio that is so many standard errors from 1 is probably on that side of it.
+_PRECISE = 0.003  # A standard error that is not worth reducing.
 _CLOSE = 0.05  # A ratio that is known this well, and not seen to exceed 1, counts as within the bound.
 
 
-class Sighting(NamedTuple):
-    """The two sides at one point, as a ratio that the claim says is at most 1."""
-
-    followed: FollowedRay
-    case: WorstAtPoint
-    ratio: float
-    se: float
-
-    @property
-    def least(self) -> float:
-        return self.ratio - _STANDARD_ERRORS * self.se
-
-    @property
-    def excess(self) -> float:
-        """In standard errors."""
-        return (self.ratio - 1 - _ROUNDING) / max(self.se, 1e-9)
+def ray_sightings(search: RaySearch, rays: Sequence[FollowedRay]) -> list[Sighting]:
+    """The points that were measured on the rays. Those that only come near an equation count if no others do."""
+    sightings = [search.sighting_on(one.ray, case) for one in rays if one.part == "course" for case in one.cases]
+    return [sighting for sighting in sightings if meets_equations(search.bound.where, sighting.point)] or sightings
 
 
-def closest_call(search: RaySearch, rays: Sequence[FollowedRay]) -> tuple[Verdict, Sighting]:
+def closest_call(search: RaySearch, peaks: Sequence[Sighting], on_rays: Sequence[Sighting]) -> tuple[Verdict, Sighting]:
     """The verdict at the measured points, and the point that decides it.
 
-    The highest of many estimates is too high, so the points that seem to pass the bound are measured again.
+    The highest of many estimates is too high. So the peaks are measured again, and so are the points of the rays
+    that seem to exceed the bound.
     """
-    sightings = [
-        _sighting(followed, case, search.bound.lower)
-        for followed in rays
-        if followed.part != "leak"
-        for case in followed.cases
-    ]
-    sightings.sort(key=lambda sighting: sighting.excess, reverse=True)
-    suspects = [sighting for sighting in sightings[:_SUSPECTS] if sighting.excess > 1]
+    on_rays = sorted(on_rays, key=lambda sighting: sighting.excess, reverse=True)
+    suspects = [sighting for sighting in on_rays[:_SUSPECTS] if sighting.excess > 1]
     confirmed = []
-    for suspect in suspects:
+    for suspect in [*peaks, *suspects]:
         confirmed.append(again := _measured_again(search, suspect))
-        if again.excess > _STANDARD_ERRORS:
+        if again.exceeds:
             # The search finds too little if anything, so it cannot refute a lower bound.
             return "inconclusive" if search.bound.lower else "contradicted", again
     for again in confirmed:
-        if again.excess > 1 and again.se > _CLOSE:
+        if again.excess > _CLEAR or (again.excess > -_CLEAR and again.ratio_se > _CLOSE):
             return "inconclusive", again
-    return "supported", max([*confirmed, *sightings[len(suspects) :]], key=lambda sighting: sighting.least)
-
-
-def _sighting(followed: FollowedRay, case: WorstAtPoint, lower: bool) -> Sighting:
-    top, bottom = (case.bound, case.value) if lower else (case.value, case.bound)
-    if top <= 0:
-        return Sighting(followed, case, 0, 0)
-    if bottom <= 0:
-        return Sighting(followed, case, math.inf, 0)
-    return Sighting(followed, case, top / bottom, top / bottom * case.se / case.value)
+    return "supported", max([*confirmed, *on_rays[len(suspects) :]], key=lambda sighting: sighting.least)
 
 
 def _measured_again(search: RaySearch, suspect: Sighting) -> Sighting:
-    """With ever more replicates, until it is clear or close."""
+    """With ever more replicates, until it exceeds the bound, is clearly within it, or cannot be told from it."""
     for factor in _MORE_REPLICATES:
-        case = search.measured_again(suspect.followed, suspect.case, factor)
-        again = _sighting(suspect.followed, case, search.bound.lower)
-        if not 1 < again.excess <= _STANDARD_ERRORS or search.budget.spent:
+        again = search.measured_again(suspect, factor)
+        is_within = again.excess < (1 if again.ratio_se < _PRECISE else -_CLEAR)
+        if again.exceeds or is_within or search.budget.spent:
             break
     return again
 

@@ -37,6 +37,10 @@ class UnmeasuredError(Exception):
         self.cause = cause
 
 
+class NotApplicableError(UnmeasuredError):
+    """A metric has no value at this θ, as power has none at θ = 0. Such a θ does not count."""
+
+
 @dataclass
 class CellValues:
     """The replicates of one estimator on one cell."""
@@ -188,8 +192,9 @@ def _unless_flawed(outcome: CellValues) -> CellValues | UnmeasuredError:
         if record.unrepeatable.get(name):
             caveats = results.caveats(record, name)
             return UnmeasuredError(next(caveat.text for caveat in caveats if caveat.kind == "unrepeatable"))
+    for name in record.columns:
         if np.isnan(outcome[name]).all():
-            return UnmeasuredError(f"{name} is not defined for {record.label}")
+            return NotApplicableError(f"{name} has no value for {record.label} at any θ tried")
     return outcome
 
 

@@ -33,6 +33,7 @@ class BoundedQuantity(NamedTuple):
         values, q = self.values(outcome), self.quantile
         if q is None:
             return mean(values)
+        values = values[~np.isnan(values)]  # As for a mean, a replicate to which a metric does not apply is left out.
         spread = 2 * math.sqrt(q * (1 - q) / len(values))  # Its error is read from the order statistics.
         low, middle, high = np.quantile(values, np.clip([q - spread, q, q + spread], 0, 1))
         return float(middle), max(float(high - low) / 4, mean(values)[1])

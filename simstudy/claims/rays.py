@@ -8,7 +8,7 @@ their edge, whatever its shape.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -121,16 +121,6 @@ def find_rays(kind: SignalClass, where: tuple[str, ...], joint_noise: bool = Fal
             f"the hypotheses {', '.join(where)} let nothing grow or shrink, so any rate holds with some constant"
         )
     return list(rays.values())
-
-
-def leaving_rays(kind: SignalClass, where: Sequence[Hypothesis]) -> list[Ray]:
-    """The rays of the whole class that start within the hypotheses and then leave them, each up to where it leaves."""
-    rays = []
-    for ray in find_rays(kind, ()):
-        inside = np.all([ray.usable, *(hypothesis.holds(ray.symbols) for hypothesis in where)], axis=0)
-        if inside.any() and not inside[np.flatnonzero(ray.usable)[-1]]:
-            rays.append(replace(ray, usable=inside))
-    return rays
 
 
 def _usual_axes(kind: SignalClass) -> Array:

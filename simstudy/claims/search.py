@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.claims.budget import WorkBudget
 from simstudy.claims.growth import FEWEST_POINTS
-from simstudy.claims.measuring import CellValues, Simulator, UnmeasuredError
+from simstudy.claims.measuring import CellValues, NotApplicableError, Simulator, UnmeasuredError
 from simstudy.claims.quantities import NULL_LOSS, BoundedQuantity
 from simstudy.claims.rays import Ray, T
 from simstudy.claims.signal_class import CellSettings, in_words
@@ -26,6 +26,8 @@ _FULL_CONTESTS = (0, 2, 4)  # At these points of a ray, every shape is tried.
 _WIDE = 3e5  # Past this width only the previous winner and its closest rivals are tried.
 _RANDOM_STARTS = 150
 _TIMED_WIDTHS = (8, 128, 2048, 32768)
+_STANDARD_ERRORS = 4  # Under 0.001 for all the fresh estimates of a check together, with room for their skew.
+_ROUNDING = 1e-4
 
 
 class WorstAtPoint(NamedTuple):
@@ -39,16 +41,61 @@ class WorstAtPoint(NamedTuple):
     bound: float  # The claim's right side, at this point and this θ.
 
 
+class Sighting(NamedTuple):
+    """The two sides of a claim, at one point and one θ."""
+
+    point: Symbols
+    shape: Any
+    outcome: CellValues
+    value: float
+    se: float
+    bound: float
+    lower: bool
+
+    @property
+    def severity(self) -> float:
+        """The worst θ at a point has the most."""
+        return _quotient(self.value, self.bound)
+
+    @property
+    def ratio(self) -> float:
+        """The claim says that it is at most 1."""
+        return _quotient(self.bound, self.value) if self.lower else self.severity
+
+    @property
+    def ratio_se(self) -> float:
+        return self.ratio * self.se / self.value if 0 < self.ratio < math.inf else 0
+
+    @property
+    def least(self) -> float:
+        """A value that the ratio surely reaches."""
+        return self.ratio - _STANDARD_ERRORS * self.ratio_se
+
+    @property
+    def excess(self) -> float:
+        """Of the ratio over 1, in standard errors."""
+        return (self.ratio - 1 - _ROUNDING) / max(self.ratio_se, 1e-9)
+
+    @property
+    def exceeds(self) -> bool:
+        return self.excess > _STANDARD_ERRORS
+
+
+def _quotient(top: float, bottom: float) -> float:
+    if top <= 0:
+        return 0
+    return top / bottom if bottom > 0 else math.inf
+
+
 @dataclass(eq=False)
 class FollowedRay:
     """What is measured on one ray. Each unit of effort is 4 times the replicates.
 
-    The `leak` of a ray is the loss on the zero coordinates of one shape. Its `start` is its smallest classes, and its
-    `exit` the last before it leaves the hypotheses. Those two matter only to a stated constant.
+    The `leak` of a ray is the loss on the zero coordinates of one shape.
     """
 
     ray: Ray
-    part: Literal["course", "leak", "start", "exit"] = "course"
+    part: Literal["course", "leak"] = "course"
     stage: int = 0
     effort: int = 0
     cases: list[WorstAtPoint] = field(default_factory=list)
@@ -64,6 +111,7 @@ class RaySearch:
     estimator: CellSettings
     budget: WorkBudget
     learnt_shapes: list[Any] = field(default_factory=list)
+    points_off_rays: list[Symbols] = field(default_factory=list)  # Those that a search for peaks has measured.
 
     @property
     def timeout(self) -> float:
@@ -83,13 +131,17 @@ class RaySearch:
         keys = self._shared_keys | {"tail": "pooled", "metrics": self.bound.quantity.metrics}
         return all(self.simulator.allows(kind.cell(start, shape) | keys) for shape in kind.usual_shapes)
 
+    @property
+    def shapes(self) -> list[Any]:
+        return [*self.bound.kind.shapes, *self.learnt_shapes]
+
     def width(self, point: Symbols) -> Any:
         return self.bound.kind.width(point, self.pooled)
 
     def quantity(self, followed: FollowedRay) -> BoundedQuantity:
         return NULL_LOSS if followed.part == "leak" else self.bound.quantity
 
-    def _cell(self, point: Symbols, shape: Any, draws: str, replicates: int, quantity: BoundedQuantity) -> CellSettings:
+    def cell(self, point: Symbols, shape: Any, draws: str, replicates: int, quantity: BoundedQuantity) -> CellSettings:
         cell = self.bound.kind.cell(point, shape) | self._shared_keys
         if self.pooled:
             cell["tail"] = "pooled"
@@ -107,7 +159,7 @@ class RaySearch:
 
     def _seconds(self, points: list[Symbols], index: int) -> float | None:
         """For one call at one of these points. None if the estimator fails there."""
-        cell = self._cell(points[index], self.bound.kind.usual_shapes[0], "timing", 3, BoundedQuantity(["seconds"]))
+        cell = self.cell(points[index], self.bound.kind.usual_shapes[0], "timing", 3, BoundedQuantity(["seconds"]))
         began = time.monotonic()
         (outcome,) = self.simulator.attempt([cell])
         if isinstance(outcome, CellValues):
@@ -146,14 +198,13 @@ class RaySearch:
         before = {followed: followed.cases for followed in rays}
         for followed in rays:
             followed.cases, followed.cut_short = [], None
-            if followed.part in ("course", "leak") and len(steps[followed]) < FEWEST_POINTS:
+            if len(steps[followed]) < FEWEST_POINTS:
                 followed.cut_short = UnmeasuredError("too little of it is within reach")
         while going := [one for one in rays if not one.cut_short and len(one.cases) < len(steps[one])]:
             if self.budget.spent:
-                reason = f"the budget of {self.budget.seconds:g} s ran out; raise it with budget=SECONDS"
                 for followed in going:
                     followed.cases = max(before[followed], followed.cases, key=len)
-                    followed.cut_short = UnmeasuredError(reason)
+                    followed.cut_short = self.budget.ran_out()
                 return
             self._advance({followed: steps[followed][len(followed.cases)] for followed in going})
 
@@ -164,10 +215,6 @@ class RaySearch:
             return []
         widths = self.width(followed.ray.symbols)[usable]
         within = usable[self.budget.affordable(widths, 0, self.pooled)]
-        if followed.part == "start":
-            return [int(step) for step in within[:9:8]]
-        if followed.part == "exit":
-            return [int(within[-1])]
         logs = np.log(T[within])
         steps = sorted({int(within[np.abs(logs - share * logs[-1]).argmin()]) for share in _SHARES})
         if len(steps) < FEWEST_POINTS:  # It enters the hypotheses late.
@@ -194,7 +241,7 @@ class RaySearch:
                 followed.cut_short = error
             else:
                 replicates = self.budget.replicates(self.width(point), followed.effort)
-                finals[followed] = shape, self._cell(point, shape, "final", replicates, self.quantity(followed))
+                finals[followed] = shape, self.cell(point, shape, "final", replicates, self.quantity(followed))
         outcomes = self.simulator.attempt([cell for _, cell in finals.values()])
         for (followed, (shape, _)), outcome in zip(finals.items(), outcomes):
             if isinstance(outcome, UnmeasuredError):
@@ -207,7 +254,7 @@ class RaySearch:
         replicates = math.ceil(self.budget.replicates(self.width(point), followed.effort) / 8)
         rivals: dict[str, tuple[Any, CellSettings]] = {}
         for shape in self._shapes(followed, point):
-            cell = self._cell(point, shape, "search", replicates, self.quantity(followed))
+            cell = self.cell(point, shape, "search", replicates, self.quantity(followed))
             rivals.setdefault(repr(cell), (shape, cell))
         return list(rivals.values())
 
@@ -216,34 +263,44 @@ class RaySearch:
         if followed.part == "leak":
             return [kind.usual_shapes[0]]
         if not followed.cases:
-            return [*kind.shapes, *self.learnt_shapes]
+            return self.shapes
         holder = followed.cases[-1].shape
         neighbours = kind.neighbours(point, holder)
         if self.width(point) > _WIDE:
             return [holder, *neighbours, *kind.usual_shapes[:2]]
         if len(followed.cases) in _FULL_CONTESTS:
-            return [*kind.shapes, *self.learnt_shapes, holder, *neighbours]
+            return [*self.shapes, holder, *neighbours]
         return [*kind.usual_shapes, *self.learnt_shapes, holder, *neighbours]
 
     def _winner(self, followed: FollowedRay, point: Symbols, rivals: list[tuple[Any, CellSettings]]) -> Any:
+        """A wide contest may have a single replicate. So a θ that beats the previous winner must do so again."""
         if len(rivals) == 1:
             return rivals[0][0]
-        scores = []
-        for outcome in self.simulator.attempt([cell for _, cell in rivals]):
+        winner = self._worst(followed, point, rivals)
+        if winner != 0 and followed.cases and self.width(point) > _WIDE:
+            replicates = self.budget.replicates(self.width(point), followed.effort)
+            rivals = [(shape, cell | {"replicates": replicates}) for shape, cell in (rivals[0], rivals[winner])]
+            winner = self._worst(followed, point, rivals)
+        return rivals[winner][0]
+
+    def _worst(self, followed: FollowedRay, point: Symbols, rivals: list[tuple[Any, CellSettings]]) -> int:
+        """Its place among the rivals."""
+        outcomes, scores = self.simulator.attempt([cell for _, cell in rivals]), {}
+        for place, outcome in enumerate(outcomes):
+            if isinstance(outcome, NotApplicableError):
+                continue
             if isinstance(outcome, UnmeasuredError):
                 raise outcome
-            score = self.quantity(followed).of(outcome)[0]
-            if self.bound.rate.depends_on_theta and score > 0:
-                bound = self._right_side(point, outcome)
-                score = score / bound if bound > 0 else math.inf
-            scores.append(score)
-        return rivals[int(np.argmax(scores))][0]
+            scores[place] = self.quantity(followed).of(outcome)[0]
+            if self.bound.rate.depends_on_theta and scores[place] > 0:
+                scores[place] = _quotient(scores[place], self._right_side(point, outcome))
+        if not scores:
+            raise next(outcome for outcome in outcomes if isinstance(outcome, NotApplicableError))
+        return max(scores, key=scores.__getitem__)
 
     def _right_side(self, point: Symbols, outcome: CellValues) -> float:
         side = self.bound.right_side
-        if not side.depends_on_theta:
-            return float(side(point))
-        value = side.at_member(point, self.simulator.theta(outcome))
+        value = side.at_member(point, self.simulator.theta(outcome)) if side.depends_on_theta else float(side(point))
         if math.isnan(value):
             raise InputError(f"the rate {self.bound.rate} is undefined at {in_words(point)}, for `{outcome.command}`")
         return value
@@ -257,10 +314,18 @@ class RaySearch:
             se = max(se, math.sqrt(((count - 1) * se**2 + 4 * lent) / (count + 3)))
         return WorstAtPoint(step, shape, outcome, value, se, self._right_side(followed.ray.point(step), outcome))
 
-    def measured_again(self, followed: FollowedRay, case: WorstAtPoint, factor: int) -> WorstAtPoint:
-        """On fresh draws, with this many times the replicates. Raises UnmeasuredError."""
-        replicates = factor * case.outcome.settings["replicates"]
-        cell = self._cell(followed.ray.point(case.step), case.shape, f"again {factor}", replicates, self.bound.quantity)
+    def sighting(self, point: Symbols, shape: Any, outcome: CellValues) -> Sighting:
+        value, se = self.bound.quantity.of(outcome)
+        return Sighting(point, shape, outcome, value, se, self._right_side(point, outcome), self.bound.lower)
+
+    def sighting_on(self, ray: Ray, case: WorstAtPoint) -> Sighting:
+        point = ray.point(case.step)
+        return Sighting(point, case.shape, case.outcome, case.value, case.se, case.bound, self.bound.lower)
+
+    def measured_again(self, sighting: Sighting, factor: int) -> Sighting:
+        """On fresh draws, with this many times the replicates of one unit of effort. Raises UnmeasuredError."""
+        replicates = factor * self.budget.replicates(self.width(sighting.point), effort=1)
+        cell = self.cell(sighting.point, sighting.shape, f"again {factor}", replicates, self.bound.quantity)
         (outcome,) = self.simulator.measure([cell])
         value, se = self.bound.quantity.of(outcome)
-        return case._replace(outcome=outcome, value=value, se=se)
+        return sighting._replace(outcome=outcome, value=value, se=se)

@@ -12,6 +12,9 @@ _NEGLIGIBLE = 0.05  # An entry with a smaller θᵢ²/λ counts as 0.
 _DISTINCT = 3  # Two levels differ by this factor in θᵢ², at least.
 _MOST_STEPS = 3
 
+Factors = tuple[float, float]  # By which a shape is raised and lowered.
+NEARBY: Factors = (1.4, 0.7)
+
 
 class Level(NamedTuple):
     """A value of θᵢ²/λ, in a unit that says how it changes with the class.
@@ -27,12 +30,12 @@ class Level(NamedTuple):
         units = {"noise": 1, "threshold": math.log(p), "between": math.sqrt(top), "top": top}
         return min(top, self.size * units[self.unit])
 
-    def neighbours(self, p: float, top: float) -> list["Level"]:
-        """A higher level and a lower one. A level that the class cuts off is lowered from where it is cut."""
+    def neighbours(self, p: float, top: float, factors: Factors) -> list["Level"]:
+        """Its multiples. A level that the class cuts off is lowered from where it is cut."""
         size = self.size
         if self.unit in ("noise", "threshold"):
             size = min(size, top / Level(1, self.unit).at(p, math.inf))
-        return [Level(tidy(size * factor), self.unit) for factor in (1.4, 0.7)]
+        return [Level(tidy(size * factor), self.unit) for factor in factors]
 
 
 TOP = Level(1, "top")
@@ -56,12 +59,12 @@ class Profile(NamedTuple):
     signs: Signs = "positive"
     place: Place | None = None  # The class's usual place.
 
-    def neighbours(self, p: float, top: float) -> list["Profile"]:
+    def neighbours(self, p: float, top: float, factors: Factors) -> list["Profile"]:
         """The same, with its lowest step higher or lower."""
         if self.form == "zero":
             return []
         *upper, lowest = self.steps
-        levels = lowest.level.neighbours(p, top)
+        levels = lowest.level.neighbours(p, top, factors)
         return [self._replace(steps=(*upper, Step(level, lowest.share))) for level in levels]
 
 

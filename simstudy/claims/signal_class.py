@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from simstudy.claims.shapes import tidy
+from simstudy.claims.shapes import NEARBY, Factors, tidy
 from simstudy.claims.worst_regions import Region
 from simstudy.formulas import Symbols, hypotheses
 from simstudy.validation import Array, Count, InputError, Positive, checked, unknown
@@ -74,7 +74,7 @@ class SignalClass(ABC):
                 raise InputError(f"the class is not defined at {in_words(point)}: it needs {requirement.text}")
         return point
 
-    def neighbours(self, point: Symbols, shape: Any) -> list[Any]:
+    def neighbours(self, point: Symbols, shape: Any, factors: Factors = NEARBY) -> list[Any]:
         return []
 
     def probes(self, start: Symbols) -> list[Symbols]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.claims.shapes import LEVELS, TOP, Level, Profile, Step, flat, read_place, read_signs, read_steps, tidy
+from simstudy.claims.shapes import LEVELS, NEARBY, TOP, Factors, Level, Profile, Step, flat, read_place, read_signs, read_steps, tidy
 from simstudy.claims.signal_class import BOTH, NOISE, SIGNALS, UP, CellSettings, ClassAxis, SignalClass
 from simstudy.claims.signals import Place
 from simstudy.claims.worst_regions import SparseRegion
@@ -125,8 +125,8 @@ class Sparse(SignalClass):
                 counts[height] = counts.get(height, 0) + count
         return counts
 
-    def neighbours(self, point: Symbols, shape: Profile | LoneEntry) -> list[Profile]:
-        return [] if isinstance(shape, LoneEntry) else shape.neighbours(point["p"], self.strength(point))
+    def neighbours(self, point: Symbols, shape: Profile | LoneEntry, factors: Factors = NEARBY) -> list[Profile]:
+        return [] if isinstance(shape, LoneEntry) else shape.neighbours(point["p"], self.strength(point), factors)
 
     def probes(self, start: Symbols) -> list[Symbols]:
         return [{"p": 128, "s": 8, "R": strength, "lam": 1.0} for strength in (40.0, 1e4)]

@@ -35,7 +35,8 @@ def _power_of_quantity(search: RaySearch, rays: Sequence[FollowedRay]) -> float 
                 return None
             new = quantity.values(outcome)
             old = quantity.values(case.outcome)[: len(new)]
-            powers = {k for k in powers if np.allclose(new / factor**k, old, rtol=1e-4, atol=1e-6 * case.value)}
+            slack = 1e-6 * case.value
+            powers = {k for k in powers if np.allclose(new / factor**k, old, rtol=1e-4, atol=slack, equal_nan=True)}
     return min(powers, default=None)
 
 

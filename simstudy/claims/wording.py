@@ -8,11 +8,14 @@ import numpy as np
 from simstudy.claims.growth import PRECISE
 from simstudy.claims.judging import JudgedRay
 from simstudy.claims.rays import Ray
-from simstudy.claims.search import FollowedRay, WorstAtPoint
+from simstudy.claims.search import Sighting, WorstAtPoint
 from simstudy.claims.signal_class import FIXED, greek, in_words
 from simstudy.claims.statements import Bound
+from simstudy.formulas import Symbols
 from simstudy.results.text import plus_minus
 from simstudy.validation import Array
+
+_BEYOND_REPAIR = "which no constant can mend"
 
 
 def claim_sentence(bound: Bound) -> str:
@@ -27,10 +30,9 @@ def claim_sentence(bound: Bound) -> str:
 
 
 def constant_sentence(bound: Bound) -> str:
-    if bound.constant is None:
-        sentence = "The constant C is free, so only a ratio that grows without limit contradicts the claim."
-    else:
-        sentence = f"The constant is fixed at {bound.constant:g}, so one point can contradict the claim."
+    if bound.constant is not None:
+        return f"The constant is fixed at {bound.constant:g}, so one point can contradict the claim."
+    sentence = "The constant C is free, so only a ratio that grows without limit contradicts the claim."
     for axis in bound.kind.axes:
         if axis.signs == FIXED:
             values = sorted({float(ray.far[axis.name][-1]) for ray in bound.rays()})
@@ -59,8 +61,7 @@ def heading(bound: Bound, ray: Ray) -> str:
     return " and ".join(clauses)
 
 
-def place(bound: Bound, followed: FollowedRay, case: WorstAtPoint) -> str:
-    point = followed.ray.point(case.step)
+def place(bound: Bound, point: Symbols) -> str:
     return in_words({name: point[name] for name in bound.kind.typed})
 
 
@@ -90,22 +91,28 @@ def cited_points(judged: JudgedRay) -> list[int]:
 def course(bound: Bound, judged: JudgedRay) -> str:
     """Such as `As p grows and R falls, the risk is 0.6, 7 and then 1985 times the bound.`, and where."""
     followed, curve, points = judged.followed, judged.curve, cited_points(judged)
+    case = followed.cases[points[-1]]
+    point = followed.ray.point(case.step)
     if curve.is_infinite:
-        return at_point(bound, followed, followed.cases[points[0]], math.inf, 0)
+        return f"{_sides(bound, point, case)}, {_BEYOND_REPAIR}."
     first, middle, last = (number(curve.ratio[index], curve.se[index]) for index in points)
     quantity = "squared error where θᵢ = 0" if followed.part == "leak" else None
     return (
         f"As {heading(bound, followed.ray)}, {times(bound, f'{first}, {middle} and then {last}', quantity)}. "
-        f"The last of these is at {place(bound, followed, followed.cases[points[-1]])}."
+        f"The last of these is at {place(bound, point)}."
     )
 
 
-def at_point(bound: Bound, followed: FollowedRay, case: WorstAtPoint, ratio: float, se: float) -> str:
-    where, measured = place(bound, followed, case), number(case.value, case.se)
-    sides = f"the {bound.quantity} is {measured} and the bound is {case.bound:.4g}"
-    if math.isinf(ratio):
-        return f"At {where}, {sides}, which no constant can mend."
-    return f"At {where}, {sides}, a ratio of {number(ratio, se)}."
+def at_point(bound: Bound, sighting: Sighting) -> str:
+    sides = _sides(bound, sighting.point, sighting)
+    if math.isinf(sighting.ratio):
+        return f"{sides}, {_BEYOND_REPAIR}."
+    return f"{sides}. So {times(bound, number(sighting.ratio, sighting.ratio_se))}."
+
+
+def _sides(bound: Bound, point: Symbols, case: Sighting | WorstAtPoint) -> str:
+    measured = number(case.value, case.se)
+    return f"At {place(bound, point)}, the {bound.quantity} is {measured} and the bound is {case.bound:.4g}"
 
 
 def directions(count: int, total: int) -> str:
