@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.claims.findings import Verdict
 from simstudy.claims.judging import judge, verdict_of
 from simstudy.claims.search import FollowedRay
+from simstudy.claims.wording import listing
 from simstudy.formulas import Formula
 
 
@@ -63,9 +64,15 @@ def _is_tighter(rays: Sequence[FollowedRay], new: Formula, old: Formula) -> bool
 
 def _on_the_parts(trials: list[_Omission], spare: list[str]) -> list[str]:
     needed = [trial.part for trial in trials if trial.verdict == "contradicted"]
+    unneeded = [f"a second {part}" if part in needed else part for part in spare]
+    undecided = [trial.part for trial in trials if trial.verdict == "inconclusive"]
     lists = {
-        "Needed": needed,
-        "Not needed": [f"a second {part}" if part in needed else part for part in spare],
-        "Undecided": [trial.part for trial in trials if trial.verdict == "inconclusive"],
+        "The bound fails if the rate loses": needed,
+        "The bound still holds if the rate loses": unneeded,
+        "The check cannot tell whether the rate needs": undecided,
     }
-    return [f"{title}: {', '.join(dict.fromkeys(parts))}." for title, parts in lists.items() if parts]
+    return [
+        f"{opening} {listing(list(dict.fromkeys(parts)), 'and' if parts is unneeded else 'or')}."
+        for opening, parts in lists.items()
+        if parts
+    ]

@@ -6,7 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.claims.shapes import LEVELS, NEARBY, TOP, Factors, Level, Profile, Step, flat, read_place, read_signs, read_steps, tidy
+from simstudy.claims.shapes import (
+    LEVELS,
+    NEARBY,
+    TOP,
+    Factors,
+    Level,
+    Profile,
+    Step,
+    flat,
+    read_place,
+    read_signs,
+    read_steps,
+    tidy,
+)
 from simstudy.claims.signal_class import BOTH, NOISE, SIGNALS, UP, CellSettings, ClassAxis, SignalClass
 from simstudy.claims.signals import Place
 from simstudy.claims.worst_regions import SparseRegion

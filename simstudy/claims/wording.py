@@ -44,8 +44,8 @@ def ratio_name(bound: Bound) -> str:
     return f"bound / {bound.quantity}" if bound.lower else f"{bound.quantity} / bound"
 
 
-def listing(parts: Sequence[str]) -> str:
-    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+def listing(parts: Sequence[str], conjunction: str = "and") -> str:
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} {conjunction} {parts[-1]}"
 
 
 def heading(bound: Bound, ray: Ray) -> str:

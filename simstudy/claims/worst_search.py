@@ -200,13 +200,30 @@ class _Meter:
 
     def ranked(self, thetas: list[Array], count: int) -> list[Position]:
         """The θ from worst to mildest, by `count` fresh replicates that they share."""
-        probes = self._probe(ProbeRequest(thetas, self._next_block, count, self.measures))
+        request = ProbeRequest(thetas, self._next_block, count, self.measures)
+        try:
+            probes = self._probe(request)
+        except SearchFailedError:
+            if list(self.measures) == ["loss"]:  # It has a value at every θ.
+                raise
+            thetas = [theta for theta in thetas if self._counts(request._replace(thetas=[theta]))]
+            if len(thetas) in (0, len(request.thetas)):
+                raise
+            probes = self._probe(request._replace(thetas=thetas))
         self._next_block += math.ceil(count / self.row.job.offer.block_length)
         self.used += count * len(thetas)
         if self.progress:
             self.progress(min(1.0, self.used / self.allowed))
         positions = [Position(self.region, theta, found, count) for theta, found in zip(thetas, probes)]
         return sorted(positions, key=self._score, reverse=True)
+
+    def _counts(self, request: ProbeRequest) -> bool:
+        """False if a metric has no value at its θ, as power has none at θ = 0."""
+        try:
+            probe(self.row.job, self.run, request)
+        except ProbeFailedError as error:
+            return str(error) not in [f"{name} is not defined for it" for name in self.measures]
+        return True
 
     def _score(self, position: Position) -> float:
         value = position.probe.value

@@ -46,7 +46,7 @@ def test_a_file_is_checked_from_any_folder(cli, write):
     (row,) = pd.read_csv("results/check-there-mine/claims.csv").itertuples()
     assert (row.claim, row.verdict, row.sharpest_rate) == ("mine", "supported", "k*lam")
     assert "signal.height=3" in row.worst_theta
-    assert "Not needed: log(e*p)" in row.power and "to 1e+07, k" in row.reach
+    assert "still holds if the rate loses log(e*p)" in row.power and "to 1e+07, k" in row.reach
     assert "The constant C is free" in result.out
     assert "&lt;b&gt;k" in Path("results/check-there-mine/report.html").read_text("utf-8")
 
