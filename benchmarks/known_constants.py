@@ -1,4 +1,4 @@
-"""Bounds whose best constant is known, in closed form or by maximising one: python -m benchmarks.known_constants [SEED].
+"""Bounds whose best constant is known from a formula for the risk: python -m benchmarks.known_constants [SEED].
 
 Each is checked with that constant, which makes it true and tight, and with one that is 4% too good.
 """

@@ -11,8 +11,8 @@ from simstudy.claims.constants import closest_call, is_closing_in, ray_sightings
 from simstudy.claims.findings import Finding, Verdict
 from simstudy.claims.judging import JudgedRay, judge, verdict_of
 from simstudy.claims.measuring import Simulator, UnmeasuredError
-from simstudy.claims.quantities import RISK
 from simstudy.claims.peaks import find_peaks
+from simstudy.claims.quantities import RISK
 from simstudy.claims.search import LAST_STAGE, FollowedRay, RaySearch, Sighting, WorstAtPoint
 from simstudy.claims.sharpening import sharpen
 from simstudy.claims.signal_class import CellSettings, greek

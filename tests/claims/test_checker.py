@@ -186,6 +186,16 @@ def test_a_stated_constant_is_held_to(constant, verdict):
         assert row.constant == pytest.approx(2, rel=0.01)
 
 
+@pytest.mark.parametrize("metric", ["power", "signal_coverage", "type1"])
+def test_a_theta_at_which_a_metric_has_no_value_does_not_count(metric):
+    """The first two have none at θ = 0, and the last has none if no θᵢ is 0."""
+    claim = {"estimator": "mle", "class": "ordered_sparse", "where": ["p <= 8", "lam == 1"], "metric": metric}
+    (row,) = simstudy.check(claim | {"rate": 1, "constant": 1}, replicates=1000, jobs=1).itertuples()
+    assert row.verdict == "supported"
+    exact = {"power": 1, "signal_coverage": 0.95, "type1": 0.05}[metric]
+    assert row.constant == pytest.approx(exact, abs=4 * row.constant_se + 1e-9)
+
+
 def test_a_bound_that_depends_on_theta_is_tried_at_each_theta():
     """Halving the data has the risk (pλ + ‖θ‖²)/4. Without the first term it fails at θ = 0 alone."""
     claim = {"class": "sparse", "where": ["p <= 64", "s == 2", "lam == 1"], "estimator": "g_prior", "estimator.g": 1}
