@@ -93,3 +93,7 @@ class WorkBudget:
 
     def replicates(self, width: float, effort: int) -> int:
         return max(_FEWEST_REPLICATES * 2**effort, round(self.share(width) * 4**effort))
+
+    def replicates_to_confirm(self, width: float) -> int:
+        """Twice the usual number, except in the widest classes, where the fewest replicates already cost more."""
+        return max(_FEWEST_REPLICATES, round(2 * self.share(width)))

@@ -8,7 +8,7 @@ from simstudy.claims.judging import JudgedRay
 from simstudy.claims.search import FollowedRay, RaySearch, Sighting
 
 _SUSPECTS = 3
-_MORE_REPLICATES = (4, 32)
+_MORE_REPLICATES = (8, 64)
 _CLEAR = 2.5  # A ratio that is so many standard errors from 1 is probably on that side of it.
 _PRECISE = 0.003  # A standard error that is not worth reducing.
 _CLOSE = 0.05  # A ratio that is known this well, and not seen to exceed 1, counts as within the bound.

@@ -16,7 +16,8 @@ from simstudy.formulas import Symbols
 
 # Work is counted in the final estimates of a ray's points.
 _OPENING_WORK = 300
-_FAR_WORK = 200
+_FAR_WORK = 250
+_FAR_FACTORS = (1.5, 1.25)
 # Each step of the climb: the factor by which it moves, how many points climb, and the work for each.
 _STEPS = ((10, 3, 25), (4, 3, 25), (2.5, 2, 40), (1.7, 2, 40), (1.35, 1, 80), (1.2, 1, 80), (1.1, 1, 80), (1.05, 1, 80))
 _SCATTERED = 24
@@ -42,13 +43,11 @@ def find_peaks(search: RaySearch, on_rays: Sequence[Sighting], moves_noise: bool
     leaders = _race(search, _openers(search, near, cheap), _OPENING_WORK, "opening")
     for factor, climbers, work in _STEPS:
         search.budget.progress("searching for the point at which the bound is tightest")
-        ends = [_step(search, near, leader, factor, work) for leader in leaders[:climbers]]
+        ends = [_step(search, at, near.neighbours(at.point, factor), factor, work) for at in leaders[:climbers]]
         leaders = _best_first([end for found in ends for end in found[:1]])
     if not leaders:
         return []
-    far = _far_corners(search, leaders[0].point, widest, moves_noise)
-    shapes = [leaders[0].shape, *search.bound.kind.usual_shapes[:2]]
-    return [leaders[0], *_race(search, _trials(search, far, shapes), _FAR_WORK, "far")[:1]]
+    return [leaders[0], *_far_peak(search, leaders[0], widest, moves_noise)]
 
 
 def _openers(search: RaySearch, allowed: AllowedPoints, on_rays: Sequence[Sighting]) -> list[_Trial]:
@@ -61,25 +60,35 @@ def _openers(search: RaySearch, allowed: AllowedPoints, on_rays: Sequence[Sighti
     return _trials(search, points, [*(sighting.shape for sighting in best), *search.shapes])
 
 
-def _step(search: RaySearch, allowed: AllowedPoints, at: Sighting, factor: float, work: float) -> list[Sighting]:
+def _step(search: RaySearch, at: Sighting, around: Sequence[Symbols], factor: float, work: float) -> list[Sighting]:
     """The present point and θ meet other θ at that point, and the same shape at the points around it."""
     similar = [at.shape, *search.bound.kind.neighbours(at.point, at.shape, (factor**0.75, factor**-0.75))]
     # Under a lower bound a point would win by having a mild θ, so each point must have its worst.
-    around = [*similar, *search.shapes] if search.bound.lower else [at.shape]
+    shapes = [*similar, *search.shapes] if search.bound.lower else [at.shape]
     trials = [
         *(_Trial(at.point, shape) for shape in [*similar, *search.shapes]),
-        *_trials(search, allowed.neighbours(at.point, factor), around),
+        *_trials(search, around, shapes),
     ]
     return _race(search, trials, work, f"step {factor}")
+
+
+def _far_peak(search: RaySearch, at: Sighting, near: float, moves_noise: bool) -> list[Sighting]:
+    """The best of the wide corners, if there are any. Points there are too dear for a climb, so only θ moves."""
+    shapes = [at.shape, *search.bound.kind.usual_shapes[:2]]
+    leaders = _race(
+        search, _trials(search, _far_corners(search, at.point, near, moves_noise), shapes), _FAR_WORK, "far"
+    )
+    for factor in _FAR_FACTORS:
+        if leaders:
+            leaders = _step(search, leaders[0], [], factor, _FAR_WORK)
+    return leaders[:1]
 
 
 def _far_corners(search: RaySearch, centre: Symbols, near: float, moves_noise: bool) -> list[Symbols]:
     """The corners that are wider than `near`. Where only the budget stops a class from widening, the rays have gone."""
     widest = search.budget.widest(LAST_STAGE, search.pooled)
-    if any(search.width(ray.far)[-1] > 1.01 * search.width(ray.far)[0] for ray in search.bound.rays()):
-        kept = widest / 2
-    else:
-        kept = widest
+    widens = any(search.width(ray.far)[-1] > 1.01 * search.width(ray.far)[0] for ray in search.bound.rays())
+    kept = widest / 2 if widens else widest
     corners = AllowedPoints(search.bound, search.width, widest, moves_noise).corners(centre)
     return [point for point in corners if near < search.width(point) <= kept]
 

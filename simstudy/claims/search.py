@@ -323,8 +323,8 @@ class RaySearch:
         return Sighting(point, case.shape, case.outcome, case.value, case.se, case.bound, self.bound.lower)
 
     def measured_again(self, sighting: Sighting, factor: int) -> Sighting:
-        """On fresh draws, with this many times the replicates of one unit of effort. Raises UnmeasuredError."""
-        replicates = factor * self.budget.replicates(self.width(sighting.point), effort=1)
+        """On fresh draws, with this many times the replicates. Raises UnmeasuredError."""
+        replicates = factor * self.budget.replicates_to_confirm(self.width(sighting.point))
         cell = self.cell(sighting.point, sighting.shape, f"again {factor}", replicates, self.bound.quantity)
         (outcome,) = self.simulator.measure([cell])
         value, se = self.bound.quantity.of(outcome)
