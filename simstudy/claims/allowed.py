@@ -20,6 +20,7 @@ _LARGEST_LOG = 60.0
 _HALVINGS = 34  # They find an edge to eight figures.
 _FIGURES = 6
 _EQUAL = 2e-5  # Two sides that are rounded to so many figures may differ by this much.
+_MODERATE = 4.0 ** np.arange(-2, 7)
 _SCATTER = 3.0  # The standard deviation of a random move, in the logarithm of each axis.
 
 
@@ -36,9 +37,19 @@ class AllowedPoints:
         """Each axis stays, or goes as far as it can either way. Points at which fewer axes move come first."""
         return self._moved(centre, 2 * _LARGEST_LOG * self._directions(len(self._moving)))
 
+    def ends(self, centre: Symbols) -> list[Symbols]:
+        """One axis goes as far as it can."""
+        return self._moved(centre, 2 * _LARGEST_LOG * self._directions(1))
+
     def neighbours(self, centre: Symbols, factor: float) -> list[Symbols]:
         """One axis or two are multiplied or divided by the factor."""
         return self._moved(centre, np.log(factor) * self._directions(2))
+
+    def across(self, centre: Symbols) -> list[Symbols]:
+        """One axis jumps to each of some moderate values, however far from them it is."""
+        jumps = np.log(_MODERATE) - self._logs(centre)
+        alone = np.eye(len(self._moving))
+        return self._moved(centre, np.hstack([np.outer(alone[axis], jumps[axis]) for axis in self._moving]))
 
     def scattered(self, centre: Symbols, count: int, rng: np.random.Generator) -> list[Symbols]:
         return self._moved(centre, rng.normal(0, _SCATTER, (len(self._moving), count)))
@@ -47,10 +58,12 @@ class AllowedPoints:
         signs = sorted(itertools.product((0, -1, 1), repeat=len(self._moving)), key=np.count_nonzero)
         return np.array([way for way in signs if np.count_nonzero(way) <= most_axes]).T
 
+    def _logs(self, point: Symbols) -> Array:
+        return np.log([[float(formula(axis.name, point)(point))] for axis in self._kind.axes])
+
     def _moved(self, centre: Symbols, moves: Array) -> list[Symbols]:
         """The different points that these moves lead to, with each way of pushing them back."""
-        start = np.log([[float(formula(axis.name, centre)(centre))] for axis in self._kind.axes])
-        logs = np.repeat(start, moves.shape[1], axis=1)
+        logs = np.repeat(self._logs(centre), moves.shape[1], axis=1)
         logs[: len(moves)] += moves
         logs = np.clip(logs, self._least, _LARGEST_LOG)
         pushed = np.zeros(logs.shape, dtype=bool)

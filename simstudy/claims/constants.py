@@ -11,7 +11,7 @@ _SUSPECTS = 3
 _MORE_REPLICATES = (8, 64)
 _CLEAR = 2.5  # A ratio that is so many standard errors from 1 is probably on that side of it.
 _PRECISE = 0.003  # A standard error that is not worth reducing.
-_CLOSE = 0.05  # A ratio that is known this well, and not seen to exceed 1, counts as within the bound.
+_CLOSE = 1.05  # A ratio that is clearly below this, and not seen to exceed 1, counts as within the bound.
 
 
 def ray_sightings(search: RaySearch, rays: Sequence[FollowedRay]) -> list[Sighting]:
@@ -35,7 +35,7 @@ def closest_call(search: RaySearch, peaks: Sequence[Sighting], on_rays: Sequence
             # The search finds too little if anything, so it cannot refute a lower bound.
             return "inconclusive" if search.bound.lower else "contradicted", again
     for again in confirmed:
-        if again.excess > _CLEAR or (again.excess > -_CLEAR and again.ratio_se > _CLOSE):
+        if again.excess > _CLEAR or again.ratio + _CLEAR * again.ratio_se > _CLOSE:
             return "inconclusive", again
     return "supported", max([*confirmed, *on_rays[len(suspects) :]], key=lambda sighting: sighting.least)
 

@@ -17,9 +17,11 @@ from simstudy.formulas import Symbols
 # Work is counted in the final estimates of a ray's points.
 _OPENING_WORK = 300
 _FAR_WORK = 250
-_FAR_FACTORS = (1.5, 1.25)
+_FAR_FACTOR = 1.3
 # Each step of the climb: the factor by which it moves, how many points climb, and the work for each.
 _STEPS = ((10, 3, 25), (4, 3, 25), (2.5, 2, 40), (1.7, 2, 40), (1.35, 1, 80), (1.2, 1, 80), (1.1, 1, 80), (1.05, 1, 80))
+_MOST_CLIMBERS = 3
+_CROSSING = (2, 30)  # The factor by which θ moves, and the work.
 _SCATTERED = 24
 _FROM_THE_RAYS = 12
 _MOST_CORNERS = 100
@@ -34,20 +36,22 @@ class _Trial(NamedTuple):
 
 
 def find_peaks(search: RaySearch, on_rays: Sequence[Sighting], moves_noise: bool) -> list[Sighting]:
-    """The highest ratio in the classes that are cheap to simulate, and the highest in any wider corners."""
+    """The highest ratio in the classes that are cheap to simulate, and the highest in some wider corners."""
     narrowest = min(search.width(sighting.point) for sighting in on_rays)
     widest = max(search.budget.widest(0, search.pooled), 2 * narrowest)
     near = AllowedPoints(search.bound, search.width, widest, moves_noise)
 
     cheap = [sighting for sighting in on_rays if search.width(sighting.point) <= widest]
     leaders = _race(search, _openers(search, near, cheap), _OPENING_WORK, "opening")
+    # A ratio is often flat over a vast range, as of R, which no step would cross.
+    leaders = _winners([_step(search, at, near.across(at.point), *_CROSSING) for at in leaders[:_MOST_CLIMBERS]])
     for factor, climbers, work in _STEPS:
         search.budget.progress("searching for the point at which the bound is tightest")
-        ends = [_step(search, at, near.neighbours(at.point, factor), factor, work) for at in leaders[:climbers]]
-        leaders = _best_first([end for found in ends for end in found[:1]])
+        climbing = leaders[:climbers]
+        leaders = _winners([_step(search, at, near.neighbours(at.point, factor), factor, work) for at in climbing])
     if not leaders:
         return []
-    return [leaders[0], *_far_peak(search, leaders[0], widest, moves_noise)]
+    return [leaders[0], *_far_peaks(search, leaders[0], widest, moves_noise)]
 
 
 def _openers(search: RaySearch, allowed: AllowedPoints, on_rays: Sequence[Sighting]) -> list[_Trial]:
@@ -72,25 +76,29 @@ def _step(search: RaySearch, at: Sighting, around: Sequence[Symbols], factor: fl
     return _race(search, trials, work, f"step {factor}")
 
 
-def _far_peak(search: RaySearch, at: Sighting, near: float, moves_noise: bool) -> list[Sighting]:
-    """The best of the wide corners, if there are any. Points there are too dear for a climb, so only θ moves."""
-    shapes = [at.shape, *search.bound.kind.usual_shapes[:2]]
-    leaders = _race(
-        search, _trials(search, _far_corners(search, at.point, near, moves_noise), shapes), _FAR_WORK, "far"
-    )
-    for factor in _FAR_FACTORS:
-        if leaders:
-            leaders = _step(search, leaders[0], [], factor, _FAR_WORK)
-    return leaders[:1]
+def _far_peaks(search: RaySearch, at: Sighting, near: float, moves_noise: bool) -> list[Sighting]:
+    """The peaks among the corners that are wider than `near`. They are too dear for more than one step of a climb.
 
-
-def _far_corners(search: RaySearch, centre: Symbols, near: float, moves_noise: bool) -> list[Symbols]:
-    """The corners that are wider than `near`. Where only the budget stops a class from widening, the rays have gone."""
+    A race on so few replicates may lose the best corner. So those that one axis leads to need not win it.
+    """
     widest = search.budget.widest(LAST_STAGE, search.pooled)
-    widens = any(search.width(ray.far)[-1] > 1.01 * search.width(ray.far)[0] for ray in search.bound.rays())
-    kept = widest / 2 if widens else widest
-    corners = AllowedPoints(search.bound, search.width, widest, moves_noise).corners(centre)
-    return [point for point in corners if near < search.width(point) <= kept]
+    allowed = AllowedPoints(search.bound, search.width, widest, moves_noise)
+    if any(search.width(ray.far)[-1] > 1.01 * search.width(ray.far)[0] for ray in search.bound.rays()):
+        widest /= 2  # Where only the budget stops a class from widening, the rays have gone.
+
+    def far(points: list[Symbols]) -> list[Symbols]:
+        return [point for point in points if near < search.width(point) <= widest]
+
+    shapes = [at.shape, *search.bound.kind.usual_shapes[:2]]
+    winners = _race(search, _trials(search, far(allowed.corners(at.point)), shapes), _FAR_WORK, "far")[:1]
+    points = [*far(allowed.ends(at.point)), *(winner.point for winner in winners)]
+    peaks = []
+    for point in {repr(point): point for point in points}.values():
+        found = _race(search, _trials(search, [point], [*shapes, *search.shapes]), _FAR_WORK, "far shapes")
+        if found:
+            around = [one for one in allowed.neighbours(point, _FAR_FACTOR) if search.width(one) == search.width(point)]
+            peaks += _step(search, found[0], around, _FAR_FACTOR, _FAR_WORK)[:1]
+    return peaks
 
 
 def _trials(search: RaySearch, points: Sequence[Symbols], shapes: Sequence[Any]) -> list[_Trial]:
@@ -103,14 +111,14 @@ def _trials(search: RaySearch, points: Sequence[Symbols], shapes: Sequence[Any])
 def _race(search: RaySearch, trials: Sequence[_Trial], work: float, draws: str) -> list[Sighting]:
     """The best points first, each with its worst θ.
 
-    Each heat keeps a third of the points, and a third of the θ at each. The first trial runs in every heat, so that
+    Each heat keeps the hopeful points, and a third of the θ at each. The first trial runs in every heat, so that
     a climb gives up its place only on the closest measurement.
     """
     trials = _affordable(search, trials, work)
     ranked: list[list[Sighting]] = []
     for _ in range(_HEATS):
         ranked = _heat(search, trials, work / _HEATS, draws)
-        kept = [sighting for at_point in _better_third(ranked) for sighting in _better_third(at_point)]
+        kept = [sighting for at_point in _hopeful(ranked) for sighting in _better_third(at_point)]
         if all(sighting.ratio_se <= _SETTLED * sighting.ratio for sighting in kept):
             break
         trials = _affordable(search, [trials[0], *(_Trial(one.point, one.shape) for one in kept)], work)
@@ -151,12 +159,22 @@ def _heat(search: RaySearch, trials: Sequence[_Trial], work: float, draws: str) 
     ]
 
 
+def _winners(races: Sequence[list[Sighting]]) -> list[Sighting]:
+    return _best_first([ranked[0] for ranked in races if ranked])
+
+
 def _best_first(sightings: Sequence[Sighting]) -> list[Sighting]:
     """Points with the same numbers on the same noise differ in nothing that matters, so the plainest is kept."""
     distinct: dict[str, Sighting] = {}
     for sighting in sorted(sightings, key=lambda one: sum(abs(math.log(value)) for value in one.point.values())):
         distinct.setdefault(f"{sighting.ratio:.5g} {sighting.ratio_se:.3g}", sighting)
     return sorted(distinct.values(), key=lambda sighting: sighting.ratio, reverse=True)
+
+
+def _hopeful(ranked: list[list[Sighting]]) -> list[list[Sighting]]:
+    """The better third of the points, and those that would be among them if their errors were in their favour."""
+    at_best = sorted(ranked, key=lambda found: found[0].ratio + 2 * found[0].ratio_se, reverse=True)
+    return [*_better_third(ranked), *_better_third(at_best)]
 
 
 def _better_third(ranked: list[Any]) -> list[Any]:
