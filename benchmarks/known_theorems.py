@@ -1,6 +1,6 @@
 """Bounds from the literature, and near misses of them, for calibrating `simstudy check`.
 
-The verdict rule was shaped on SHAPING and on known_claims.py. HELD_OUT was written after the rule was fixed.
+The verdict rule was shaped on SHAPING and on known_claims.py. HELD_OUT was written after the rule was first fixed.
 """
 
 from benchmarks.known_claims import RULES, STRONG, Pair

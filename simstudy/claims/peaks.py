@@ -37,6 +37,8 @@ class _Trial(NamedTuple):
 
 def find_peaks(search: RaySearch, on_rays: Sequence[Sighting], moves_noise: bool) -> list[Sighting]:
     """The highest ratio in the classes that are cheap to simulate, and the highest in some wider corners."""
+    if not moves_noise:  # The other values of λ only repeat the ratios, in less plain units.
+        on_rays = [sighting for sighting in on_rays if sighting.point["lam"] == 1] or on_rays
     narrowest = min(search.width(sighting.point) for sighting in on_rays)
     widest = max(search.budget.widest(0, search.pooled), 2 * narrowest)
     near = AllowedPoints(search.bound, search.width, widest, moves_noise)

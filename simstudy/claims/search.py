@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from simstudy.claims.allowed import AllowedPoints
 from simstudy.claims.budget import WorkBudget
 from simstudy.claims.growth import FEWEST_POINTS
 from simstudy.claims.measuring import CellValues, NotApplicableError, Simulator, UnmeasuredError
@@ -149,13 +150,18 @@ class RaySearch:
         return cell | {"replicates": replicates, "seed": seed, "metrics": quantity.metrics}
 
     def time_the_estimator(self) -> None:
-        """Tell the budget how fast the estimator is, on the first ray that widens."""
+        """Tell the budget how fast the estimator is, on the first ray that widens, or else between two corners."""
         for ray in self.bound.rays():
             widths = np.where(ray.usable, self.width(ray.symbols), 0)
             steps = sorted({int(np.argmax(widths >= width)) for width in _TIMED_WIDTHS if widths.max() >= width})
             if len(set(widths[steps])) > 1:
                 self.budget.time(widths[steps], partial(self._seconds, [ray.point(step) for step in steps]))
                 return
+        corners = AllowedPoints(self.bound, self.width, _TIMED_WIDTHS[-1], moves_noise=False).corners(self.bound.start)
+        by_width = {self.width(point): point for point in reversed(corners)}
+        if by_width:
+            ends = sorted({min(by_width), max(by_width)})
+            self.budget.time(np.array(ends), partial(self._seconds, [by_width[width] for width in ends]))
 
     def _seconds(self, points: list[Symbols], index: int) -> float | None:
         """For one call at one of these points. None if the estimator fails there."""

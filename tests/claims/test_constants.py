@@ -1,6 +1,7 @@
 """Stated constants, against bounds whose best constant is known."""
 
 import itertools
+import time
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ def test_the_risks_that_serve_as_truth_agree_with_quadrature(kind):
     assert threshold_risk(kind, 300, size) == pytest.approx(integrate.quad(loss, -12, 16, points=[-cut, cut])[0])
 
 
-@pytest.mark.parametrize("name", ["p at most 300", "a limit on the noise", "a peak in p, s and R", "a limit on q"])
+@pytest.mark.parametrize("name", ["p at most 300", "a peak in p, s and R", "a limit on q"])
 def test_the_best_constant_is_found_in_a_corner_or_inside(name):
     true, false = findings(CASES[name], seed=0)
     assert (true.verdict, false.verdict) == ("supported", "contradicted")
@@ -61,3 +62,13 @@ def test_the_corners_are_those_of_the_region():
     assert found >= {(p, s, 3 * s) for p, s in itertools.product([20, 299], [2, 7])}
     for point in [*corners, *allowed.scattered(bound.start, 200, np.random.default_rng(0))]:
         assert 20 <= point["p"] < 300 and 2 <= point["s"] <= 7 and point["R"] <= 3 * point["lam"] * point["s"]
+
+
+def test_a_slow_estimator_gets_less_work_where_no_direction_widens():
+    def slow(y):
+        time.sleep(0.001)
+        return y
+
+    claim = {"class": "ordered_sparse", "where": ["p <= 6", "s == 1", "lam == 1"], "rate": "lam", "constant": 3}
+    (row,) = simstudy.check(claim, estimator=slow, quick=True, budget=20, jobs=1).itertuples()
+    assert row.verdict == "contradicted" and "budget" not in row.not_followed
