@@ -46,7 +46,7 @@ def test_a_file_is_checked_from_any_folder(cli, write):
     (row,) = pd.read_csv("results/check-there-mine/claims.csv").itertuples()
     assert (row.claim, row.verdict, row.sharpest_rate) == ("mine", "supported", "k*lam")
     assert "signal.height=3" in row.worst_theta
-    assert "Not needed: log(e*p)" in row.power and "to 1e+07, k" in row.reach
+    assert "still holds if the rate loses log(e*p)" in row.power and "to 1e+07, k" in row.reach
     assert "The constant C is free" in result.out
     assert "&lt;b&gt;k" in Path("results/check-there-mine/report.html").read_text("utf-8")
 
@@ -184,6 +184,16 @@ def test_a_stated_constant_is_held_to(constant, verdict):
     assert (row.verdict, row.stated_constant) == (verdict, constant)
     if verdict == "supported":
         assert row.constant == pytest.approx(2, rel=0.01)
+
+
+@pytest.mark.parametrize("metric", ["power", "signal_coverage", "type1"])
+def test_a_theta_at_which_a_metric_has_no_value_does_not_count(metric):
+    """The first two have none at θ = 0, and the last has none if no θᵢ is 0."""
+    claim = {"estimator": "mle", "class": "ordered_sparse", "where": ["p <= 8", "lam == 1"], "metric": metric}
+    (row,) = simstudy.check(claim | {"rate": 1, "constant": 1}, replicates=1000, jobs=1).itertuples()
+    assert row.verdict == "supported"
+    exact = {"power": 1, "signal_coverage": 0.95, "type1": 0.05}[metric]
+    assert row.constant == pytest.approx(exact, abs=4 * row.constant_se + 1e-9)
 
 
 def test_a_bound_that_depends_on_theta_is_tried_at_each_theta():
