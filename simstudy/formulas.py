@@ -89,7 +89,9 @@ class Formula:
         evaluator.nodes = {kind: evaluator.nodes[kind] for kind in kinds}
         evaluator.nodes[ast.Constant] = lambda node: float(node.value)
         with np.errstate(all="ignore"):
-            return evaluator.eval("", self.tree)
+            value = evaluator.eval("", self.tree)
+        evaluator.names = evaluator.functions = {}  # It refers to itself, so it would keep θ until the next collection.
+        return value
 
     def __str__(self) -> str:
         return ast.unparse(self.tree).replace(" ** ", "**").replace(" * ", "*").replace(" / ", "/")

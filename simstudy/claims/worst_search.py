@@ -13,7 +13,7 @@ from simstudy.claims.worst_regions import Region
 from simstudy.config.experiments import Experiment
 from simstudy.engine.plan import Planned
 from simstudy.engine.planning import make_plan
-from simstudy.engine.probing import Probe, ProbeFailedError, ProbeRequest, probe
+from simstudy.engine.probing import NoValueError, Probe, ProbeFailedError, ProbeRequest, probe
 from simstudy.models.draws import stream
 from simstudy.usercode.catalogue import Catalogue
 from simstudy.validation import Array, InputError
@@ -222,7 +222,7 @@ class _Meter:
         try:
             probe(self.row.job, self.run, request)
         except ProbeFailedError as error:
-            return str(error) not in [f"{name} is not defined for it" for name in self.measures]
+            return not isinstance(error, NoValueError)
         return True
 
     def _score(self, position: Position) -> float:

@@ -25,6 +25,10 @@ class ProbeFailedError(InputError):
     """The estimator or a metric failed at one of the θ, so no mean there can be trusted."""
 
 
+class NoValueError(ProbeFailedError):
+    """A metric does not apply at one of the θ, as power does not at θ = 0."""
+
+
 class ProbeRequest(NamedTuple):
     """`replicates` from the start of `block` on. The value of one is the sum of its `measures`.
 
@@ -62,16 +66,18 @@ def probe(job: Job, run: str, request: ProbeRequest) -> list[Probe]:
         outcome = isolation.attempt(run, _probes_or_cause, job, request, timeout=job.timeout)
     if isinstance(outcome, Death):
         raise ProbeFailedError(outcome.cause)
-    if isinstance(outcome, str):
-        raise ProbeFailedError(outcome)
+    if isinstance(outcome, ProbeFailedError):
+        raise outcome
     return outcome
 
 
-def _probes_or_cause(job: Job, request: ProbeRequest) -> list[Probe] | str:
+def _probes_or_cause(job: Job, request: ProbeRequest) -> list[Probe] | ProbeFailedError:
     try:
         return _probe_here(job, request)
+    except NoValueError as error:
+        return error
     except InputError as error:
-        return str(error)
+        return ProbeFailedError(str(error))
 
 
 def _probe_here(job: Job, request: ProbeRequest) -> list[Probe]:
@@ -127,7 +133,7 @@ def _means(job: Job, batch: _RememberingBatch, measures: Sequence[str]) -> Probe
         if errors := stretches[name].errors:
             raise ProbeFailedError(next(iter(errors.values())))
         if np.isnan(stretches[name].values).any():
-            raise ProbeFailedError(f"{name} is not defined for it")
+            raise NoValueError(f"{name} is not defined for it")
     assert isinstance(batch.sampler, SignalInNoise)
     error, score = _error_and_score(batch.sampler, data, batch.estimates.field("estimate"))
     with np.errstate(over="ignore", invalid="ignore"):
