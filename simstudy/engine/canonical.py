@@ -165,8 +165,10 @@ def _map_variances_back(part: Estimates, rotation: Rotation, whole: Estimates) -
             if rank == p:  # A sequence rule knows nothing of the null space.
                 variance = times(rotated, squares)
         whole.store("variance", at, variance)
+        if has_posterior and variance is None:
+            continue  # It selects by its intervals, and here it has none.
         if whole.wanted.fields & (AT_A_LEVEL | {"posterior_variance"}):
-            marginals = NORMAL if has_posterior and variance is not None else NO_POSTERIOR
+            marginals = NORMAL if has_posterior else NO_POSTERIOR
             whole.store_marginals(at, Estimate(whole.values[at], variance, marginals=marginals))
 
 

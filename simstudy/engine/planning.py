@@ -18,7 +18,7 @@ from simstudy.engine.first_draw import offer_of
 from simstudy.engine.fixed_designs import Designs
 from simstudy.engine.options import RULES, Option, Options, default_settings, resolve
 from simstudy.engine.plan import Plan, Planned, require_values_fit
-from simstudy.engine.variants import Variant, configure, tuned_axes, variants
+from simstudy.engine.variants import Variant, configure, require_distinct_numbers, tuned_axes, variants
 from simstudy.results.records import KEPT, Record, kept_name
 from simstudy.results.results import RESERVED_NAMES
 from simstudy.usercode.catalogue import Catalogue
@@ -45,6 +45,7 @@ def make_plan(experiment: Experiment, overrides: Settings, catalogue: Catalogue,
         for picked, axes in _cell_axes(settings, options):
             for values in sweeps.combinations(axes):
                 planner.add_cell(picked, values, settings, options)
+    require_distinct_numbers(candidate for row in planner.rows.values() for candidate in row.job.candidates)
     skipped = planner.skipped(optional=_estimators_not_named(entries, catalogue))
     plan = Plan(experiment.name, list(planner.rows.values()), skipped, experiment.presentation)
     require_values_fit(plan.records)

@@ -9,7 +9,7 @@ from simstudy.engine import eligibility
 from simstudy.engine.canonical import runs_through_svd
 from simstudy.engine.cells import Job
 from simstudy.engine.scope import ALWAYS_OFFERED
-from simstudy.results.records import show
+from simstudy.results.records import show, show_with_point
 from simstudy.usercode.arguments import SD_NAMES, VARIANCE_NAMES
 from simstudy.usercode.component import Component
 from simstudy.validation import InputError
@@ -200,7 +200,7 @@ def _in_words(group: str, component: Component, job: Job) -> dict[str, str]:
         elif group in ("loss", "metric") and is_open and component.params.get(name) is None:
             words[name] = f"the estimator's {name}, if it has one"
         elif name in component.params:
-            words[name] = _shortened(show(component.params[name]))
+            words[name] = _shortened(show_with_point(component.params[name]))
         else:
             words[name] = "its own default"
     if group == "noise":  # These two scale what it returns.

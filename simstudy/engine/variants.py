@@ -1,7 +1,7 @@
 """The rows that one estimator gives on a cell: one for each combination of its keys, unless they are tuned."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from simstudy.engine.cells import Tuning, TuningMethod, named_params
 from simstudy.engine.options import Option
 from simstudy.results.records import show
 from simstudy.usercode.component import Choice, Component
+from simstudy.validation import InputError
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,28 @@ def _chosen_values(candidate: Component, grids: Mapping[str, list[Any]]) -> dict
     return chosen
 
 
+def require_distinct_numbers(estimators: Iterable[Component]) -> None:
+    """A table lists 1 and 1.0 as one value, so an estimator to which they may differ cannot be given both."""
+    seen: dict[tuple[str, str, Any], type] = {}
+    for estimator in estimators:
+        if not estimator.interface.reads_types:
+            continue
+        for key, value in estimator.params.items():
+            if type(value) not in (int, float):
+                continue
+            if seen.setdefault((estimator.name, key, value), type(value)) is not type(value):
+                raise InputError(
+                    f"{estimator.name} has both {key}={int(value)} and {key}={float(value)}, which may differ for it "
+                    "and are one value in a table. Keep one, or put the other in an object with a name of its own"
+                )
+
+
+def _is_the_default(choice: Choice, key: str, value: Any) -> bool:
+    if key not in choice.defaults or value != choice.defaults[key]:
+        return False
+    return not choice.interface.reads_types or isinstance(value, float) == isinstance(choice.defaults[key], float)
+
+
 def _label(option: Option, params: Mapping[str, Any], *notes: str) -> str:
     """The name with the keys that were changed. A tied key shows its tie, so that one label names one curve."""
     choice, changed = option.choice, []
@@ -87,7 +110,7 @@ def _label(option: Option, params: Mapping[str, Any], *notes: str) -> str:
         swept = option.axes.get(f"estimator.{key}", [])
         if len(swept) == 1 and sweeps.is_tie(swept[0]):
             changed.append(f"{key}={swept[0]}")
-        elif key not in choice.defaults or value != choice.defaults[key]:
+        elif not _is_the_default(choice, key, value):
             changed.append(f"{key}={show(value)}")
     changed += notes
     return f"{choice.name}({', '.join(changed)})" if changed else choice.name

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from simstudy.reporting.choices import Statistic
 from simstudy.results.records import Record
 from simstudy.results.results import Caveat, Results
@@ -15,6 +17,8 @@ _TOLD_SYMBOLS = {"theta": r"$\theta$", "beta": r"$\beta$", "s": "$s$", "R": "$R$
 _TOLD_SYMBOLS |= {"radius": "the radius", "prior_var": "the prior variances"}
 # Within two, Fieller's interval for the ratio is unbounded. The third keeps a true 0 from passing by chance.
 _NEAR_ZERO = Caveat("unusable_se", "", "the baseline is within three standard errors of 0, so the ratio is not usable")
+
+_NEVER_LACKING = ("risk", "squared_bias", "variance")  # The last two have one value for each pair of replicates.
 
 
 class Point(NamedTuple):
@@ -50,8 +54,11 @@ def make_point(results: Results, statistic: Statistic, record: Record, at: dict[
     """None where the metric does not apply: some replicates succeeded, and none gave a value."""
     metric, summary = statistic.metric, statistic.summary
     (value, se), count = results.estimate(record, metric, summary), results.stored(record)
-    if value is None and count > len(results.errors(record) | results.errors(record, metric)):
+    failures = len(results.errors(record) | results.errors(record, metric))
+    if value is None and count > failures:
         return None
+    if metric not in _NEVER_LACKING:  # Replicates to which the metric does not apply are not counted.
+        count = failures + int(np.isfinite(results.values(record, metric)).sum())
     caveats = results.caveats(record, metric, summary)
     if record.told:
         caveats.append(Caveat("told", name, told_in_words(record)))

@@ -117,7 +117,7 @@ def strained_columns(key: str) -> list[str]:
 
 
 def show(value: Any) -> str:
-    """A value as one would type it, without loss."""
+    """A value as one would type it, with all its digits."""
     if isinstance(value, list):
         return f"[{','.join(map(show, value))}]"
     if isinstance(value, float):
@@ -127,13 +127,22 @@ def show(value: Any) -> str:
     return str(value)
 
 
+def show_with_point(value: Any) -> str:
+    """For a user's function, to which 1 and 1.0 may differ."""
+    return repr(float(value)) if isinstance(value, float) else show(value)
+
+
 def as_overrides(params: Mapping[str, Any]) -> list[str]:
     def typed(value: Any) -> str:
         if isinstance(value, str) and not _PLAIN_TEXT.fullmatch(value):
             return "'" + value.replace("'", "\\'") + "'"
         return f"[{','.join(map(typed, value))}]" if isinstance(value, list) else show(value)
 
-    return [f"{key}={typed(value)}" for key, value in params.items()]
+    words = []
+    for key, value in params.items():
+        keeps_its_point = key.startswith("estimator.") and isinstance(value, float)
+        words.append(f"{key}={show_with_point(value) if keeps_its_point else typed(value)}")
+    return words
 
 
 def told_text(record: Record) -> str:

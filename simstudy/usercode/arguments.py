@@ -67,6 +67,7 @@ class Interface:
     own_defaults: Mapping[str, Any]  # The plain defaults of its keys, where its author bound none on purpose.
     batched: bool
     equal_variances: bool
+    reads_types: bool  # Whether 1 and 1.0 may mean different things to it.
 
     def takes(self, name: str) -> bool:
         return name in self.asks
@@ -133,6 +134,7 @@ def _interface(
         own_defaults=own_defaults,
         batched=signature.batched and kind in ("estimator", "metric"),
         equal_variances=signature.equal_variances,
+        reads_types=signature.reads_types,
     )
 
 

@@ -89,7 +89,7 @@ def _signature_of_regressor(template: Any) -> Signature:
         defaults = {name: plain_default(value) for name, value in template.get_params(deep=False).items()}
         keys = [Parameter(name, False, False, defaults.get(name, ...)) for name in template.get_params()]
     data = Parameter("X", True, True), Parameter("y", True, True)
-    return Signature((*data, *keys), bound=frozenset(key.name for key in keys if not key.required))
+    return Signature((*data, *keys), bound=frozenset(key.name for key in keys if not key.required), reads_types=True)
 
 
 def _describe_file(path: Path, name: str, run: str) -> Described:

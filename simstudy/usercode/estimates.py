@@ -124,7 +124,7 @@ class Estimates(Answers):
             self.store("predictions", row, predictions)
         if entries.get("mean") is None:
             if self.wanted.new_rows is None:
-                raise ValueError("its fit is not linear in X, so it has no estimate of θ. Use loss=test_error")
+                raise ValueError("its fit is not linear in X, so it has no θ̂. Use loss=test_error, in model=regression")
             self.without_mean.add(row)
 
     def _labels(self, rows: Rows) -> Sequence[aligning.Labels | None]:

@@ -28,6 +28,7 @@ class Signature(NamedTuple):
     checked: bool = False  # Its defaults stand for what a cell does not offer, and are not its own constants.
     equal_variances: bool = False
     summary: str = ""
+    reads_types: bool = False  # To scikit-learn, 1 may be a count and 1.0 a share.
 
 
 def plain_default(value: Any) -> Any:

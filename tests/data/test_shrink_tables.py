@@ -355,3 +355,11 @@ def test_one_row_neither_flattens_the_plot_nor_vanishes_from_it(figures, p, wild
     left, right = axes.get_xlim()
     assert -30 < left < y[1:].min() and y[1:].max() < right < 30
     assert ("<" if wild < 0 else ">") in [line.get_marker() for line in axes.lines]
+
+
+def test_a_row_that_pools_the_rounded_numbers_themselves_is_refused():
+    y, se = np.array([0.21, 0.55, -0.13, 0.34, 0.82, 0.10]), np.array([0.12, 0.20, 0.25, 0.15, 0.30, 0.10])
+    pooled = np.round([np.average(y, weights=se**-2), np.sum(se**-2) ** -0.5], 4)
+    table = pd.DataFrame({"name": [*"abcdef", "IVW"], "y": [*y, pooled[0]], "se": [*se, pooled[1]]})
+    with pytest.raises(simstudy.InputError, match="pooling the rows above"):
+        simstudy.shrink(table, "y", "se")

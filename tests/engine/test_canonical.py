@@ -45,3 +45,19 @@ def test_a_replicate_does_not_depend_on_those_beside_it(estimator):
     request = "model=regression", "model.rows=20", "p=6", "signal.s=2", f"estimator={estimator}"
     losses(*request, "replicates=7", out="in two parts")
     assert_array_equal(losses(*request, "replicates=20", out="in two parts"), losses(*request, "replicates=20"))
+
+
+def test_a_replicate_that_loses_rank_has_no_interval_and_no_selection():
+    def rare(rng):
+        X, theta = 1.0 * (rng.random((20, 5)) < 0.12), np.r_[2.0, 1, 0, 0, 0]
+        return {"theta": theta, "X": X, "y": rng.normal(X @ theta), "noise_var": 1.0}
+
+    def has_full_rank(estimate, theta, X):
+        return np.linalg.matrix_rank(X) == 5
+
+    study = simstudy.run("replicates=300", "estimator=mle", model=rare, metrics=["coverage", "type1", has_full_rank])
+    full = values_by_row(study, "has_full_rank")[0] == 1
+    for name in ("coverage", "type1"):
+        assert_array_equal(np.isfinite(values_by_row(study, name)[0]), full)
+    assert abs(study.rows[0]["type1"] - 0.05) < 4 * study.rows[0]["type1_se"]
+    assert f"from {full.sum()} replicates" in str(study.table(metric="coverage"))

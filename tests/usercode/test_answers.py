@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from sklearn.linear_model import Lasso, LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import simstudy
 from simstudy.usercode.aligning import aligned
-from tests.helpers import assert_agrees, losses, only_row, values_by_row
+from tests.helpers import assert_agrees, losses, only_row, records_of, values_by_row
 
 SMALL = "p=20", "replicates=30"
 
@@ -284,3 +284,26 @@ def test_a_fit_that_is_not_linear_has_a_test_error_and_no_estimate():
     tree = only_row(*request, "loss=test_error", estimator=DecisionTreeRegressor(max_depth=1))
     assert (tree["failures"], tree["power"]) == (0, None)
     assert "loss=test_error" in simstudy.run(*REGRESSION, estimator=DecisionTreeRegressor()).failures["error"][0]
+
+
+def test_a_classifier_in_a_pipeline_has_the_coefficients_of_its_log_odds():
+    def logistic(rng):
+        X, theta = 3 * rng.standard_normal((60, 2)), np.array([0.5, -0.5])
+        return {"theta": theta, "X": X, "y": rng.binomial(1, stats.logistic.cdf(X @ theta))}
+
+    def by_hand(X, y):
+        return LogisticRegression().fit(StandardScaler().fit_transform(X), y).coef_[0] / X.std(axis=0)
+
+    rules = {"pipeline": make_pipeline(StandardScaler(), LogisticRegression()), "by_hand": by_hand}
+    assert_allclose(*values_by_row(simstudy.run(model=logistic, replicates=4, estimators=rules)))
+
+
+def test_one_and_one_point_zero_stay_apart_for_scikit_learn():
+    request = "model=regression", "p=4", "signal.s=2", "loss=test_error", "replicates=2"
+    request += "estimator=sklearn.ensemble.RandomForestRegressor", "estimator.n_estimators=2"
+    (count,), (share,) = (records_of(simstudy.run(*request, f"estimator.max_features={one}")) for one in ("1", "1.0"))
+    assert "max_features=1" in count.label
+    assert "max_features" not in share.label
+    assert "estimator.max_features=1.0" in share.overrides
+    with pytest.raises(simstudy.InputError, match=r"both max_features=1 and max_features=1\.0"):
+        simstudy.run(*request, "estimator.max_features=1,0.5,1.0")
