@@ -304,6 +304,6 @@ def test_one_and_one_point_zero_stay_apart_for_scikit_learn():
     (count,), (share,) = (records_of(simstudy.run(*request, f"estimator.max_features={one}")) for one in ("1", "1.0"))
     assert "max_features=1" in count.label
     assert "max_features" not in share.label
-    assert "estimator.max_features=1.0" in share.overrides
+    assert "estimator.max_features=1.0" in share.overrides()
     with pytest.raises(simstudy.InputError, match=r"both max_features=1 and max_features=1\.0"):
         simstudy.run(*request, "estimator.max_features=1,0.5,1.0")

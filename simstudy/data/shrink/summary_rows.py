@@ -103,10 +103,13 @@ def _chance_of_match(rows: Rounded, row: int, group: Array) -> float:
     misses = np.abs(textbook_answers(*studies.values) - own)
     if not np.any(np.all(misses <= own_slack + _NEAR * own[1], axis=1)):
         return np.inf
-    # The row may pool the numbers as they stand in the table, or digits that the table no longer shows.
-    as_they_stand = np.broadcast_to(own_slack + _CONVERGENCE * own[1], misses.shape)
-    tolerances = np.array([as_they_stand, as_they_stand + 3 * _sd_from_rounding(studies)])
-    matching = tolerances[np.all(misses <= tolerances, axis=2)]
+    own_tolerance = own_slack + _CONVERGENCE * own[1]
+    tolerances = own_tolerance + 3 * _sd_from_rounding(studies)
+    matching = list(tolerances[np.all(misses <= tolerances, axis=1)])
+    # A program rounds all its rows alike. A row with more digits may pool the others as they stand in the table.
+    has_more_digits = np.all(own_slack < studies.slack.min(axis=1))
+    if has_more_digits and np.any(np.all(misses <= own_tolerance, axis=1)):
+        matching.append(own_tolerance)
     return min((_chance_within(tolerance, own[1], *rows.values) for tolerance in matching), default=np.inf)
 
 
