@@ -34,7 +34,8 @@ def test_cubic_pieces_are_scipys(seed):
     rng = np.random.default_rng(seed)
     breaks = np.sort(rng.random(rng.integers(2, 30)))
     pieces, x = rng.standard_normal((4, len(breaks) - 1)), np.r_[rng.uniform(-1, 2, 50), breaks]
-    assert_allclose(cubics.cubic_at(pieces, breaks, x), PPoly(pieces, breaks)(x), atol=1e-12)
+    for points in (x, np.sort(np.r_[x, rng.random(3000)])):
+        assert_allclose(cubics.cubic_at(pieces, breaks, points), PPoly(pieces, breaks)(points), atol=1e-12)
 
 
 def exact_rss(x, y, degree):

@@ -219,3 +219,13 @@ def test_a_precise_trend_survives_any_held_out_point(basis):
 def test_copies_of_two_rows_are_refused(regressor):
     with pytest.raises(ValueError, match="3 different rows"):
         regressor().fit([[0.0], [1.0]] * 2, [0.3, 2.0] * 2)
+
+
+@pytest.mark.parametrize("regressor, columns", [(SeriesRegressor, 1), (SpectralRegressor, 4)])
+def test_a_prediction_does_not_depend_on_the_rows_beside_it(regressor, columns):
+    rng = np.random.default_rng(8)
+    X, new = rng.random((200, columns)), rng.uniform(-0.2, 1.2, (20_001, columns))
+    model = regressor().fit(X, np.sin(6 * X[:, 0]) + 0.2 * rng.standard_normal(200))
+    weights, some = rng.uniform(0.5, 2, len(new)), np.r_[rng.choice(len(new), 50), -1]
+    together = np.array(model.predict(new, return_std=True, sample_weight=weights))
+    assert_allclose(together[:, some], model.predict(new[some], return_std=True, sample_weight=weights[some]))
