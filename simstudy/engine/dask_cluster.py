@@ -12,6 +12,7 @@ from simstudy.validation import InputError
 
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 600
+_LOGS = ("distributed", "distributed.client", "tornado.application")  # Dask's event loop is Tornado's.
 
 
 @contextmanager
@@ -50,7 +51,7 @@ def _backend(client: Any) -> Any:
 @contextmanager
 def _quiet_logs() -> Iterator[None]:
     """They print a traceback where we give a message."""
-    levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
+    levels = {log: log.level for log in map(logging.getLogger, _LOGS)}
     for log in levels:
         log.setLevel(logging.CRITICAL + 1)
     try:

@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 import simstudy
+from simstudy.engine import dask_cluster
 from simstudy.study import results_of
 from tests.helpers import records_of
 
@@ -236,6 +237,19 @@ def test_two_runs_into_one_folder(start):
     assert [process.returncode for process in processes] == [0, 0]
     assert "waiting for another run" in "".join(errors)
     assert_finished_as_if_unbroken()
+
+
+def test_a_connection_lost_in_dasks_event_loop_logs_no_traceback(caplog):
+    from distributed import LocalCluster
+
+    def fetch():
+        raise ConnectionResetError
+
+    cluster = LocalCluster(n_workers=1, processes=False, dashboard_address=None)
+    with cluster, dask_cluster.connected(cluster.scheduler_address) as client:
+        client.loop.add_callback(fetch)
+        client.nthreads()  # It waits its turn in the same loop.
+    assert "ConnectionResetError" not in caplog.text
 
 
 def test_a_dask_cluster_that_loses_a_worker(start, tmp_path):
