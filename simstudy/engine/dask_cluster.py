@@ -1,7 +1,9 @@
 """`--scheduler ADDRESS`: joblib's Dask backend on that cluster, with plain messages when the cluster fails."""
 
+import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +14,7 @@ from simstudy.validation import InputError
 
 _CONNECT_SECONDS = 10
 _WAIT_FOR_WORKERS_SECONDS = 600
+_WATCH_EVERY_SECONDS = 0.1
 _LOGS = ("distributed", "distributed.client", "tornado.application")  # Dask's event loop is Tornado's.
 
 
@@ -45,7 +48,24 @@ def _backend(client: Any) -> Any:
             """joblib would take a cluster of one thread as a reason to compute here."""
             return max(2, int(super().effective_n_jobs(n_jobs)))
 
+        def submit(self, func: Any, callback: Callable[[Any], None]) -> Any:
+            task = super().submit(func, callback)
+            client.loop.add_callback(_report_if_lost, client, task, callback)
+            return task
+
     return AlwaysOnTheCluster(client=client, wait_for_workers_timeout=_WAIT_FOR_WORKERS_SECONDS)
+
+
+async def _report_if_lost(client: Any, task: Future[Any], report: Callable[[Any], None]) -> None:
+    """joblib hears only of tasks that give a result. It would wait for ever for one that the cluster has lost."""
+    while not task.done():
+        if client.status != "running":
+            report(ConnectionError())
+            return
+        await asyncio.sleep(_WATCH_EVERY_SECONDS)
+    error = task.exception()
+    if error is not None:
+        report(error)
 
 
 @contextmanager
@@ -63,15 +83,14 @@ def _quiet_logs() -> Iterator[None]:
 
 @contextmanager
 def plain_errors(client: Any, address: str | None) -> Iterator[None]:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
+    from distributed.comm import CommClosedError
 
     try:
         yield
     except KilledWorker:
         raise ChildProcessError("Dask's workers keep dying, perhaps for lack of memory") from None
     except Exception as error:
-        if client.status == "running" and not isinstance(error, CancelledError | ConnectionError):
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError | ConnectionError):
             raise
         raise ConnectionError(f"the Dask scheduler at {address} has gone") from None

@@ -11,13 +11,16 @@ import threading
 import time
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
 import simstudy
 from simstudy.engine import dask_cluster
+from simstudy.engine.workers import Workers
 from simstudy.study import results_of
 from tests.helpers import records_of
 
@@ -31,6 +34,11 @@ def f(y, noise_var):
 STUDY = "p=50", "replicates=1200", "estimator=isotonic_eb,mine.py:f"
 
 
+def heed_ctrl_c():
+    """Tests that a script starts in the background inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(write):
     write("mine.py", SLOW)
@@ -39,7 +47,8 @@ def start(write):
 
     def popen(*words, pause=0.0, **options):
         environment = os.environ | {"PAUSE": str(pause)}
-        options = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True} | options
+        usual = {"stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True, "preexec_fn": heed_ctrl_c}
+        options = usual | options
         started.append(
             subprocess.Popen([sys.executable, "-m", *words], env=environment, start_new_session=True, **options)
         )
@@ -252,18 +261,68 @@ def test_a_connection_lost_in_dasks_event_loop_logs_no_traceback(caplog):
     assert "ConnectionResetError" not in caplog.text
 
 
+def start_cluster(start, folder, workers, pause=0.0):
+    quiet = {"cwd": folder, "stderr": subprocess.DEVNULL}
+    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    scheduler = start("dask", "scheduler", *local, "--port", "0", "--scheduler-file", "address.json", **quiet)
+    wait_until(lambda: (folder / "address.json").exists() and (folder / "address.json").read_text().endswith("}"))
+    address = json.loads((folder / "address.json").read_text())["address"]
+    worker = "dask", "worker", address, *local, "--nthreads", "1", "--no-nanny"
+    return scheduler, address, [start(*worker, pause=pause, **quiet) for _ in range(workers)]
+
+
+def error_of_one_task(address, function, argument):
+    """It runs in a thread, so that a task that never ends fails the test."""
+    errors = []
+
+    def call():
+        try:
+            with Workers(scheduler=address) as workers:
+                workers.call(function, argument)
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=call, daemon=True)
+    thread.start()
+    thread.join(timeout=60)
+    assert errors
+    return errors[0]
+
+
+@pytest.mark.parametrize("step", ["scatter", "_gather"])
+def test_a_scheduler_that_goes_while_the_only_task_is_sent_or_fetched(start, tmp_path, monkeypatch, step):
+    from distributed import Client
+
+    scheduler, address, _ = start_cluster(start, tmp_path, workers=1)
+    take_step = getattr(Client, step)
+
+    def lose_the_scheduler_midway(*args, **options):
+        scheduler.send_signal(signal.SIGSTOP)
+        threading.Timer(0.5, scheduler.kill).start()
+        return take_step(*args, **options)
+
+    monkeypatch.setattr(Client, step, lose_the_scheduler_midway)
+    assert "has gone" in str(error_of_one_task(address, len, np.zeros(5000)))
+
+
+def test_a_connection_that_closes_before_the_client_has_noticed():
+    from distributed.comm import CommClosedError
+
+    client = SimpleNamespace(status="running")
+    with pytest.raises(ConnectionError, match="has gone"), dask_cluster.plain_errors(client, "tcp://127.0.0.1:8786"):
+        raise CommClosedError
+
+
+def test_a_task_that_kills_each_dask_worker(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    _, address, _ = start_cluster(start, tmp_path, workers=1)
+    assert "workers keep dying" in str(error_of_one_task(address, os._exit, 1))
+
+
 def test_a_dask_cluster_that_loses_a_worker(start, tmp_path):
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
-    quiet = {"cwd": elsewhere, "stderr": subprocess.DEVNULL}
-    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    scheduler = start("dask", "scheduler", *local, "--port", "0", "--scheduler-file", "address.json", **quiet)
-    wait_until(lambda: (elsewhere / "address.json").exists() and (elsewhere / "address.json").read_text().endswith("}"))
-    address = json.loads((elsewhere / "address.json").read_text())["address"]
-    workers = [
-        start("dask", "worker", address, *local, "--nthreads", "1", "--no-nanny", pause=0.008, **quiet)
-        for _ in range(2)
-    ]
+    scheduler, address, workers = start_cluster(start, elsewhere, workers=2, pause=0.008)
     process = start("simstudy", "run", *STUDY, "--out", "out", "--scheduler", address)
     wait_until(lambda: Path("out/requests/000001.json").exists())
     for name in ("mine.py", "helper.py"):  # From here on, no worker could read them.
