@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,16 @@ from simstudy.config.environment import with_environment
 from simstudy.validation import InputError
 
 
-def _folder_of(package: str) -> Path:
-    """Without importing it, since importing simstudy.conf registers a resolver with OmegaConf."""
-    return Path(find_spec(package).origin).parent  # type: ignore[union-attr, arg-type]
+def _shipped_folder(name: str) -> Path:
+    """A wheel has it inside the package, and a clone has it beside the package."""
+    package = Path(__file__).parents[1]
+    if (package / name).is_dir():
+        return package / name
+    return package.parent / name
 
 
-CONF = _folder_of("simstudy.conf")
-EXPERIMENTS = _folder_of("simstudy.experiments")
+CONF = _shipped_folder("conf")
+EXPERIMENTS = _shipped_folder("experiments")
 CLAIMS = EXPERIMENTS / "claims"
 _LARGEST_FILE = 2**22
 # How conf/ tells Hydra that p and noise.n follow a choice's `_defaults_`, with their value where there is none.
