@@ -1,6 +1,5 @@
 """What the two regressors share: their input, and their intervals."""
 
-from collections.abc import Callable
 from datetime import UTC, date
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from simstudy.regression.blocks import in_blocks
 from simstudy.regression.shrinkage import Rule
 from simstudy.regression.ties import with_copies_aligned
 from simstudy.validation import Array, InputError, Positive, checked, finite_array
 
 _TINY = 1e-5  # Of the weights that a fifth of the rows exceed. Such rows are first left out, to learn σ.
-_BLOCK = 8000  # Rows.
 
 
 class Sample(NamedTuple):
@@ -134,20 +133,13 @@ class ShrinkageRegressor(RegressorMixin, BaseEstimator):
         """
         rows = self._new_rows(X)
         if not return_std:
-            return _in_blocks(self._mean, rows)
-        variance = _in_blocks(self._variance, rows)
+            return in_blocks(self._mean, rows)
+        variance = in_blocks(self._variance, rows)
         if include_noise:
             weights = 1 if sample_weight is None else _checked_weights(sample_weight, len(rows)) / self._mean_weight
             with np.errstate(divide="ignore"):
                 variance += self._new_noise_variance(rows) / weights
-        return _in_blocks(self._mean, rows), self._y_unit * np.sqrt(variance)
-
-
-def _in_blocks(function: Callable[[Array], Array], rows: Array) -> Array:
-    """`function(rows)`, with working copies that are small enough to stay in the processor's cache."""
-    if len(rows) <= _BLOCK:
-        return function(rows)
-    return np.concatenate([function(rows[first : first + _BLOCK]) for first in range(0, len(rows), _BLOCK)])
+        return in_blocks(self._mean, rows), self._y_unit * np.sqrt(variance)
 
 
 def _has_three_different(rows: Array) -> bool:

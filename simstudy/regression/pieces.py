@@ -5,7 +5,7 @@ import numpy as np
 from simstudy._numerics.compiled import kernel
 from simstudy.validation import Array
 
-_GROUP = 32
+_GROUP = 32  # Points whose pieces are searched for together.
 
 
 @kernel

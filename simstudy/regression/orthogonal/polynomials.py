@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.regression.blocks import in_blocks
 from simstudy.regression.orthogonal.splines import MeanAndVariance
 from simstudy.regression.posterior import Posterior
 from simstudy.validation import Array
@@ -68,11 +69,8 @@ class Polynomials:
         terms = np.array(list(islice(self.recurrence.terms(t), len(self.z)))).T
         return terms[:-4] + np.maximum(np.c_[-x, x - 1], 0) @ (terms[-4:-2] - terms[-2:]) / _CHORD
 
-    def _rows_in_parts(self, x: Array) -> Iterator[Array]:
-        return map(self._rows, np.array_split(x, 1 + len(x) // 2**13))
-
     def _mean(self, posterior: Posterior, x: Array) -> Array:
-        return np.concatenate([rows @ (posterior.weights * self.z) for rows in self._rows_in_parts(x)])
+        return in_blocks(lambda block: self._rows(block) @ (posterior.weights * self.z), x)
 
     def _variance(self, posterior: Posterior, x: Array) -> Array:
         # The series knows nothing of what lies far from every observation. Allow it the fit's own spread per range.
@@ -80,7 +78,7 @@ class Polynomials:
         above = np.searchsorted(distinct, x).clip(1, len(distinct) - 1)
         distance = np.minimum(abs(x - distinct[above]), abs(x - distinct[above - 1]))
         slopes = (posterior.weights**2 * self.z)[1:] * np.pi * np.arange(1, len(self.z)) / self.recurrence.b[0]
-        own = np.concatenate([posterior.variance_of(rows) for rows in self._rows_in_parts(x)])
+        own = in_blocks(lambda block: posterior.variance_of(self._rows(block)), x)
         return own + slopes @ slopes * distance**2
 
     def curve(self, posterior: Posterior) -> MeanAndVariance:

@@ -9,6 +9,7 @@ from scipy.interpolate import PPoly
 from scipy.special import softmax
 
 from simstudy.regression.axes import Axis
+from simstudy.regression.blocks import in_blocks
 from simstudy.regression.pieces import cubic_at
 from simstudy.regression.posterior import widening
 from simstudy.regression.smoother import prior
@@ -23,7 +24,6 @@ from simstudy.validation import Array
 
 _FARTHEST = 1e6  # In ranges of x. Beyond, a prediction stays as it is there.
 _NODES = np.linspace(0, 1, 4)  # Of each cubic piece.
-_CHUNK = 2**13
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ class Curve:
         total = cubic_at(self.trend, self.breaks, u)
         if self.atoms:
             coefficients = np.where(self.is_outlier, 0, self.coefficients)
-            for first in range(0, len(u), _CHUNK):
-                total[first : first + _CHUNK] += coefficients @ columns_of(self.atoms, u[first : first + _CHUNK])
+            total += in_blocks(lambda block: coefficients @ columns_of(self.atoms, block), u)
         return total
 
     def mean(self, x: Array) -> Array:
@@ -60,7 +59,7 @@ class Curve:
 
     def variance(self, x: Array) -> Array:
         u = self._u(x)
-        variance = np.concatenate([self._predictor_variance(part) for part in np.array_split(u, 1 + len(u) // _CHUNK)])
+        variance = self._predictor_variance(u)
         variance *= self.widening * self._noise_doubt(u)
         if not self.link:
             return variance
