@@ -194,8 +194,20 @@ def _relative_differences(held: Array, fresh: Array) -> Array:
     return np.where(are_equal, 0, np.nan_to_num(differences, nan=math.inf))
 
 
+def sample(count: int, rng: np.random.Generator) -> Array:
+    """A mask of the replicates to check: two stretches that do not overlap. The first replicate follows the last."""
+    length = math.ceil(max(_FEWEST_SAMPLED, _SHARE_SAMPLED * count) / 2)
+    unsampled = max(count - 2 * length, 0)
+    first = rng.integers(count)
+    second = first + length + rng.integers(unsampled + 1)
+    wanted = np.zeros(count, dtype=bool)
+    for start in (first, second):
+        wanted[(start + np.arange(length)) % count] = True
+    return wanted
+
+
 class _Samples:
-    """Two stretches of replicates, at places that no author can foresee. The rows of a cell share them."""
+    """Replicates at places that no author can foresee. The rows of a cell share them."""
 
     def __init__(self, everything: bool) -> None:
         self._everything = everything
@@ -204,9 +216,8 @@ class _Samples:
 
     def of(self, record: Record) -> Array:
         key, count = (record.draws, record.replicates), record.replicates
+        if self._everything:
+            return np.ones(count, dtype=bool)
         if key not in self._drawn:
-            wanted = self._drawn[key] = np.full(count, self._everything)
-            length = math.ceil(max(_FEWEST_SAMPLED, _SHARE_SAMPLED * count) / 2)
-            for start in self._rng.integers(count, size=2):
-                wanted[(start + np.arange(length)) % count] = True
+            self._drawn[key] = sample(count, self._rng)
         return self._drawn[key]

@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy import stats
 
 import simstudy
 from simstudy.archive import zips
 from simstudy.archive.packing import pack
 from simstudy.archive.privacy import Identity, looks_like_a_secret
+from simstudy.archive.recomputing import sample
 
 TOKEN = "a-value-to-keep-private"
 PROJECT = {
@@ -109,6 +111,17 @@ def test_verifying_runs_no_code_unless_asked(project, cli):
     result = cli("verify", "changed.zip", "--run-code", "--all", "--jobs", 1)
     assert (result.code, Path("ran").exists()) == (0, True)
     assert "Rows: 4 identical." in result.out
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (3, 3), (4, 4), (5, 4), (30, 4), (200, 4), (250, 6), (1000, 20)])
+def test_a_sample_always_has_its_full_size_and_favours_no_replicate(count, size):
+    rng, draws = np.random.default_rng(0), 4000
+    samples = np.array([sample(count, rng) for _ in range(draws)])
+    assert set(samples.sum(axis=1)) == {size}
+    # Each replicate's tally is binomial. A fair sample leaves these limits at most once in 1,000.
+    fewest, most = stats.binom.interval(1 - 0.001 / count, draws, size / count)
+    tallies = samples.sum(axis=0)
+    assert fewest <= tallies.min() and tallies.max() <= most
 
 
 def test_a_target_in_place_of_a_built_in_name_is_not_run(project, cli):
